@@ -1,0 +1,6 @@
+"""spark-submit jobs/build_background.py --help"""
+
+from nli_spark.cli import run_job
+
+if __name__ == "__main__":
+    run_job("build_background")

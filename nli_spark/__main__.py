@@ -1,0 +1,3 @@
+from nli_spark.cli import main
+
+main()

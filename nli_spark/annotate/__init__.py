@@ -1,0 +1,1 @@
+"""Annotators: texts in, sentences with tokens, tags and dependencies out."""

@@ -1,0 +1,173 @@
+"""The command line, the same under `nli-spark`, `submit.sh` and `spark-submit`."""
+
+import argparse
+import importlib
+import logging
+import re
+import sys
+import tempfile
+import traceback
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+from typing import NoReturn
+
+from nli_spark import __version__
+from nli_spark.jobs.job import Flag, Job
+from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.errors import NliSparkError, SettingsError
+from nli_spark.runtime.fingerprints import new_run_id
+from nli_spark.runtime.progress import log
+from nli_spark.runtime.session import start_session
+from nli_spark.runtime.settings import Settings, setting_keys
+from nli_spark.runtime.settings.files import parse_assignment, with_config
+from nli_spark.runtime.storage import Location
+
+JOB_NAMES = (
+    "demo",
+    "inspect",
+    "evaluate",
+    "train",
+    "predict",
+    "explain",
+    "audit",
+    "experiment",
+    "annotate",
+    "build_background",
+    "build_l1_models",
+    "score_essays",
+    "build_lm",
+)
+FAILURE_STATUS = 1
+INTERRUPTED_STATUS = 130
+_OUT = Flag("--out", "out", "PATH")
+_COMMON_FLAGS = (_OUT, Flag("--work", "work", "DIR"), Flag("--seed", "seed", "N"))
+_MASTER = Flag("--master", "spark.master", "URL")
+_ERROR_IN_WORKER = re.compile(r"^nli_spark\.runtime\.errors\.\w+: (.+)$", re.MULTILINE)
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run the job that the first argument names, and exit with its status."""
+    name, *rest = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if name in JOB_NAMES:
+        run_job(name, rest)
+    parser = argparse.ArgumentParser(
+        prog="nli-spark",
+        description="Tell writers' native languages from their texts. Each job has its own --help.",
+        epilog="jobs:\n" + "\n".join(f"  {name:18}{load_job(name).summary}" for name in JOB_NAMES),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"nli-spark {__version__}")
+    parser.add_argument("job", choices=JOB_NAMES, metavar="JOB")
+    parser.parse_args([name])
+    raise AssertionError("argparse exits on everything but a job's name")
+
+
+def run_job(name: str, arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run one job, and exit with its status."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log_file = None
+    try:
+        job = load_job(name)
+        settings = read_settings(name, sys.argv[1:] if arguments is None else arguments)
+        out, work = job_folders(settings)
+        log_file = _log_file(name, work)
+        spark = start_session(name, settings.spark, log_file)
+        try:
+            job.run(Runtime(spark, settings, work), out)
+        finally:
+            spark.stop()
+    except KeyboardInterrupt:
+        log.error("Interrupted. Finished stages are kept for the next run.")
+        sys.exit(INTERRUPTED_STATUS)
+    except Exception as error:
+        sys.exit(_report(error, log_file))
+    sys.exit(0)
+
+
+def load_job(name: str) -> Job:
+    job: Job = importlib.import_module(f"nli_spark.jobs.{name}").JOB
+    return job
+
+
+def read_settings(name: str, arguments: Sequence[str]) -> Settings:
+    """A job's settings: the built-in defaults, then each --config, each --set, and the other flags."""
+    job = load_job(name)
+    flags = (*job.flags, *_COMMON_FLAGS, _MASTER)
+    given = vars(_parser(name, job, flags).parse_args(arguments))
+    configs, assignments = given.pop("config"), given.pop("set")
+    if not arguments or name == "demo":
+        log.info("Reading conf/default.toml, which points at the bundled, model-written sample.")
+        configs = ["default", *configs]
+    settings = reduce(with_config, configs, Settings())
+    settings = settings.changed(dict(map(parse_assignment, assignments)), origin="--set")
+    changes = {key: value for key, value in given.items() if value is not None}
+    settings = settings.changed(changes, origin="the flags")
+    if settings.out is None and (job.default_out or not arguments):
+        settings = settings.changed({"out": job.default_out or f"out/{name}"})
+    for flag in flags:
+        if (flag.required or flag is _OUT) and reduce(getattr, flag.key.split("."), settings) is None:
+            raise SettingsError(f"{name} needs {flag.name}. For example: nli-spark {name} {job.example}")
+    return settings
+
+
+def job_folders(settings: Settings) -> tuple[Location, Location]:
+    """The output and the work folder. By default they are neighbours, and so in the same store."""
+    out = Location.parse(str(settings.out))
+    return out, Location.parse(settings.work) if settings.work else out.parent / "nli-spark-work"
+
+
+def _parser(name: str, job: Job, flags: Sequence[Flag]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog=f"nli-spark {name}",
+        description=job.summary,
+        epilog=f"example:\n  nli-spark {name} {job.example}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    fields = setting_keys()
+    for flag in flags:
+        text = (fields[flag.key].description or "").replace("%", "%%")
+        if not flag.name.startswith("-"):
+            parser.add_argument(flag.key, nargs="?", metavar=flag.metavar, help=text)
+        elif flag.metavar is None:
+            parser.add_argument(flag.name, dest=flag.key, action="store_const", const=True, help=text)
+        elif flag.many:
+            parser.add_argument(flag.name, dest=flag.key, nargs="+", metavar=flag.metavar, help=text)
+        else:
+            parser.add_argument(flag.name, dest=flag.key, metavar=flag.metavar, help=text)
+    parser.add_argument(
+        "--config", action="append", default=[], metavar="FILE", help="TOML settings, or a name from conf/."
+    )
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="Any one setting.")
+    return parser
+
+
+def _log_file(name: str, work: Location) -> Path:
+    folder = Path(work.uri) / "logs" if work.is_local else Path(tempfile.gettempdir())
+    return folder / f"nli-spark-{name}-{new_run_id()}.log"
+
+
+def _report(error: Exception, log_file: Path | None) -> int:
+    if isinstance(error, NliSparkError):
+        print(f"error: {error}", file=sys.stderr)
+        return error.exit_status
+    trace = "".join(traceback.format_exception(error))
+    if in_worker := _ERROR_IN_WORKER.search(str(error)):
+        print(f"error: {in_worker[1]}", file=sys.stderr)
+        return NliSparkError.exit_status
+    try:
+        if log_file is None:
+            raise OSError("no log yet")
+        log_file.parent.mkdir(parents=True, exist_ok=True)
+        with log_file.open("a", encoding="utf-8") as file:
+            file.write(trace)
+    except OSError:
+        print(trace, file=sys.stderr)
+    else:
+        cause = " ".join(str(error).splitlines()[:2])[:400]
+        print(f"failed: {type(error).__name__}: {cause}\nThe details are in {log_file}", file=sys.stderr)
+    return FAILURE_STATUS

@@ -1,0 +1,1 @@
+"""Readers: files in, one table of texts out."""

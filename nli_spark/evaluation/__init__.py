@@ -1,0 +1,1 @@
+"""Metrics, significance, the papers' experiments and the audit."""

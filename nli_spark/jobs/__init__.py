@@ -1,0 +1,1 @@
+"""One module a job: its flags and what it does."""

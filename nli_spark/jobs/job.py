@@ -1,0 +1,52 @@
+"""What a job declares, and the flags that several jobs share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.storage import Location
+
+
+@dataclass(frozen=True)
+class Flag:
+    """A short way to give one setting. Its help is that setting's docstring."""
+
+    name: str  # without dashes, it is a positional argument
+    key: str
+    metavar: str | None  # None for a switch
+    required: bool = False
+    many: bool = False
+
+
+@dataclass(frozen=True)
+class Job:
+    summary: str
+    example: str  # the arguments after the job's name
+    flags: tuple[Flag, ...]
+    run: Callable[[Runtime, Location], None]  # the second argument is --out
+    default_out: str | None = None  # for a job that can do without --out, and for a run with no flags
+
+
+ESSAYS = Flag("--essays", "essays.path", "PATH", required=True)
+MODEL = Flag("--model", "model", "DIR", required=True)
+BACKGROUND = Flag("--background", "background.path", "PATH")
+BACKGROUND_MODELS = Flag("--background-models", "cross_entropy.background_models", "DIR")
+ENCODING = Flag("--encoding", "essays.encoding", "NAME")
+SAMPLE = Flag("--sample", "background.sample", "SHARE")
+THRESHOLD = Flag("--threshold", "undetermined.threshold", "P")
+ANNOTATION = (
+    Flag("--language", "annotate.language", "CODE"),
+    Flag("--annotator", "annotate.annotator", "spark-nlp|spacy"),
+    Flag("--treebank", "annotate.treebank", "FILE.conllu"),
+    Flag("--tagger", "annotate.tagger", "NAME|DIR|none"),
+    Flag("--mask-names", "annotate.mask_names", None),
+)
+TRAINING = (
+    ESSAYS,
+    ENCODING,
+    BACKGROUND,
+    SAMPLE,
+    BACKGROUND_MODELS,
+    Flag("--system", "system", "cross-entropy|stacked|tfidf|ensemble"),
+    *ANNOTATION,
+)

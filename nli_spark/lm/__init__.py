@@ -1,0 +1,1 @@
+"""N-gram language models: counting, smoothing, leave-one-out, ARPA and KenLM."""

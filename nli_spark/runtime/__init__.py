@@ -1,0 +1,1 @@
+"""Settings, the Spark session, storage and the stage cache."""

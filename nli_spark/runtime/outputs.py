@@ -1,0 +1,208 @@
+"""Outputs that appear whole or not at all, even where nothing renames atomically.
+
+A run writes into a folder of its own, and commits by writing the manifest, which points at that folder.
+Only then do its files take their places at the top. At every moment the manifest describes a whole output.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError, field_validator
+
+from nli_spark import __version__
+from nli_spark.runtime.errors import ModelError, OutputError
+from nli_spark.runtime.fingerprints import RUN_TIME_FORMAT, checksum, fingerprint, new_run_id
+from nli_spark.runtime.storage import Location
+
+MANIFEST_NAME = "_manifest.json"
+_RUN_FOLDER = re.compile(r"_run-(\d{8}T\d{12}Z)-[0-9a-f]{8}")
+_ABANDONED_AFTER = timedelta(days=7)
+
+
+class StoredFile(BaseModel):
+    size: int
+    sha256: str | None = None
+
+
+class Manifest(BaseModel):
+    kind: str
+    format_version: int
+    written_by: str
+    details: dict[str, Any]
+    files: dict[str, StoredFile]
+    # Both are set only between a run's commit and the end of its move to the top.
+    run_folder: str | None = None
+    superseded: list[str] = []
+
+    @field_validator("files", "superseded", "run_folder")
+    @classmethod
+    def _stay_inside(cls, names: Any) -> Any:
+        for name in [names] if isinstance(names, str) else names or []:
+            if {"", ".", ".."} & set(name.split("/")):
+                raise ValueError(f"{name!r} is not inside the folder")
+        return names
+
+
+@dataclass
+class Draft:
+    """Where a run writes its files, and what its manifest is to say of them."""
+
+    folder: Location
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Output:
+    """A finished output whose files were found to match its manifest."""
+
+    folder: Location
+    manifest: Manifest
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return self.manifest.details
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.manifest.details, self.manifest.files)
+
+
+@contextmanager
+def publish(out: Location, kind: str, format_version: int = 1, *, checksums: bool = False) -> Iterator[Draft]:
+    """Give a draft to fill, and make it the content of `out` if the block ends well.
+
+    Enter it before the long work: an output that cannot be written is then refused at once.
+    """
+    draft = Draft(out / f"_run-{new_run_id()}")
+    with writing_to(out):
+        _earlier_manifest(out, kind)
+        (draft.folder / ".started").write_bytes(b"")
+    try:
+        yield draft
+        with writing_to(out):
+            manifest = _commit(out, draft, kind, format_version, checksums)
+    except BaseException:
+        with suppress(OSError):
+            draft.folder.delete()
+        raise
+    with writing_to(out):
+        _move_to_top(out, manifest)
+
+
+def open_output(folder: Location, kind: str, format_version: int = 1) -> Output:
+    """Open what `publish` wrote. `format_version` is the newest that the caller can read."""
+    if not folder.exists():
+        raise ModelError(f"{folder} does not exist. Give the folder that holds the {kind}.")
+    if not (folder / MANIFEST_NAME).exists():
+        raise ModelError(
+            f"{folder} holds no finished {kind}: {MANIFEST_NAME} is missing. "
+            "Check the path, or run the job that writes it again."
+        )
+    remedy = "Copy the folder again, or run the job that wrote it again."
+    try:
+        stored = (folder / MANIFEST_NAME).read_json()
+        if stored["kind"] != kind:
+            raise ModelError(f"{folder} holds the output {stored['kind']!r}, where {kind!r} is needed.")
+        if stored["format_version"] > format_version:
+            raise ModelError(
+                f"{folder} has format {stored['format_version']}, which is newer than the format "
+                f"{format_version} that nli-spark {__version__} reads. Upgrade nli-spark."
+            )
+        manifest = Manifest.model_validate(stored)
+    except (ValueError, KeyError, TypeError) as error:
+        raise ModelError(f"{folder} is damaged: {MANIFEST_NAME} cannot be read. {remedy}") from error
+    content = folder / manifest.run_folder if manifest.run_folder else folder
+    for name, expected in manifest.files.items():
+        entry = (content / name).stat()
+        if entry is None:
+            raise ModelError(f"{folder} is incomplete: {name} is missing. {remedy}")
+        if entry.size != expected.size or (expected.sha256 and checksum(entry.location) != expected.sha256):
+            raise ModelError(f"{folder} is damaged: {name} is not as it was written. {remedy}")
+    return Output(content, manifest)
+
+
+@contextmanager
+def writing_to(target: Location, flag: str = "--out") -> Iterator[None]:
+    """Report a failure of storage as a failure to write `target`."""
+    try:
+        yield
+    except OSError as error:
+        raise OutputError(f"Cannot write to {target}: {error}. Mend that, or give another {flag}.") from error
+
+
+def _earlier_manifest(out: Location, kind: str) -> Manifest | None:
+    if not (out / MANIFEST_NAME).exists():
+        return None
+    try:
+        earlier = Manifest.model_validate_json((out / MANIFEST_NAME).read_bytes())
+    except ValidationError as error:
+        raise OutputError(
+            f"{out / MANIFEST_NAME} is damaged or not nli-spark's. Remove the folder, or give another --out."
+        ) from error
+    if earlier.kind != kind:
+        raise OutputError(f"{out} already holds the output {earlier.kind!r}. Give another --out.")
+    return earlier
+
+
+def _commit(out: Location, draft: Draft, kind: str, format_version: int, checksums: bool) -> Manifest:
+    files = {
+        entry.location.relative_to(draft.folder): StoredFile(
+            size=entry.size, sha256=checksum(entry.location) if checksums else None
+        )
+        for entry in draft.folder.walk()
+        if not entry.location.name.startswith(".")
+    }
+    earlier = _earlier_manifest(out, kind)
+    ours = {*earlier.files, *earlier.superseded} if earlier else set()
+    for name in files.keys() - ours:
+        if (out / name).exists():
+            raise OutputError(
+                f"{out / name} exists, and nli-spark did not write it. Move it away, or give another --out."
+            )
+    manifest = Manifest(
+        kind=kind,
+        format_version=format_version,
+        written_by=f"nli-spark {__version__}",
+        details=draft.details,
+        files=files,
+        run_folder=draft.folder.name,
+        superseded=sorted(ours - files.keys()),
+    )
+    (out / MANIFEST_NAME).write_json(manifest.model_dump(exclude_defaults=True))
+    return manifest
+
+
+def _move_to_top(out: Location, manifest: Manifest) -> None:
+    for name in manifest.superseded:
+        (out / name).delete()
+    for name in manifest.files:
+        _link_or_copy(out / f"{manifest.run_folder}/{name}", out / name)
+    settled = manifest.model_copy(update={"run_folder": None, "superseded": []})
+    (out / MANIFEST_NAME).write_json(settled.model_dump(exclude_defaults=True))
+    for entry in out.children():
+        if entry.location.name == manifest.run_folder or _is_abandoned(entry.location.name):
+            entry.location.delete()
+
+
+def _link_or_copy(source: Location, target: Location) -> None:
+    if source.is_local:
+        # Not every disk has hard links.
+        with suppress(OSError), target.writing() as draft:
+            draft.hardlink_to(Path(source.uri))
+        if target.exists() and Path(target.uri).samefile(source.uri):
+            return
+    source.copy_to(target)
+
+
+def _is_abandoned(name: str) -> bool:
+    """Whether this is a killed run's folder. A young one may belong to a run that is still going."""
+    match = _RUN_FOLDER.fullmatch(name)
+    if match is None:
+        return False
+    started = datetime.strptime(match[1], RUN_TIME_FORMAT).replace(tzinfo=UTC)
+    return datetime.now(UTC) - started > _ABANDONED_AFTER

@@ -1,0 +1,28 @@
+"""Objects that every Python worker needs, such as models: broadcast as content, loaded once in each."""
+
+import uuid
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from pyspark.sql import SparkSession
+
+Loaded = TypeVar("Loaded")
+
+# One object for each role, so that a long-lived worker does not keep every model that it ever saw.
+_loaded_by_role: dict[str, tuple[str, Any]] = {}
+
+
+class Shipped(Generic[Loaded]):
+    """Capture it in a UDF and call `get` there. A later shipment in the same role unloads this one."""
+
+    def __init__(self, spark: SparkSession, role: str, content: Any, load: Callable[[Any], Loaded]) -> None:
+        self._role = role
+        self._identity = uuid.uuid4().hex
+        self._content = spark.sparkContext.broadcast(content)
+        self._load = load
+
+    def get(self) -> Loaded:
+        if _loaded_by_role.get(self._role, (None,))[0] != self._identity:
+            _loaded_by_role.pop(self._role, None)
+            _loaded_by_role[self._role] = (self._identity, self._load(self._content.value))
+        return _loaded_by_role[self._role][1]

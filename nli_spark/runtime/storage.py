@@ -1,0 +1,240 @@
+"""Paths on the local disk or in any store that Hadoop can reach. For use on the driver only.
+
+Executors reach storage through Spark's own readers and writers, so credentials live in one place:
+the session's Hadoop configuration.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from py4j.protocol import Py4JJavaError
+from pyspark.sql import SparkSession
+
+PACKAGE_FOLDER = Path(__file__).resolve().parent.parent
+SAMPLE_PREFIX = "sample:"
+_REMOTE = re.compile(r"[a-z][a-z0-9+]+://")
+_GLOB_CHARACTERS = re.compile(r"[\\*?\[\]{}]")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row of a listing."""
+
+    location: Location
+    is_dir: bool
+    size: int
+    modified: float  # seconds since the epoch
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    """An absolute local path, or a URI such as s3a://bucket/key. Failures are raised as OSError."""
+
+    uri: str
+
+    @staticmethod
+    def parse(text: str | os.PathLike[str]) -> Location:
+        text = re.sub(r"^file:(//)?", "", os.fspath(text))
+        if text.startswith(SAMPLE_PREFIX):
+            return Location(str(PACKAGE_FOLDER / "sample" / text.removeprefix(SAMPLE_PREFIX)))
+        if _REMOTE.match(text):
+            return Location(text.rstrip("/"))
+        return Location(str(Path(text).expanduser().resolve()))
+
+    def __str__(self) -> str:
+        return self.uri
+
+    def __truediv__(self, name: str) -> Location:
+        return Location(f"{self.uri.rstrip('/')}/{name}")
+
+    @property
+    def is_local(self) -> bool:
+        return self.uri.startswith("/")
+
+    @property
+    def name(self) -> str:
+        return self.uri.rpartition("/")[2]
+
+    @property
+    def parent(self) -> Location:
+        """The folder above. A disk's or a bucket's root is its own parent."""
+        above = self.uri.rpartition("/")[0]
+        return self if above.endswith(":/") else Location(above or "/")
+
+    @property
+    def spark_uri(self) -> str:
+        """The path for Spark's writers."""
+        return f"file://{self.uri}" if self.is_local else self.uri
+
+    @property
+    def spark_glob(self) -> str:
+        """The path for Spark's readers, which would take brackets and stars in a name as a pattern."""
+        return _GLOB_CHARACTERS.sub(r"\\\g<0>", self.spark_uri)
+
+    def relative_to(self, folder: Location) -> str:
+        return self.uri.removeprefix(folder.uri).lstrip("/")
+
+    def stat(self) -> Entry | None:
+        """This path's entry, or None where nothing is there."""
+        try:
+            if self.is_local:
+                path = Path(self.uri)
+                status = path.stat()
+                return Entry(self, path.is_dir(), status.st_size, status.st_mtime)
+            with self._hadoop() as (filesystem, remote):
+                return _hadoop_entry(self, filesystem.getFileStatus(remote))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def exists(self) -> bool:
+        return self.stat() is not None
+
+    def children(self) -> list[Entry]:
+        """This folder's entries by name. A missing folder has none."""
+        entry = self.stat()
+        if entry is None or not entry.is_dir:
+            return []
+        if self.is_local:
+            found = ((self / path.name).stat() for path in Path(self.uri).iterdir())
+            entries = [child for child in found if child]
+        else:
+            with self._hadoop() as (filesystem, remote):
+                entries = [
+                    _hadoop_entry(self / status.getPath().getName(), status)
+                    for status in filesystem.listStatus(remote)
+                ]
+        return sorted(entries, key=lambda child: child.location)
+
+    def walk(self) -> Iterator[Entry]:
+        """Every file at or below this path, by name."""
+        entry = self.stat()
+        if entry and not entry.is_dir:
+            yield entry
+        for child in self.children():
+            if child.is_dir:
+                yield from child.location.walk()
+            else:
+                yield child
+
+    @contextmanager
+    def reading(self) -> Iterator[Path]:
+        """This file or folder on the local disk: itself, or a temporary copy of the same name."""
+        if self.is_local:
+            yield Path(self.uri)
+            return
+        with tempfile.TemporaryDirectory(prefix="nli-spark-") as scratch:
+            copy = Path(scratch) / self.name
+            with self._hadoop() as (filesystem, remote):
+                filesystem.copyToLocalFile(False, remote, _hadoop_path(f"file://{copy}"), True)
+            yield copy
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """A local path to write, which then replaces this file in one step."""
+        if self.is_local:
+            target = Path(self.uri)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+            try:
+                yield draft
+                draft.replace(target)
+            finally:
+                draft.unlink(missing_ok=True)
+            return
+        with tempfile.TemporaryDirectory(prefix="nli-spark-") as scratch:
+            draft = Path(scratch) / "upload"
+            yield draft
+            self._replace_with(Location(str(draft)))
+
+    def read_bytes(self) -> bytes:
+        with self.reading() as path:
+            return path.read_bytes()
+
+    def write_bytes(self, content: bytes) -> None:
+        with self.writing() as path:
+            path.write_bytes(content)
+
+    def write_text(self, text: str) -> None:
+        self.write_bytes(text.encode())
+
+    def read_json(self) -> Any:
+        return json.loads(self.read_bytes())
+
+    def write_json(self, value: Any) -> None:
+        self.write_text(json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+    def copy_to(self, target: Location) -> None:
+        """Copy this file or folder, so that each file appears in one step."""
+        if not self.exists():
+            raise FileNotFoundError(f"{self} does not exist")
+        for entry in self.walk():
+            inner = entry.location.relative_to(self)
+            copy = target / inner if inner else target
+            if not copy.is_local:
+                copy._replace_with(entry.location)
+                continue
+            with entry.location.reading() as source, copy.writing() as draft:
+                shutil.copyfile(source, draft)
+
+    def delete(self) -> None:
+        """Remove this file or folder, if it is there."""
+        if not self.is_local:
+            with self._hadoop() as (filesystem, remote):
+                filesystem.delete(remote, True)
+        elif Path(self.uri).is_dir():
+            shutil.rmtree(self.uri)
+        else:
+            Path(self.uri).unlink(missing_ok=True)
+
+    def _replace_with(self, source: Location) -> None:
+        # An object store shows an upload only once it is whole. HDFS needs a rename for that.
+        in_place = not self.uri.startswith(("hdfs:", "viewfs:", "webhdfs:"))
+        draft = self if in_place else self.parent / f".{uuid.uuid4().hex}.tmp"
+        with source._hadoop() as (source_system, source_path), draft._hadoop() as (filesystem, draft_path):
+            hadoop, configuration = _hadoop_package(), filesystem.getConf()
+            hadoop.FileUtil.copy(source_system, source_path, filesystem, draft_path, False, configuration)
+            if not in_place:
+                overwrite = _session().sparkContext._gateway.new_array(hadoop.Options.Rename, 1)
+                overwrite[0] = hadoop.Options.Rename.OVERWRITE
+                context = hadoop.FileContext.getFileContext(draft_path.toUri(), configuration)
+                context.rename(draft_path, _hadoop_path(self.uri), overwrite)
+
+    @contextmanager
+    def _hadoop(self) -> Iterator[tuple[Any, Any]]:
+        try:
+            path = _hadoop_path(self.spark_uri)
+            yield path.getFileSystem(_session()._jsparkSession.sessionState().newHadoopConf()), path
+        except Py4JJavaError as error:
+            cause = str(error.java_exception.toString()).splitlines()[0]
+            kind = FileNotFoundError if cause.startswith("java.io.FileNotFoundException") else OSError
+            raise kind(f"{self}: {cause}") from error
+
+
+def _session() -> Any:
+    session = SparkSession.getActiveSession() or SparkSession._instantiatedSession
+    if session is None:
+        raise OSError("a path that is not local needs a running Spark session")
+    return session
+
+
+def _hadoop_package() -> Any:
+    return _session()._jvm.org.apache.hadoop.fs
+
+
+def _hadoop_path(uri: str) -> Any:
+    return _hadoop_package().Path(uri)
+
+
+def _hadoop_entry(location: Location, status: Any) -> Entry:
+    return Entry(location, status.isDirectory(), status.getLen(), status.getModificationTime() / 1000)

@@ -1,0 +1,61 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from nli_spark.cli import job_folders, load_job, read_settings
+from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.session import start_session
+from nli_spark.runtime.settings import Settings, SparkSettings
+from nli_spark.runtime.storage import Location
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=40
+)
+hypothesis_settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    # The JVM's optimising compiler costs more than it saves on tiny tables.
+    options = {
+        "spark.sql.shuffle.partitions": "1",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+    }
+    settings = SparkSettings(master="local[2]", driver_memory="2g", options=options)
+    session = start_session("tests", settings, tmp_path_factory.mktemp("logs") / "spark.log")
+    yield session
+    session.stop()
+
+
+@pytest.fixture(scope="session")
+def work(tmp_path_factory):
+    """One stage cache for all tests, so that the sample is annotated once."""
+    return Location.parse(tmp_path_factory.mktemp("work"))
+
+
+@pytest.fixture(scope="session")
+def runtime(spark, work):
+    """The built-in defaults. Change them with `runtime.with_settings`."""
+    return Runtime(spark, Settings(), work)
+
+
+@pytest.fixture(scope="session")
+def run(spark, work):
+    """Run a job from its flags, in the tests' session: run("train", "--essays", path, "--out", folder)."""
+
+    def run_job(name, *arguments):
+        settings = read_settings(name, ["--work", work.uri, *map(str, arguments)])
+        out, own_work = job_folders(settings)
+        load_job(name).run(Runtime(spark, settings, own_work), out)
+
+    return run_job
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "NLI_SPARK_DATA" not in os.environ:
+        pytest.skip("NLI_SPARK_DATA does not name the folder of public corpora")
+    return Path(os.environ["NLI_SPARK_DATA"]).resolve()

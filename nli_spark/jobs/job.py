@@ -33,6 +33,7 @@ BACKGROUND = Flag("--background", "background.path", "PATH")
 BACKGROUND_MODELS = Flag("--background-models", "cross_entropy.background_models", "DIR")
 ENCODING = Flag("--encoding", "essays.encoding", "NAME")
 SAMPLE = Flag("--sample", "background.sample", "SHARE")
+SYSTEM = Flag("--system", "system", "cross-entropy|stacked|tfidf|ensemble")
 THRESHOLD = Flag("--threshold", "undetermined.threshold", "P")
 ANNOTATION = (
     Flag("--language", "annotate.language", "CODE"),
@@ -47,6 +48,6 @@ TRAINING = (
     BACKGROUND,
     SAMPLE,
     BACKGROUND_MODELS,
-    Flag("--system", "system", "cross-entropy|stacked|tfidf|ensemble"),
+    SYSTEM,
     *ANNOTATION,
 )

@@ -25,13 +25,14 @@ class Corpus:
     """Labelled essays, none of them empty, numbered from 0 in the order of their ids."""
 
     annotated: DataFrame  # the annotated table, with each essay's number in a `row` column
-    essays: pd.DataFrame  # by number: id, l1, author, prompt, proficiency, fold, split, words
+    essays: pd.DataFrame  # by number: id, l1, author, prompt, proficiency, fold, split, words, digest
     labels: tuple[str, ...]  # sorted
     targets: Rows  # each essay's position in `labels`
     groups: Rows  # essays with one author, or one text, share a group and are left out together
     annotator: Annotator
     layers: frozenset[Layer]  # those that every essay has
     fingerprint: str  # of the annotated essays and of everything above
+    empty_ids: tuple[str, ...] = ()  # essays that were left out for having no text
 
 
 @dataclass(frozen=True)

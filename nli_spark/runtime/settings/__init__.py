@@ -12,7 +12,7 @@ from nli_spark.runtime.settings.annotate import AnnotateSettings
 from nli_spark.runtime.settings.corpus import BackgroundSettings, EssaySettings
 from nli_spark.runtime.settings.cross_entropy import CrossEntropySettings
 from nli_spark.runtime.settings.ensemble import EnsembleSettings, ExplainSettings
-from nli_spark.runtime.settings.evaluation import EvaluateSettings, UndeterminedSettings
+from nli_spark.runtime.settings.evaluation import EvaluateSettings, ExperimentSettings, UndeterminedSettings
 from nli_spark.runtime.settings.lm import LmSettings
 from nli_spark.runtime.settings.predict import PredictSettings
 from nli_spark.runtime.settings.section import Section
@@ -44,10 +44,15 @@ class Settings(Section):
     tfidf: TfidfSettings = TfidfSettings()
     ensemble: EnsembleSettings = EnsembleSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
+    experiment: ExperimentSettings = ExperimentSettings()
     undetermined: UndeterminedSettings = UndeterminedSettings()
     predict: PredictSettings = PredictSettings()
     explain: ExplainSettings = ExplainSettings()
     spark: SparkSettings = SparkSettings()
+
+    def for_the_record(self) -> dict[str, Any]:
+        """What a report or a model says of its settings. Spark's options may hold keys, and stay out."""
+        return self.model_dump(mode="json", exclude={"out", "work", "model", "spark", "predict", "explain"})
 
     def changed(self, changes: Mapping[str, Any], origin: str = "the settings") -> "Settings":
         """A copy with some values replaced. Keys are dotted, and a table is merged into its section."""

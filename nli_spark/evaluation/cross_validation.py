@@ -1,0 +1,77 @@
+"""A system's calibrated predictions for the held-out essays of a protocol."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nli_spark.evaluation.splits import Protocol
+from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.fingerprints import listing_fingerprint
+from nli_spark.runtime.settings import Settings
+from nli_spark.runtime.storage import Location
+from nli_spark.systems.calibration import fit_temperature, probabilities
+from nli_spark.systems.interface import Corpus, Rows, Scores, Split
+from nli_spark.systems.registry import system_class
+
+_FILE_NAME = "predictions.npz"
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One entry for each held-out item, which is an essay unless an experiment scores sentences."""
+
+    truth: Rows
+    predicted: Rows
+    folds: Rows  # the position of the split that held it out
+    groups: Rows  # items that are resampled together
+    probabilities: Scores | None = None
+
+
+def cross_validate(runtime: Runtime, corpus: Corpus, protocol: Protocol) -> Predictions:
+    """In the order of `protocol.tested`."""
+
+    def build(folder: Location) -> None:
+        with (folder / _FILE_NAME).writing() as path, path.open("wb") as file:
+            np.savez(file, **_held_out(runtime, corpus, protocol.splits))
+
+    key = held_out_key(runtime.settings, corpus, protocol)
+    stage = runtime.stage(f"Cross-validating {runtime.settings.system}", key, build)
+    with (stage.folder / _FILE_NAME).reading() as path, np.load(path) as stored:
+        predicted, chances = stored["predicted"], stored["probabilities"]
+    sizes = [len(split.test) for split in protocol.splits]
+    folds = np.repeat(np.arange(len(sizes)), sizes)
+    rows = protocol.tested
+    return Predictions(corpus.targets[rows], predicted, folds, corpus.groups[rows], chances)
+
+
+def held_out_key(settings: Settings, corpus: Corpus, protocol: Protocol) -> list[Any]:
+    """Everything that held-out predictions depend on."""
+    splits = [(split.train, split.test) for split in protocol.splits]
+    key = [corpus.fingerprint, corpus.targets, corpus.groups, splits, settings.system, settings.seed]
+    if settings.system == "tfidf":
+        return [*key, settings.tfidf]
+    backgrounds = (settings.background.path, settings.cross_entropy.background_models)
+    listings = [listing_fingerprint(Location.parse(path)) for path in backgrounds if path]
+    sections = (settings.background, settings.cross_entropy, settings.stacked, settings.ensemble)
+    return [*key, settings.tfidf, listings, sections]
+
+
+def _held_out(runtime: Runtime, corpus: Corpus, splits: list[Split]) -> dict[str, Any]:
+    has_choice = [len(np.unique(corpus.targets[split.train])) > 1 for split in splits]
+    to_learn = [split for split, choice in zip(splits, has_choice, strict=True) if choice]
+    system = system_class(runtime.settings.system)(runtime, corpus)
+    results = iter(system.held_out(to_learn) if to_learn else [])
+    predicted, chances = [], []
+    for split, choice in zip(splits, has_choice, strict=True):
+        if choice:
+            result = next(results)
+            scores = result.scores
+            temperature = fit_temperature(result.inner.scores, corpus.targets[result.inner.rows])
+        else:
+            # With one L1 to learn from, every system would answer that one.
+            scores, temperature = np.full((len(split.test), len(corpus.labels)), -np.inf), 1.0
+            scores[:, corpus.targets[split.train] if len(split.train) else slice(None)] = 0
+        predicted.append(scores.argmax(axis=1))
+        chances.append(probabilities(scores, temperature))
+    return {"predicted": np.concatenate(predicted), "probabilities": np.concatenate(chances)}

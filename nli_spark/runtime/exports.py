@@ -1,0 +1,29 @@
+"""CSV files for people, who will open them in a spreadsheet."""
+
+import csv
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+from nli_spark.runtime.storage import Location
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+
+
+def write_csv(frames: Iterable[pd.DataFrame], target: Location) -> None:
+    """Write frames of the same columns as one file. Text that would run as a formula gets an apostrophe."""
+    with target.writing() as path, path.open("w", encoding="utf-8", newline="") as file:
+        for position, frame in enumerate(frames):
+            texts = frame.select_dtypes(exclude="number")
+            safe = frame.assign(**{name: texts[name].map(_as_text) for name in texts})
+            # Quoted, because a spreadsheet that splits on semicolons would start a cell inside the text.
+            safe.rename(columns=_as_text).to_csv(
+                file, header=position == 0, index=False, quoting=csv.QUOTE_NONNUMERIC
+            )
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, str) and (value.lstrip().startswith(_FORMULA_STARTS) or value[:1] in ("\t", "\r")):
+        return f"'{value}"
+    return value

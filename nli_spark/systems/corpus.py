@@ -1,0 +1,127 @@
+"""From the essays that the settings name to the numbered, annotated corpus that systems train on."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from nli_spark.annotate.annotator import prepare_annotator
+from nli_spark.annotate.schema import Layer
+from nli_spark.annotate.stages import annotated_essays
+from nli_spark.corpus.essays import essay_stage
+from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.errors import InputError
+from nli_spark.runtime.fingerprints import fingerprint
+from nli_spark.runtime.progress import log
+from nli_spark.runtime.settings import Settings
+from nli_spark.runtime.storage import SAMPLE_PREFIX, Location
+from nli_spark.systems.abstaining import UNDETERMINED
+from nli_spark.systems.interface import Corpus, Rows
+from nli_spark.systems.words import lower_case_words
+
+# One to hold out, one to leave out in training, and one to learn from.
+MIN_WRITERS_OF_AN_L1 = 3
+SAMPLE_NOTICE = (
+    "The bundled sample is model-written and model-labelled: these scores say nothing about real learners."
+)
+_METADATA = ("id", "l1", "author", "prompt", "proficiency", "fold", "split")
+_COLUMN_OF_LAYER: dict[Layer, str] = {
+    "tokens": "tokens",
+    "tags": "tags",
+    "coarse_tags": "coarse_tags",
+    "lemmas": "lemmas",
+    "syntax": "heads",
+}
+
+
+def load_corpus(runtime: Runtime, layers: frozenset[Layer], *, with_test_split: bool = True) -> Corpus:
+    """Read, check, annotate and number the essays. The labels are checked before the long work."""
+    read = _describe(essay_stage(runtime, labelled=True).table(runtime.spark))
+    if not with_test_split and (held_back := read["split"] == "test").any():
+        log.info("%d essays of the test split are kept out of training.", held_back.sum())
+        read = read[~held_back]
+    empty_ids = tuple(read["id"][read["words"] == 0])
+    if empty_ids:
+        log.warning("%d essays have no words, and are left out: %s", len(empty_ids), some_of(empty_ids))
+    essays = read[read["words"] > 0].reset_index(drop=True)
+    groups = writer_groups(essays)
+    _check_labels(str(runtime.settings.essays.path), read["l1"], essays["l1"], groups)
+    if repeats := int(essays["digest"].duplicated().sum()):
+        log.warning("%d essays repeat another's text. They are held out together with it.", repeats)
+
+    annotator = prepare_annotator(runtime, layers)
+    stage = annotated_essays(runtime, annotator, labelled=True)
+    numbers = runtime.spark.createDataFrame(essays[["id"]].assign(row=essays.index), "id string, row long")
+    annotated = stage.table(runtime.spark).join(F.broadcast(numbers), "id", "inner")
+    targets, labels = pd.factorize(essays["l1"], sort=True)
+    return Corpus(
+        annotated=annotated,
+        essays=essays,
+        labels=tuple(labels),
+        targets=targets.astype(np.int64),
+        groups=groups,
+        annotator=annotator,
+        layers=annotator.layers | _layers_in_every_row(annotated, layers - annotator.layers),
+        fingerprint=fingerprint(stage.fingerprint, essays["id"].tolist()),
+        empty_ids=empty_ids,
+    )
+
+
+def writer_groups(essays: pd.DataFrame) -> Rows:
+    """Number the sets of essays that a shared author or a shared text ties together."""
+    count = len(essays)
+    texts, _ = pd.factorize(essays["digest"])
+    authors, _ = pd.factorize(essays["author"])
+    known = np.flatnonzero(authors >= 0)
+    # A graph of texts, then authors, with an edge for each essay whose author is known.
+    edges = coo_array((np.ones(len(known)), (texts[known], count + authors[known])), shape=(2 * count,) * 2)
+    _, component = connected_components(edges, directed=False)
+    return pd.factorize(component[texts])[0].astype(np.int64)
+
+
+def sample_notice(settings: Settings) -> str | None:
+    """What must stand beside any score of the bundled essays."""
+    bundled = Location.parse(str(settings.essays.path)).parent == Location.parse(SAMPLE_PREFIX)
+    return SAMPLE_NOTICE if bundled else None
+
+
+def some_of(names: Iterable[str], most: int = 10) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def _describe(texts: DataFrame) -> pd.DataFrame:
+    words = texts.select(*_METADATA, lower_case_words().alias("words"))
+    described = words.select(
+        *_METADATA, F.size("words").alias("words"), F.sha1(F.array_join("words", " ")).alias("digest")
+    )
+    return pd.DataFrame(described.toPandas()).sort_values("id", ignore_index=True)
+
+
+def _check_labels(path: str, all_labels: pd.Series, labels: pd.Series, groups: Rows) -> None:
+    names = sorted(set(all_labels))
+    if len(names) < 2:
+        raise InputError(f"{path} has essays of {some_of(names) or 'no L1'} alone. Give two L1s or more.")
+    if UNDETERMINED in names:
+        raise InputError(f"{path} has the L1 {UNDETERMINED!r}, which is our word for no answer. Rename it.")
+    writers = pd.Series(groups).groupby(labels).nunique().reindex(names, fill_value=0)
+    if len(few := writers[writers < MIN_WRITERS_OF_AN_L1]):
+        raise InputError(
+            f"{path} has too few essays for {some_of(f'{name} ({count})' for name, count in few.items())}. "
+            f"An L1 needs {MIN_WRITERS_OF_AN_L1} different texts by different authors. Add essays, or name "
+            'the L1s to keep: --set \'essays.keep_l1s=["A", "B"]\'.'
+        )
+
+
+def _layers_in_every_row(annotated: DataFrame, layers: frozenset[Layer]) -> frozenset[Layer]:
+    """Essays in CoNLL-U bring layers that the annotator does not make."""
+    if not layers:
+        return layers
+    counts = annotated.select(
+        *(F.count_if(F.isnull(_COLUMN_OF_LAYER[layer])).alias(layer) for layer in layers)
+    ).collect()[0]
+    return frozenset(layer for layer in layers if counts[layer] == 0)

@@ -1,0 +1,113 @@
+"""Spark NLP's perceptron tagger: trained from a treebank, taken from a folder, or pretrained."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+from pydantic import ValidationError
+from pyspark.sql import Column, SparkSession
+from pyspark.sql import functions as F
+
+from nli_spark.annotate.jars import SPARK_NLP_VERSION, add_jars
+from nli_spark.annotate.lexicon import Lexicon, learn_lexicon
+from nli_spark.annotate.model_folders import check_class, read_field
+from nli_spark.annotate.treebank import Treebank, read_treebank
+from nli_spark.annotate.udfs import annotate, annotation, document
+from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.errors import InputError, ModelError
+from nli_spark.runtime.fingerprints import checksum, fingerprint
+from nli_spark.runtime.storage import Location
+
+TAGGER_CLASS = "com.johnsnowlabs.nlp.annotators.pos.perceptron.PerceptronModel"
+LEXICON_NAME = "lexicon.json"
+_PRETRAINED_NAME = re.compile(r"\w[\w-]*")
+
+
+@dataclass(frozen=True)
+class Tagger:
+    """A saved PerceptronModel. One that was trained here also has a lexicon in its folder."""
+
+    spark: SparkSession
+    folder: Location
+
+    def __post_init__(self) -> None:
+        check_class(self.folder, TAGGER_CLASS)
+
+    @cached_property
+    def files(self) -> list[Location]:
+        """Without the checksums and markers that Hadoop leaves."""
+        found = [entry.location for entry in self.folder.walk()]
+        return [file for file in found if not file.name.startswith((".", "_"))]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint([checksum(file) for file in self.files])
+
+    @cached_property
+    def lexicon(self) -> Lexicon:
+        file = self.folder / LEXICON_NAME
+        try:
+            return Lexicon.model_validate_json(file.read_bytes()) if file.exists() else Lexicon()
+        except ValidationError as error:
+            raise ModelError(f"{file} is damaged. Copy the tagger's folder, or train it, again.") from error
+
+    def tag(self, words: Column) -> Column:
+        """The tags of one sentence's words."""
+        # Treebanks have few curly quotes.
+        tokens = F.transform(words, lambda word: annotation("token", F.translate(word, "’´`‘“”", "''''\"\"")))
+        return annotate(self._java_model, document(F.lit("")), tokens)["result"]
+
+    def save(self, folder: Location) -> None:
+        for file in self.files:
+            file.copy_to(folder / file.relative_to(self.folder))
+
+    @cached_property
+    def _java_model(self) -> Any:
+        add_jars(self.spark)
+        weights = read_field(self.spark, self.folder, "POS Model")
+        return getattr(self.spark._jvm, TAGGER_CLASS)().setModel(weights)
+
+
+def choose_tagger(runtime: Runtime) -> Tagger | None:
+    """The tagger that the settings ask for."""
+    settings = runtime.settings.annotate
+    if settings.tagger == "none":
+        return None
+    if settings.treebank:
+        return _trained(runtime, Location.parse(settings.treebank))
+    if settings.tagger is None:
+        return None
+    folder = Location.parse(settings.tagger)
+    if folder.exists():
+        return Tagger(runtime.spark, folder)
+    raise InputError(f"--tagger {settings.tagger}: there is no such folder. Check the path.")
+
+
+def _trained(runtime: Runtime, file: Location) -> Tagger:
+    entry = file.stat()
+    if entry is None or entry.is_dir:
+        raise InputError(f"--treebank {file}: there is no such file. Give a CoNLL-U file.")
+
+    def build(folder: Location) -> None:
+        treebank = read_treebank(file)
+        _train(runtime.spark, treebank).write().save((folder / "tagger").spark_uri)
+        (folder / "tagger" / LEXICON_NAME).write_text(learn_lexicon(treebank).model_dump_json())
+
+    stage = runtime.stage("Training the tagger", [SPARK_NLP_VERSION, checksum(file)], build)
+    return Tagger(runtime.spark, stage.folder / "tagger")
+
+
+def _train(spark: SparkSession, treebank: Treebank) -> Any:
+    from sparknlp.annotator import PerceptronApproach
+
+    add_jars(spark)
+    sentences = pd.DataFrame({name: treebank.columns[name] for name in ("tokens", "tags")})
+    tagged = F.zip_with("tokens", "tags", lambda word, tag: annotation("pos", tag, word=word))
+    # Training reads the tags' column alone, but checks that the other two are there.
+    table = spark.createDataFrame(sentences, "tokens array<string>, tags array<string>").select(
+        *(tagged.alias(kind, metadata={"annotatorType": kind}) for kind in ("document", "token", "pos"))
+    )
+    approach = PerceptronApproach().setInputCols("document", "token").setOutputCol("tag").setPosColumn("pos")
+    return approach.fit(table.coalesce(1))

@@ -28,7 +28,8 @@ def evaluation_page(summary: dict[str, Any], predictions: pd.DataFrame) -> str:
 
 def evaluation_text(summary: dict[str, Any]) -> str:
     def line(title: str, figures: dict[str, Any], key: str) -> str:
-        return f"{title:20}{percent(figures[key]):>6}  (95% interval {percent_range(figures[f'{key}_interval'])})"
+        interval = percent_range(figures[f"{key}_interval"])
+        return f"{title:20}{percent(figures[key]):>6}  (95% interval {interval})"
 
     lines = [
         f"{summary['system']} on {summary['essays']:,} essays, with {summary['protocol']}",

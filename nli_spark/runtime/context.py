@@ -1,13 +1,13 @@
 """What every step of a job is handed: the settings, the session and the stage cache."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pyspark.sql import SparkSession
 
 from nli_spark.runtime.settings import Settings
-from nli_spark.runtime.stages import Stage, cached_stage
+from nli_spark.runtime.stages import Name, Stage, cached_stages
 from nli_spark.runtime.storage import Location
 
 
@@ -18,8 +18,17 @@ class Runtime:
     work: Location
 
     def stage(self, title: str, key: Any, build: Callable[[Location], Any]) -> Stage:
-        """See `cached_stage`. The key must cover every input and setting that the result depends on."""
-        return cached_stage(self.work, title, key, build)
+        """Reuse the stage of this title and key, or call `build` to fill a new folder. It may return JSON.
+
+        The key must cover every input and setting that the result depends on.
+        """
+        return self.stages(title, {title: key}, lambda folders: build(folders[title]))[title]
+
+    def stages(
+        self, title: str, keys: Mapping[Name, Any], build: Callable[[Mapping[Name, Location]], Any]
+    ) -> dict[Name, Stage]:
+        """Several stages, of which the missing ones are built together."""
+        return cached_stages(self.work, title, keys, build)
 
     def with_settings(self, changes: dict[str, Any]) -> "Runtime":
         """The same session and cache, with some settings changed by their dotted keys."""

@@ -1,9 +1,9 @@
 """The stage cache: finished work is reused while its inputs and settings stay the same."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -13,6 +13,7 @@ from nli_spark.runtime.outputs import writing_to
 from nli_spark.runtime.progress import log, progress
 from nli_spark.runtime.storage import Location
 
+Name = TypeVar("Name", bound=Hashable)
 _DONE_NAME = "_done.json"
 
 
@@ -28,33 +29,55 @@ class Stage:
         return spark.read.parquet((self.folder / name).spark_glob)
 
 
-def cached_stage(work: Location, title: str, key: Any, build: Callable[[Location], Any]) -> Stage:
-    """Reuse the stage of this title and key, or call `build` to fill a new folder. It may return JSON."""
-    home = work / f"{'-'.join(title.lower().split())}-{fingerprint(__version__, key)}"
+def cached_stages(
+    work: Location, title: str, keys: Mapping[Name, Any], build: Callable[[Mapping[Name, Location]], Any]
+) -> dict[Name, Stage]:
+    """A stage for each key. One call of `build` fills a new folder for each that is not finished yet."""
+    prefix = "-".join(title.lower().split())
+    homes = {name: work / f"{prefix}-{fingerprint(__version__, key)}" for name, key in keys.items()}
     # Each attempt has its own folder, so that killed and overlapping runs cannot mix their files.
-    for attempt in home.children():
-        if stage := _finished(attempt.location):
-            log.info("%s: reused", title)
-            return stage
-    folder = home / new_run_id()
+    stages = {name: _first_finished(home) for name, home in homes.items()}
+    missing = {name: home / new_run_id() for name, home in homes.items() if stages[name] is None}
+    if missing:
+        _build(work, title, missing, build)
+    else:
+        log.info("%s: reused", title)
+    return {
+        name: stage or _stage(missing[name], (missing[name] / _DONE_NAME).read_json())
+        for name, stage in stages.items()
+    }
+
+
+def _build(
+    work: Location,
+    title: str,
+    folders: Mapping[Name, Location],
+    build: Callable[[Mapping[Name, Location]], Any],
+) -> None:
     with writing_to(work, "--work"):
-        (folder / ".started").write_bytes(b"")
+        for folder in folders.values():
+            (folder / ".started").write_bytes(b"")
     try:
         with progress(title):
-            details = build(folder)
-        (folder / _DONE_NAME).write_json({"details": details, "files": _sizes(folder)})
+            details = build(folders)
     except BaseException:
         with suppress(OSError):
-            folder.delete()
+            for folder in folders.values():
+                folder.delete()
         raise
-    return _stage(folder, (folder / _DONE_NAME).read_json())
+    with writing_to(work, "--work"):
+        for folder in folders.values():
+            (folder / _DONE_NAME).write_json({"details": details, "files": _sizes(folder)})
 
 
-def _finished(folder: Location) -> Stage | None:
-    if not (folder / _DONE_NAME).exists():
-        return None
-    done = (folder / _DONE_NAME).read_json()
-    return _stage(folder, done) if done["files"] == _sizes(folder) else None
+def _first_finished(home: Location) -> Stage | None:
+    for attempt in home.children():
+        folder = attempt.location
+        if (folder / _DONE_NAME).exists():
+            done = (folder / _DONE_NAME).read_json()
+            if done["files"] == _sizes(folder):
+                return _stage(folder, done)
+    return None
 
 
 def _stage(folder: Location, done: dict[str, Any]) -> Stage:

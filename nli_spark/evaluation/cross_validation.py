@@ -1,9 +1,11 @@
 """A system's calibrated predictions for the held-out essays of a protocol."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pyspark.sql import functions as F
 
 from nli_spark.evaluation.splits import Protocol
 from nli_spark.runtime.context import Runtime
@@ -29,23 +31,52 @@ class Predictions:
 
 
 def cross_validate(runtime: Runtime, corpus: Corpus, protocol: Protocol) -> Predictions:
-    """In the order of `protocol.tested`."""
+    title = f"Cross-validating {runtime.settings.system}"
+    found = _cached(runtime, title, corpus, protocol, lambda: _held_out(runtime, corpus, protocol.splits))
+    return pooled(corpus, protocol, found["predicted"], found["probabilities"])
 
-    def build(folder: Location) -> None:
-        with (folder / _FILE_NAME).writing() as path, path.open("wb") as file:
-            np.savez(file, **_held_out(runtime, corpus, protocol.splits))
 
-    key = held_out_key(runtime.settings, corpus, protocol)
-    stage = runtime.stage(f"Cross-validating {runtime.settings.system}", key, build)
-    with (stage.folder / _FILE_NAME).reading() as path, np.load(path) as stored:
-        predicted, chances = stored["predicted"], stored["probabilities"]
+def cross_validate_sentences(runtime: Runtime, corpus: Corpus, protocol: Protocol) -> Predictions:
+    """The stacked system's sentence classifier, judged on each held-out sentence."""
+
+    from nli_spark.systems.stacked import StackedSystem  # Like the registry, on demand.
+
+    def predict() -> dict[str, Any]:
+        by_split = StackedSystem(runtime, corpus).sentence_predictions(protocol.splits)
+        truth, predicted = map(np.concatenate, zip(*by_split, strict=True))
+        counts = corpus.annotated.select("row", F.size("tokens").alias("sentences")).toPandas()
+        return {"truth": truth, "predicted": predicted, "counts": counts.sort_values("row")["sentences"]}
+
+    found = _cached(runtime, "Cross-validating sentences", corpus, protocol, predict)
+    essays = pooled(corpus, protocol, corpus.targets[protocol.tested])
+    counts = found["counts"][protocol.tested]
+    return Predictions(
+        found["truth"], found["predicted"], essays.folds.repeat(counts), essays.groups.repeat(counts)
+    )
+
+
+def pooled(corpus: Corpus, protocol: Protocol, predicted: Rows, chances: Scores | None = None) -> Predictions:
+    """Answers in the order of `protocol.tested`, with what is needed to judge them."""
     sizes = [len(split.test) for split in protocol.splits]
     folds = np.repeat(np.arange(len(sizes)), sizes)
     rows = protocol.tested
     return Predictions(corpus.targets[rows], predicted, folds, corpus.groups[rows], chances)
 
 
-def held_out_key(settings: Settings, corpus: Corpus, protocol: Protocol) -> list[Any]:
+def _cached(
+    runtime: Runtime, title: str, corpus: Corpus, protocol: Protocol, compute: Callable[[], dict[str, Any]]
+) -> dict[str, Any]:
+    def build(folder: Location) -> None:
+        arrays = compute()
+        with (folder / _FILE_NAME).writing() as path, path.open("wb") as file:
+            np.savez(file, **arrays)
+
+    stage = runtime.stage(title, _key(runtime.settings, corpus, protocol), build)
+    with (stage.folder / _FILE_NAME).reading() as path, np.load(path) as stored:
+        return dict(stored)
+
+
+def _key(settings: Settings, corpus: Corpus, protocol: Protocol) -> list[Any]:
     """Everything that held-out predictions depend on."""
     splits = [(split.train, split.test) for split in protocol.splits]
     key = [corpus.fingerprint, corpus.targets, corpus.groups, splits, settings.system, settings.seed]

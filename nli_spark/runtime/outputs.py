@@ -35,6 +35,7 @@ class Manifest(BaseModel):
     written_by: str
     details: dict[str, Any]
     files: dict[str, StoredFile]
+    fingerprint: str  # of `details` and `files`
     # Both are set only between a run's commit and the end of its move to the top.
     run_folder: str | None = None
     superseded: list[str] = []
@@ -69,7 +70,7 @@ class Output:
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(self.manifest.details, self.manifest.files)
+        return self.manifest.fingerprint
 
 
 @contextmanager
@@ -85,13 +86,14 @@ def publish(out: Location, kind: str, format_version: int = 1, *, checksums: boo
     try:
         yield draft
         with writing_to(out):
-            manifest = _commit(out, draft, kind, format_version, checksums)
+            earlier = _earlier_manifest(out, kind)
+            manifest = _commit(out, draft, earlier, kind, format_version, checksums)
     except BaseException:
         with suppress(OSError):
             draft.folder.delete()
         raise
     with writing_to(out):
-        _move_to_top(out, manifest)
+        _move_to_top(out, manifest, earlier)
 
 
 def open_output(folder: Location, kind: str, format_version: int = 1) -> Output:
@@ -114,8 +116,10 @@ def open_output(folder: Location, kind: str, format_version: int = 1) -> Output:
                 f"{format_version} that nli-spark {__version__} reads. Upgrade nli-spark."
             )
         manifest = Manifest.model_validate(stored)
+        if manifest.fingerprint != fingerprint(manifest.details, manifest.files):
+            raise ValueError("the fingerprint does not match")
     except (ValueError, KeyError, TypeError) as error:
-        raise ModelError(f"{folder} is damaged: {MANIFEST_NAME} cannot be read. {remedy}") from error
+        raise ModelError(f"{folder} is damaged: {MANIFEST_NAME} is not as written. {remedy}") from error
     content = folder / manifest.run_folder if manifest.run_folder else folder
     for name, expected in manifest.files.items():
         entry = (content / name).stat()
@@ -149,7 +153,9 @@ def _earlier_manifest(out: Location, kind: str) -> Manifest | None:
     return earlier
 
 
-def _commit(out: Location, draft: Draft, kind: str, format_version: int, checksums: bool) -> Manifest:
+def _commit(
+    out: Location, draft: Draft, earlier: Manifest | None, kind: str, format_version: int, checksums: bool
+) -> Manifest:
     files = {
         entry.location.relative_to(draft.folder): StoredFile(
             size=entry.size, sha256=checksum(entry.location) if checksums else None
@@ -157,7 +163,6 @@ def _commit(out: Location, draft: Draft, kind: str, format_version: int, checksu
         for entry in draft.folder.walk()
         if not entry.location.name.startswith(".")
     }
-    earlier = _earlier_manifest(out, kind)
     ours = {*earlier.files, *earlier.superseded} if earlier else set()
     for name in files.keys() - ours:
         if (out / name).exists():
@@ -170,6 +175,7 @@ def _commit(out: Location, draft: Draft, kind: str, format_version: int, checksu
         written_by=f"nli-spark {__version__}",
         details=draft.details,
         files=files,
+        fingerprint=fingerprint(draft.details, files),
         run_folder=draft.folder.name,
         superseded=sorted(ours - files.keys()),
     )
@@ -177,15 +183,16 @@ def _commit(out: Location, draft: Draft, kind: str, format_version: int, checksu
     return manifest
 
 
-def _move_to_top(out: Location, manifest: Manifest) -> None:
+def _move_to_top(out: Location, manifest: Manifest, earlier: Manifest | None) -> None:
     for name in manifest.superseded:
         (out / name).delete()
     for name in manifest.files:
         _link_or_copy(out / f"{manifest.run_folder}/{name}", out / name)
     settled = manifest.model_copy(update={"run_folder": None, "superseded": []})
     (out / MANIFEST_NAME).write_json(settled.model_dump(exclude_defaults=True))
+    spent = (manifest.run_folder, earlier.run_folder if earlier else None)
     for entry in out.children():
-        if entry.location.name == manifest.run_folder or _is_abandoned(entry.location.name):
+        if entry.location.name in spent or _is_abandoned(entry.location.name):
             entry.location.delete()
 
 

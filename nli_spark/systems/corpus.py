@@ -28,33 +28,25 @@ MIN_WRITERS_OF_AN_L1 = 3
 SAMPLE_NOTICE = (
     "The bundled sample is model-written and model-labelled: these scores say nothing about real learners."
 )
-_METADATA = ("id", "l1", "author", "prompt", "proficiency", "fold", "split")
-_COLUMN_OF_LAYER: dict[Layer, str] = {
-    "tokens": "tokens",
-    "tags": "tags",
-    "coarse_tags": "coarse_tags",
-    "lemmas": "lemmas",
-    "syntax": "heads",
-}
+_METADATA = ("id", "l1", "author", "prompt", "proficiency", "fold", "split", "form")
 
 
 def load_corpus(runtime: Runtime, layers: frozenset[Layer], *, with_test_split: bool = True) -> Corpus:
     """Read, check, annotate and number the essays. The labels are checked before the long work."""
-    read = _describe(essay_stage(runtime, labelled=True).table(runtime.spark))
-    if not with_test_split and (held_back := read["split"] == "test").any():
-        log.info("%d essays of the test split are kept out of training.", held_back.sum())
-        read = read[~held_back]
-    empty_ids = tuple(read["id"][read["words"] == 0])
-    if empty_ids:
-        log.warning("%d essays have no words, and are left out: %s", len(empty_ids), some_of(empty_ids))
-    essays = read[read["words"] > 0].reset_index(drop=True)
-    groups = writer_groups(essays)
-    _check_labels(str(runtime.settings.essays.path), read["l1"], essays["l1"], groups)
-    if repeats := int(essays["digest"].duplicated().sum()):
-        log.warning("%d essays repeat another's text. They are held out together with it.", repeats)
-
+    path = str(runtime.settings.essays.path)
+    described = _describe(essay_stage(runtime, labelled=True).table(runtime.spark), with_test_split)
+    _usable(path, described)
     annotator = prepare_annotator(runtime, layers)
     stage = annotated_essays(runtime, annotator, labelled=True)
+    if (described["form"] == "conllu").any():
+        # Only the annotated table has such an essay's plain text.
+        described = _describe(stage.table(runtime.spark), with_test_split)
+    essays, groups = _usable(path, described)
+    empty_ids = tuple(described["id"][described["words"] == 0])
+    if empty_ids:
+        log.warning("%d essays have no words, and are left out: %s", len(empty_ids), some_of(empty_ids))
+    if repeats := int(essays["digest"].duplicated().sum()):
+        log.warning("%d essays repeat another's text. They are held out together with it.", repeats)
     numbers = runtime.spark.createDataFrame(essays[["id"]].assign(row=essays.index), "id string, row long")
     annotated = stage.table(runtime.spark).join(F.broadcast(numbers), "id", "inner")
     targets, labels = pd.factorize(essays["l1"], sort=True)
@@ -65,7 +57,7 @@ def load_corpus(runtime: Runtime, layers: frozenset[Layer], *, with_test_split: 
         targets=targets.astype(np.int64),
         groups=groups,
         annotator=annotator,
-        layers=annotator.layers | _layers_in_every_row(annotated, layers - annotator.layers),
+        layers=frozenset(stage.details["layers"]),
         fingerprint=fingerprint(stage.fingerprint, essays["id"].tolist()),
         empty_ids=empty_ids,
     )
@@ -94,34 +86,32 @@ def some_of(names: Iterable[str], most: int = 10) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def _describe(texts: DataFrame) -> pd.DataFrame:
+def _describe(texts: DataFrame, with_test_split: bool) -> pd.DataFrame:
     words = texts.select(*_METADATA, lower_case_words().alias("words"))
     described = words.select(
         *_METADATA, F.size("words").alias("words"), F.sha1(F.array_join("words", " ")).alias("digest")
     )
-    return pd.DataFrame(described.toPandas()).sort_values("id", ignore_index=True)
+    essays = pd.DataFrame(described.toPandas()).sort_values("id")
+    if with_test_split or not (held_back := essays["split"] == "test").any():
+        return essays
+    log.info("%d essays of the test split are kept out of training.", held_back.sum())
+    return essays[~held_back]
 
 
-def _check_labels(path: str, all_labels: pd.Series, labels: pd.Series, groups: Rows) -> None:
-    names = sorted(set(all_labels))
+def _usable(path: str, described: pd.DataFrame) -> tuple[pd.DataFrame, Rows]:
+    """The essays that have words, and their groups, if they are enough to learn from."""
+    essays = described[described["words"] > 0].reset_index(drop=True)
+    names = sorted(set(described["l1"]))
     if len(names) < 2:
         raise InputError(f"{path} has essays of {some_of(names) or 'no L1'} alone. Give two L1s or more.")
     if UNDETERMINED in names:
         raise InputError(f"{path} has the L1 {UNDETERMINED!r}, which is our word for no answer. Rename it.")
-    writers = pd.Series(groups).groupby(labels).nunique().reindex(names, fill_value=0)
+    groups = writer_groups(essays)
+    writers = pd.Series(groups).groupby(essays["l1"]).nunique().reindex(names, fill_value=0)
     if len(few := writers[writers < MIN_WRITERS_OF_AN_L1]):
         raise InputError(
             f"{path} has too few essays for {some_of(f'{name} ({count})' for name, count in few.items())}. "
-            f"An L1 needs {MIN_WRITERS_OF_AN_L1} different texts by different authors. Add essays, or name "
-            'the L1s to keep: --set \'essays.keep_l1s=["A", "B"]\'.'
+            f"An L1 needs {MIN_WRITERS_OF_AN_L1} different texts by different authors. Add essays, or give "
+            "the L1s to keep with --set essays.keep_l1s=A,B, or a least size with --set essays.min_essays=10."
         )
-
-
-def _layers_in_every_row(annotated: DataFrame, layers: frozenset[Layer]) -> frozenset[Layer]:
-    """Essays in CoNLL-U bring layers that the annotator does not make."""
-    if not layers:
-        return layers
-    counts = annotated.select(
-        *(F.count_if(F.isnull(_COLUMN_OF_LAYER[layer])).alias(layer) for layer in layers)
-    ).collect()[0]
-    return frozenset(layer for layer in layers if counts[layer] == 0)
+    return essays, groups

@@ -1,11 +1,12 @@
 """Settings from TOML files and from `--set key=value`."""
 
 import tomllib
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin
 
 from nli_spark.runtime.errors import SettingsError
-from nli_spark.runtime.settings import Settings
+from nli_spark.runtime.settings import Settings, setting_keys
 from nli_spark.runtime.storage import PACKAGE_FOLDER
 
 
@@ -33,15 +34,15 @@ def with_config(settings: Settings, name: str) -> Settings:
 
 
 def parse_assignment(assignment: str) -> tuple[str, Any]:
-    """Split `key=value`. A list, a table or a quoted value is TOML. The schema converts any other."""
+    """Split `key=value`. The schema converts plain text. A list may be TOML, or values between commas."""
     key, equals, text = (part.strip() for part in assignment.partition("="))
     if not (key and equals):
         raise SettingsError(f"--set {assignment}: write it as key=value, such as --set evaluate.folds=10.")
-    if not text.startswith(("[", "{", '"', "'")):
-        return key, text
-    try:
-        return key, tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError as error:
-        raise SettingsError(
-            f'--set {assignment}: that is not TOML. Quote a list's texts, as in \'{key}=["a", "b"]\'.'
-        ) from error
+    if text.startswith(("[", "{", '"', "'")):
+        with suppress(tomllib.TOMLDecodeError):
+            return key, tomllib.loads(f"value = {text}")["value"]
+    field = setting_keys().get(key)
+    if field and any(get_origin(kind) is tuple for kind in (field.annotation, *get_args(field.annotation))):
+        # A shell takes the quotes out of ["a", "b"].
+        return key, [item.strip() for item in text.strip("[]").split(",") if item.strip()]
+    return key, text

@@ -1,0 +1,93 @@
+"""Running a table's cells. Each is a stage, so an interrupted table resumes where it stopped."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nli_spark.evaluation import metrics
+from nli_spark.evaluation.cross_validation import Predictions, cross_validate, cross_validate_sentences
+from nli_spark.evaluation.experiments.table import Benchmark, Cell, Table
+from nli_spark.evaluation.significance import corrected_t_test
+from nli_spark.evaluation.splits import Protocol
+from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.progress import log
+from nli_spark.runtime.settings import Settings
+from nli_spark.runtime.settings.files import read_config
+from nli_spark.systems.corpus import load_corpus
+from nli_spark.systems.interface import Corpus
+from nli_spark.systems.registry import system_class
+
+_FIGURES = ("accuracy", "precision", "recall", "macro_f1", "value", "low", "high")
+
+
+def table_settings(settings: Settings, table: Table) -> Settings:
+    """The paper's configuration, under whatever the user has set."""
+    config = read_config(table.config)
+    if settings.annotate.treebank:
+        config.get("annotate", {}).pop("tagger", None)
+    given = settings.model_dump(exclude_unset=True, exclude={"system"})
+    return Settings().changed(config).changed(given)
+
+
+def cell_settings(settings: Settings, table: Table, cell: Cell) -> Settings:
+    return table_settings(settings, table).changed(cell.changes)
+
+
+def corpus_for(runtime: Runtime, tables: Sequence[Table]) -> Corpus:
+    """The essays, annotated once for all cells of one paper's tables."""
+    every = [cell_settings(runtime.settings, table, cell) for table in tables for cell in table.cells]
+    layers = frozenset(
+        layer for settings in every for layer in system_class(settings.system).layers(settings)
+    )
+    return load_corpus(Runtime(runtime.spark, every[0], runtime.work), layers)
+
+
+def run_table(
+    runtime: Runtime, corpus: Corpus, table: Table, benchmark: Benchmark | None, protocol: Protocol
+) -> pd.DataFrame:
+    """A row for each cell. A cell that the corpus's annotation cannot serve has no figures."""
+    validate = cross_validate_sentences if table.scores_sentences else cross_validate
+    rows, by_fold = [], {}
+    for position, cell in enumerate(table.cells):
+        log.info(
+            "%s, cell %d of %d: %s, %s", table.name, position + 1, len(table.cells), cell.row, cell.column
+        )
+        row: dict[str, Any] = {"row": cell.row, "column": cell.column, **dict.fromkeys(_FIGURES, np.nan)}
+        if "tags" in corpus.layers or not cell.needs_tags:
+            settings = cell_settings(runtime.settings, table, cell)
+            predictions = validate(Runtime(runtime.spark, settings, runtime.work), corpus, protocol)
+            row |= _figures(table, predictions, len(corpus.labels))
+            by_fold[position] = _by_fold(table, predictions, len(corpus.labels))
+        rows.append(row | {"published": cell.published.get(benchmark, np.nan) / 100 if benchmark else np.nan})
+    cells = pd.DataFrame(rows)
+    best = int(cells["value"].idxmax())
+    ratio = float(np.mean([len(split.test) / max(len(split.train), 1) for split in protocol.splits]))
+    tests = {
+        cell: corrected_t_test(by_fold[best] - values, ratio)
+        for cell, values in by_fold.items()
+        if cell != best
+    }
+    cells.insert(0, "metric", table.metric)
+    cells.insert(0, "protocol", protocol.description)
+    return cells.assign(best=cells.index == best, p_against_best=pd.Series(tests, dtype=float))
+
+
+def _figures(table: Table, predictions: Predictions, label_count: int) -> dict[str, float]:
+    figures = metrics.figures(predictions, label_count)
+    precision, recall, _ = metrics.precision_recall_f1(figures.confusion)
+    main: metrics.Estimate = getattr(figures, table.metric)
+    means = (float(metrics.macro_mean(by_label, figures.confusion)) for by_label in (precision, recall))
+    values = (figures.accuracy.value, *means, figures.macro_f1.value, main.value, *main.interval)
+    return dict(zip(_FIGURES, values, strict=True))
+
+
+def _by_fold(table: Table, predictions: Predictions, label_count: int) -> metrics.Floats:
+    in_folds = (predictions.folds == fold for fold in np.unique(predictions.folds))
+    confusions = [
+        metrics.confusion_matrix(predictions.truth[inside], predictions.predicted[inside], label_count)
+        for inside in in_folds
+    ]
+    measure = metrics.accuracy if table.metric == "accuracy" else metrics.macro_f1
+    return measure(np.array(confusions))

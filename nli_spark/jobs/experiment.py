@@ -1,0 +1,49 @@
+"""The `experiment` job."""
+
+from nli_spark.corpus.essays import layout_name
+from nli_spark.evaluation.experiments import tables_named
+from nli_spark.evaluation.experiments.benchmarks import protocols
+from nli_spark.evaluation.experiments.run import corpus_for, run_table
+from nli_spark.jobs.job import ANNOTATION, BACKGROUND, ENCODING, ESSAYS, SAMPLE, Flag, Job
+from nli_spark.report.experiments import experiment_markdown
+from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.exports import write_csv
+from nli_spark.runtime.outputs import publish
+from nli_spark.runtime.storage import Location
+from nli_spark.systems.corpus import sample_notice
+
+
+def run(runtime: Runtime, out: Location) -> None:
+    settings = runtime.settings
+    tables = tables_named(str(settings.experiment.table))
+    corpus = corpus_for(runtime, tables)
+    layout = layout_name(Location.parse(str(settings.essays.path)), settings.essays)
+    notices = [f"{len(corpus.essays):,} essays, annotated with: {', '.join(sorted(corpus.layers))}."]
+    notices += filter(None, [sample_notice(settings)])
+    for table in tables:
+        # A folder for each, so that tables which are run one by one gather in one place.
+        with publish(out / table.name, "experiment") as draft:
+            results = [
+                run_table(runtime, corpus, table, benchmark, protocol)
+                for benchmark, protocol in protocols(settings, corpus, layout, table.benchmarks)
+            ]
+            markdown = experiment_markdown(table, results, notices)
+            (draft.folder / "table.md").write_text(markdown)
+            write_csv(results, draft.folder / "table.csv")
+        print(markdown)
+    print(f"The tables are in {out}")
+
+
+JOB = Job(
+    summary="Run a result table of Kríž et al. or of Cimino and Dell'Orletta on a corpus.",
+    example="kriz-families --essays essays.csv --treebank en_ewt-ud-train.conllu --out tables",
+    flags=(
+        Flag("TABLE", "experiment.table", "TABLE", required=True),
+        ESSAYS,
+        ENCODING,
+        BACKGROUND,
+        SAMPLE,
+        *ANNOTATION,
+    ),
+    run=run,
+)

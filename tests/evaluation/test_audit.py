@@ -1,0 +1,53 @@
+import json
+
+import numpy as np
+import pandas as pd
+
+from tests.invented import invented_essays, invented_text, saved
+
+
+def audit_of(run, essays, folder):
+    run("audit", "--essays", saved(essays, folder), "--system", "tfidf", "--out", folder / "audit")
+    return json.loads((folder / "audit" / "audit.json").read_text())
+
+
+def flagged(audit):
+    return {name for name, check in audit["checks"].items() if check and check["flagged"]}
+
+
+def test_labels_that_follow_the_prompt_alone_are_exposed(run, tmp_path, capsys):
+    random = np.random.default_rng(0)
+    essays = pd.DataFrame(
+        {"l1": "ABC"[prompt % 3], "prompt": f"P{prompt}", "text": invented_text(random, style=prompt)}
+        for prompt in range(6)
+        for _ in range(10)
+    )
+    audit = audit_of(run, essays, tmp_path)
+    assert audit["checks"]["grouped"]["macro_f1"] > 0.95
+    assert audit["checks"]["unseen_prompt"]["macro_f1"] < 0.4
+    assert flagged(audit) == {"unseen_prompt", "metadata_only"}
+    assert "rests on topic" in capsys.readouterr().out
+
+
+def test_labels_that_follow_the_language_pass_but_for_a_near_copy(run, tmp_path):
+    essays = invented_essays(20).assign(prompt=["P1", "P2", "P3", "P4"] * 15, fold=[0, 1, 2] * 20)
+    essays.loc[1, ["id", "text"]] = ["<b>copy", essays.loc[0, "text"] + " Ban ban."]
+    audit = audit_of(run, essays, tmp_path)
+    assert flagged(audit) == set()
+    assert audit["near_duplicates"] == [
+        {"first": "00000", "second": "<b>copy", "overlap": 37 / 39, "across_folds": True}
+    ]
+    assert "&lt;b&gt;copy" in (tmp_path / "audit" / "audit.html").read_text()
+
+
+def test_a_score_that_rests_on_authors_and_on_places_is_exposed(run, tmp_path):
+    random = np.random.default_rng(0)
+    by_author = pd.DataFrame(
+        {"l1": "AB"[author % 2], "author": author, "text": invented_text(random, style=author)}
+        for author in range(8)
+        for _ in range(6)
+    )
+    assert "ungrouped" in flagged(audit_of(run, by_author, tmp_path))
+    by_place = invented_essays(20, labels="AB", favoured_share=0)
+    by_place["text"] += by_place["l1"].map({"A": " Ban Lisbon ban Lisbon.", "B": " Ban Warsaw ban Warsaw."})
+    assert flagged(audit_of(run, by_place, tmp_path)) == {"masked"}

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import ttest_1samp
+from sklearn.metrics import accuracy_score, confusion_matrix, f1_score
+
+from nli_spark.evaluation.cross_validation import Predictions
+from nli_spark.evaluation.metrics import calibration_error, figures
+from nli_spark.evaluation.significance import corrected_t_test
+
+
+def predictions(truth, predicted, groups=None):
+    groups = np.arange(len(truth)) if groups is None else groups
+    return Predictions(np.array(truth), np.array(predicted), np.zeros(len(truth), int), groups)
+
+
+@given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), min_size=1, max_size=50))
+def test_figures_equal_scikit_learns(pairs):
+    truth, predicted = zip(*pairs, strict=True)
+    found = figures(predictions(truth, predicted), 5)
+    assert found.accuracy.value == pytest.approx(accuracy_score(truth, predicted))
+    assert found.macro_f1.value == pytest.approx(f1_score(truth, predicted, average="macro"))
+    assert (found.confusion == confusion_matrix(truth, predicted, labels=range(5))).all()
+
+
+def test_the_interval_is_the_binomial_one_and_copies_by_one_author_do_not_narrow_it():
+    truth, predicted = np.zeros(400, int), np.arange(400) % 2
+    interval = figures(predictions(truth, predicted), 2).accuracy.interval
+    assert interval == pytest.approx([0.451, 0.549], abs=0.006)
+    copies = predictions(truth.repeat(9), predicted.repeat(9), np.arange(400).repeat(9))
+    assert figures(copies, 2).accuracy.interval == pytest.approx(interval)
+
+
+def test_differences_are_paired_whatever_the_order_of_the_essays():
+    truth, predicted, groups = np.arange(60) % 2, np.arange(60) % 3 % 2, np.arange(60)
+    forwards = figures(predictions(truth, predicted, groups), 2).macro_f1
+    backwards = figures(predictions(truth[::-1], predicted[::-1], groups[::-1]), 2).macro_f1
+    assert (forwards - backwards).interval == [0, 0]
+
+
+def test_calibration_error_of_a_worked_example():
+    confidence, right = np.array([0.95, 1.0, 0.55, 0.55]), np.array([True, False, True, True])
+    assert calibration_error(confidence, right, np.arange(4)).value == pytest.approx((0.95 + 0.9) / 4)
+
+
+def test_the_corrected_t_test():
+    differences = np.array([0.01, 0.03, 0.02, 0.00, 0.04])
+    assert corrected_t_test(differences, 0) == pytest.approx(ttest_1samp(differences, 0).pvalue)
+    # t = 0.02 / sqrt((1/5 + 1/4) * 0.00025) = 1.886, with four degrees of freedom.
+    assert corrected_t_test(differences, 1 / 4) == pytest.approx(0.1324, abs=1e-4)
+    assert corrected_t_test(np.zeros(5), 1 / 4) == 1
+    assert corrected_t_test(differences[:1], 1 / 4) is None

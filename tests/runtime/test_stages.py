@@ -1,0 +1,44 @@
+import pytest
+
+from nli_spark.runtime.stages import cached_stages
+from nli_spark.runtime.storage import Location
+
+
+@pytest.fixture
+def stages(tmp_path):
+    def get(keys, fail=False):
+        def build(folders):
+            get.built.append(sorted(folders))
+            for name, folder in folders.items():
+                (folder / "data").write_text(name)
+            if fail:
+                raise RuntimeError
+
+        return cached_stages(Location.parse(tmp_path), "Counting things", keys, build)
+
+    get.built = []
+    return get
+
+
+def test_only_missing_and_changed_stages_are_built(stages):
+    first = stages({"a": 1, "b": 2})
+    second = stages({"a": 1, "b": 3, "c": 4})
+    stages({"a": 1})
+    assert stages.built == [["a", "b"], ["b", "c"]]
+    assert first["a"] == second["a"]
+    assert first["b"].fingerprint != second["b"].fingerprint
+
+
+def test_a_failed_build_is_not_reused(stages):
+    with pytest.raises(RuntimeError):
+        stages({"a": 1}, fail=True)
+    stages({"a": 1})
+    assert stages.built == [["a"], ["a"]]
+
+
+def test_a_stage_that_lost_a_file_is_built_again_under_a_new_fingerprint(stages):
+    first = stages({"a": 1})["a"]
+    (first.folder / "data").delete()
+    second = stages({"a": 1})["a"]
+    assert (second.folder / "data").read_bytes() == b"a"
+    assert second.fingerprint != first.fingerprint

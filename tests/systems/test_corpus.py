@@ -1,0 +1,46 @@
+import pandas as pd
+import pytest
+
+from nli_spark.runtime.errors import InputError
+from nli_spark.systems.corpus import load_corpus, writer_groups
+from tests.invented import invented_essays, saved
+
+
+def load(runtime, tmp_path, essays, **options):
+    with_essays = runtime.with_settings({"essays.path": str(saved(essays, tmp_path))})
+    return load_corpus(with_essays, frozenset(), **options)
+
+
+def test_an_author_and_a_copied_text_tie_essays_together():
+    essays = pd.DataFrame({"author": ["a", "a", "b", None, None, "b"], "digest": list("122345")})
+    assert writer_groups(essays).tolist() == [0, 0, 0, 1, 2, 0]
+
+
+def test_essays_are_numbered_by_id_and_empty_ones_are_named(runtime, tmp_path, caplog):
+    essays = invented_essays(5)
+    essays.loc[[0, 7], "text"] = ["", " \u00a0\n"]
+    essays.loc[2, "text"] = essays.loc[1, "text"].upper()
+    corpus = load(runtime, tmp_path, essays[::-1])
+    assert corpus.empty_ids == ("00000", "10002")
+    assert "00000, 10002" in caplog.text
+    numbered = corpus.annotated.select("row", "id").orderBy("row").toPandas()
+    assert numbered["id"].tolist() == corpus.essays["id"].tolist() == essays["id"].drop([0, 7]).tolist()
+    assert corpus.groups[:3].tolist() == [0, 0, 1]
+    assert set(corpus.essays["words"]) == {40}
+
+
+def test_an_l1_with_too_few_writers_is_named(runtime, tmp_path):
+    essays = invented_essays(4)
+    essays["author"] = essays["id"].where(essays["l1"] != "Beta", "one writer")
+    with pytest.raises(InputError, match=r"too few essays for Beta \(1\)"):
+        load(runtime, tmp_path, essays)
+
+
+def test_one_l1_is_refused(runtime, tmp_path):
+    with pytest.raises(InputError, match="Alpha alone"):
+        load(runtime, tmp_path, invented_essays(4, labels=["Alpha"]))
+
+
+def test_training_leaves_the_test_split_out(runtime, tmp_path):
+    essays = invented_essays(4).assign(split=["train", "train", "dev", "test"] * 3)
+    assert set(load(runtime, tmp_path, essays, with_test_split=False).essays["split"]) == {"train", "dev"}

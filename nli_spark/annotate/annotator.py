@@ -3,17 +3,29 @@
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic import BaseModel, ValidationError
 from pyspark.sql import DataFrame
 
-from nli_spark.annotate.engine import Engine
+from nli_spark.annotate.engine import Engine, EngineDescription
 from nli_spark.annotate.forms import PASSAGES, read_forms
+from nli_spark.annotate.lexicon import LookUp
 from nli_spark.annotate.masking import Masker, known_places
 from nli_spark.annotate.schema import ANNOTATION_FIELDS, Layer
+from nli_spark.annotate.spacy_pipeline import (
+    Pipeline,
+    SpacyEngine,
+    find_pipeline,
+    install_commands,
+    require_pipeline,
+    usual_pipeline,
+)
 from nli_spark.annotate.spark_nlp import TAGGER_FOLDER, SparkNlpEngine
 from nli_spark.annotate.tagger import Tagger, choose_tagger
 from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.errors import ModelError
 from nli_spark.runtime.fingerprints import fingerprint
 from nli_spark.runtime.progress import log
+from nli_spark.runtime.settings.annotate import AnnotateSettings
 from nli_spark.runtime.storage import Location
 
 _PLACES_NAME = "places.json"
@@ -21,25 +33,35 @@ _PLACES_NAME = "places.json"
 _RULES_VERSION = 1
 
 
+class Description(BaseModel):
+    """What a model's manifest says of its annotator."""
+
+    language: str
+    layers: list[Layer]
+    mask_names: bool
+    engine: EngineDescription | None
+
+
 @dataclass(frozen=True)
 class Annotator:
     language: str
-    engine: Engine | None
-    masker: Masker | None
+    masker: Masker | None = None
+    engine: Engine | None = None
+    look_up: LookUp | None = None
 
     @property
     def layers(self) -> frozenset[Layer]:
         """Those that it makes. A CoNLL-U text may bring more."""
-        return self.engine.layers if self.engine else frozenset()
+        return frozenset(layer for step in (self.engine, self.look_up) if step for layer in step.layers)
 
     @property
-    def description(self) -> dict[str, Any]:
-        return {
-            "language": self.language,
-            "layers": sorted(self.layers),
-            "mask_names": self.masker is not None,
-            "engine": self.engine.description if self.engine else None,
-        }
+    def description(self) -> Description:
+        return Description(
+            language=self.language,
+            layers=sorted(self.layers),
+            mask_names=self.masker is not None,
+            engine=self.engine.description if self.engine else None,
+        )
 
     @property
     def fingerprint(self) -> str:
@@ -48,7 +70,8 @@ class Annotator:
     def annotate(self, texts: DataFrame) -> DataFrame:
         """Keep every row and column, and add ANNOTATION_FIELDS. `text` becomes plain text, in NFC with LF."""
         table = read_forms(texts, self.masker, split=self.engine is not None)
-        table = self.engine.fill(table) if self.engine else table
+        for step in (self.engine, self.look_up):
+            table = step.fill(table) if step else table
         added = [field.name for field in ANNOTATION_FIELDS]
         kept = [name for name in texts.columns if name not in (*added, PASSAGES)]
         return table.select(*(f"`{name.replace('`', '``')}`" for name in kept), *added)
@@ -59,38 +82,77 @@ class Annotator:
             self.engine.save(folder)
         if self.masker:
             (folder / _PLACES_NAME).write_json(sorted(self.masker.places))
-        return self.description
+        return self.description.model_dump()
 
 
 def prepare_annotator(runtime: Runtime, wanted: frozenset[Layer]) -> Annotator:
     """An annotator of as many of the wanted layers as the settings allow."""
     settings = runtime.settings.annotate
-    masker = Masker(settings.language, known_places(settings.language)) if settings.mask_names else None
-    annotator = Annotator(settings.language, _choose_engine(runtime, wanted) if wanted else None, masker)
-    if missing := wanted - annotator.layers:
-        log.info(
-            "Features that need %s are left out. Add --treebank or --tagger.", ", ".join(sorted(missing))
+    language = settings.language
+    masker = Masker(language, known_places(language)) if settings.mask_names else None
+    if not wanted:
+        return Annotator(language, masker)
+    wanted = wanted | {"tokens"}
+    if settings.tagger == "none":
+        wanted = frozenset({"tokens"})
+    if pipeline := _choose_pipeline(settings, wanted):
+        annotator = Annotator(
+            language, masker, SpacyEngine(runtime.spark, pipeline, wanted & pipeline.layers)
         )
+    else:
+        tagger = choose_tagger(runtime) if wanted != {"tokens"} else None
+        annotator = _with_spark_nlp(runtime, language, masker, tagger, wanted)
+    if missing := wanted - annotator.layers:
+        names = ", ".join(sorted(missing)).replace("_", " ")
+        log.info("Left out, unless the texts are CoNLL-U: %s. %s", names, _how_to_add(settings, missing))
     return annotator
 
 
 def load_annotator(runtime: Runtime, folder: Location, description: dict[str, Any]) -> Annotator:
-    language, stored, layers = (
-        description["language"],
-        description["engine"],
-        frozenset(description["layers"]),
-    )
-    engine: Engine | None = None
-    if stored:
-        tagger = Tagger(runtime.spark, folder / TAGGER_FOLDER) if stored["tagger"] else None
-        engine = SparkNlpEngine(runtime.spark, language, layers, tagger)
-    places = frozenset((folder / _PLACES_NAME).read_json()) if description["mask_names"] else None
-    return Annotator(language, engine, None if places is None else Masker(language, places))
+    """The annotator that `Annotator.save` wrote. The session's own settings play no part."""
+    try:
+        stored = Description.model_validate(description)
+    except ValidationError as error:
+        raise ModelError(f"{folder} is damaged: its description cannot be read. Copy it again.") from error
+    language, engine, layers = stored.language, stored.engine, frozenset(stored.layers)
+    masker = Masker(language, frozenset((folder / _PLACES_NAME).read_json())) if stored.mask_names else None
+    if engine is None:
+        return Annotator(language, masker)
+    if engine.name == "spacy":
+        pipeline = require_pipeline(str(engine.model), engine.version)
+        return Annotator(language, masker, SpacyEngine(runtime.spark, pipeline, layers))
+    tagger = Tagger(runtime.spark, folder / TAGGER_FOLDER) if engine.model else None
+    return _with_spark_nlp(runtime, language, masker, tagger, layers)
 
 
-def _choose_engine(runtime: Runtime, wanted: frozenset[Layer]) -> Engine:
-    tagger = choose_tagger(runtime) if wanted != {"tokens"} else None
-    layers: frozenset[Layer] = frozenset({"tokens"})
-    if tagger:
-        layers |= {"tags", *(wanted & tagger.lexicon.layers)}
-    return SparkNlpEngine(runtime.spark, runtime.settings.annotate.language, layers, tagger)
+def _with_spark_nlp(
+    runtime: Runtime, language: str, masker: Masker | None, tagger: Tagger | None, wanted: frozenset[Layer]
+) -> Annotator:
+    look_up = None
+    if tagger and wanted - {"tokens", "tags"} and (looked_up := wanted & tagger.lexicon.layers):
+        look_up = LookUp(tagger.lexicon, looked_up)
+    return Annotator(language, masker, SparkNlpEngine(runtime.spark, language, tagger), look_up)
+
+
+def _choose_pipeline(settings: AnnotateSettings, wanted: frozenset[Layer]) -> Pipeline | None:
+    if settings.annotator == "spark-nlp":
+        return None
+    name = settings.spacy_pipeline or usual_pipeline(settings.language)
+    if settings.annotator == "spacy" or settings.spacy_pipeline:
+        pipeline: Pipeline | None = require_pipeline(name)
+    else:
+        pipeline = find_pipeline(name) if "syntax" in wanted else None
+    if pipeline and (
+        settings.annotator is None or settings.treebank or settings.tagger not in (None, "none")
+    ):
+        log.info("Annotating with spaCy's %s. --treebank and --tagger serve --annotator spark-nlp.", name)
+    return pipeline
+
+
+def _how_to_add(settings: AnnotateSettings, missing: frozenset[Layer]) -> str:
+    if "syntax" in missing:
+        commands = install_commands(usual_pipeline(settings.language))
+        return f"To add them, run {commands}, and give --annotator spacy."
+    if "tags" in missing:
+        return "To add them, give --treebank FILE.conllu, --tagger NAME|DIR or --annotator spacy."
+    return "To add them, give --annotator spacy, or a --treebank that has them."

@@ -1,11 +1,20 @@
 """What Spark NLP and spaCy each do for an annotator."""
 
-from typing import Any, Protocol
+from typing import Literal, Protocol
 
+from pydantic import BaseModel
 from pyspark.sql import DataFrame
 
 from nli_spark.annotate.schema import Layer
 from nli_spark.runtime.storage import Location
+
+
+class EngineDescription(BaseModel):
+    """What tells an engine from one that would annotate differently."""
+
+    name: Literal["spark-nlp", "spacy"]
+    model: str | None  # the tagger's fingerprint, or the pipeline's name
+    version: str  # Spark NLP's, or the pipeline's
 
 
 class Engine(Protocol):
@@ -13,8 +22,7 @@ class Engine(Protocol):
     def layers(self) -> frozenset[Layer]: ...
 
     @property
-    def description(self) -> dict[str, Any]:
-        """JSON that tells this engine from one that would annotate differently."""
+    def description(self) -> EngineDescription: ...
 
     def fill(self, texts: DataFrame) -> DataFrame:
         """Make those of its layers that are null, in a table from `read_forms`."""

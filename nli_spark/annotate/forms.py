@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
+from nli_spark.annotate.batches import in_slices
 from nli_spark.annotate.masking import Masker, masked
 from nli_spark.annotate.plain_text import normalised, passages, split_lines
 from nli_spark.annotate.schema import ANNOTATION_FIELDS
@@ -23,7 +24,7 @@ def read_forms(texts: DataFrame, masker: Masker | None, *, split: bool) -> DataF
     kept = [field for field in texts.schema if field.name not in _MADE.names]
 
     def read(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
+        for batch in in_slices(batches):
             rows = batch.select(["id", "text", "form"]).to_pylist()
             made = pa.RecordBatch.from_pylist([_read(row, masker, split) for row in rows], _MADE)
             names = [field.name for field in kept]

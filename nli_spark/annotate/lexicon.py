@@ -1,14 +1,19 @@
 """Lemmas and coarse tags for Spark NLP's tagger, looked up by word and tag in what its treebank had."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import pyarrow as pa
 from pydantic import BaseModel
+from pyspark.sql import DataFrame
 
+from nli_spark.annotate.batches import in_slices, with_nulls_filled
 from nli_spark.annotate.schema import Layer
 from nli_spark.annotate.treebank import Treebank
+from nli_spark.runtime.shipping import Shipped
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -30,6 +35,31 @@ class Lexicon(BaseModel):
 
     def lemma(self, word: str, tag: str) -> str:
         return self.lemmas.get(tag, {}).get(word.lower(), word)
+
+
+@dataclass(frozen=True)
+class LookUp:
+    """The step after tagging that makes `layers` from a lexicon."""
+
+    lexicon: Lexicon
+    layers: frozenset[Layer]
+
+    def fill(self, texts: DataFrame) -> DataFrame:
+        layers, content = self.layers, self.lexicon.model_dump_json()
+        shipped = Shipped(texts.sparkSession, "lexicon", content, Lexicon.model_validate_json)
+
+        def look_up(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            entries = {"coarse_tags": shipped.get().coarse_tag, "lemmas": shipped.get().lemma}
+            for batch in in_slices(batches):
+                texts = list(zip(batch["tokens"].to_pylist(), batch["tags"].to_pylist(), strict=True))
+                made = {layer: [_entries(entries[layer], *text) for text in texts] for layer in layers}
+                yield with_nulls_filled(batch, made)
+
+        return texts.mapInArrow(look_up, texts.schema)
+
+
+def _entries(entry: Callable[[str, str], str], tokens: list[Any], tags: list[Any]) -> list[list[str]]:
+    return [list(map(entry, *sentence)) for sentence in zip(tokens, tags, strict=True)]
 
 
 def learn_lexicon(treebank: Treebank) -> Lexicon:

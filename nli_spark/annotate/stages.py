@@ -1,6 +1,7 @@
 """The annotated essays and the annotated background, as cached stages."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
 
 from pyspark.sql import DataFrame
 
@@ -14,24 +15,31 @@ from nli_spark.runtime.storage import Location
 
 def annotated_essays(runtime: Runtime, annotator: Annotator, *, labelled: bool) -> Stage:
     essays = essay_stage(runtime, labelled=labelled)
-
-    def build(folder: Location) -> None:
-        _write(annotator, essays.table(runtime.spark), folder)
-
-    return runtime.stage("Annotating the essays", [essays.fingerprint, annotator.fingerprint], build)
+    return _annotated(runtime, annotator, "essays", lambda: essays.table(runtime.spark), essays.fingerprint)
 
 
 def annotated_background(runtime: Runtime, annotator: Annotator) -> Stage:
     texts, source = background_texts(runtime)
-
-    def build(folder: Location) -> None:
-        _write(annotator, texts, folder)
-
-    return runtime.stage("Annotating the background", [source, annotator.fingerprint], build)
+    return _annotated(runtime, annotator, "background", lambda: texts, source)
 
 
-def _write(annotator: Annotator, texts: DataFrame, folder: Location) -> Any:
-    cores = texts.sparkSession.sparkContext.defaultParallelism
-    if annotator.layers and texts.rdd.getNumPartitions() < cores:
-        texts = texts.repartition(cores)
-    annotator.annotate(texts).write.parquet((folder / "table").spark_uri)
+def _annotated(
+    runtime: Runtime, annotator: Annotator, subject: str, read: Callable[[], DataFrame], source: str
+) -> Stage:
+    # The look-up is a stage of its own, so that jobs with and without lemmas share the slow part.
+    tagging, look_up = replace(annotator, look_up=None), annotator.look_up
+
+    def tag(folder: Location) -> None:
+        texts, cores = read(), runtime.spark.sparkContext.defaultParallelism
+        if tagging.layers and texts.rdd.getNumPartitions() < cores:
+            texts = texts.repartition(cores)
+        tagging.annotate(texts).write.parquet((folder / "table").spark_uri)
+
+    tagged = runtime.stage(f"Annotating the {subject}", [source, tagging.fingerprint], tag)
+    if look_up is None:
+        return tagged
+    return runtime.stage(
+        f"Looking up words of the {subject}",
+        [tagged.fingerprint, annotator.fingerprint],
+        lambda folder: look_up.fill(tagged.table(runtime.spark)).write.parquet((folder / "table").spark_uri),
+    )

@@ -10,9 +10,10 @@ from pydantic import ValidationError
 from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as F
 
-from nli_spark.annotate.jars import SPARK_NLP_VERSION, add_jars
+from nli_spark.annotate.jars import SPARK_NLP_VERSION, add_spark_nlp
 from nli_spark.annotate.lexicon import Lexicon, learn_lexicon
 from nli_spark.annotate.model_folders import check_class, read_field
+from nli_spark.annotate.pretrained import pretrained_tagger
 from nli_spark.annotate.treebank import Treebank, read_treebank
 from nli_spark.annotate.udfs import annotate, annotation, document
 from nli_spark.runtime.context import Runtime
@@ -65,24 +66,21 @@ class Tagger:
 
     @cached_property
     def _java_model(self) -> Any:
-        add_jars(self.spark)
+        add_spark_nlp(self.spark)
         weights = read_field(self.spark, self.folder, "POS Model")
         return getattr(self.spark._jvm, TAGGER_CLASS)().setModel(weights)
 
 
 def choose_tagger(runtime: Runtime) -> Tagger | None:
-    """The tagger that the settings ask for."""
-    settings = runtime.settings.annotate
-    if settings.tagger == "none":
-        return None
-    if settings.treebank:
-        return _trained(runtime, Location.parse(settings.treebank))
-    if settings.tagger is None:
-        return None
-    folder = Location.parse(settings.tagger)
-    if folder.exists():
-        return Tagger(runtime.spark, folder)
-    raise InputError(f"--tagger {settings.tagger}: there is no such folder. Check the path.")
+    """A folder comes first, then a treebank, and then the pretrained name that a configuration may hold."""
+    name, treebank = runtime.settings.annotate.tagger, runtime.settings.annotate.treebank
+    if name and (not _PRETRAINED_NAME.fullmatch(name) or Location.parse(name).exists()):
+        if not Location.parse(name).exists():
+            raise InputError(f"--tagger {name}: there is no such folder. Check the path.")
+        return Tagger(runtime.spark, Location.parse(name))
+    if treebank:
+        return _trained(runtime, Location.parse(treebank))
+    return Tagger(runtime.spark, pretrained_tagger(runtime, name)) if name else None
 
 
 def _trained(runtime: Runtime, file: Location) -> Tagger:
@@ -102,7 +100,7 @@ def _trained(runtime: Runtime, file: Location) -> Tagger:
 def _train(spark: SparkSession, treebank: Treebank) -> Any:
     from sparknlp.annotator import PerceptronApproach
 
-    add_jars(spark)
+    add_spark_nlp(spark)
     sentences = pd.DataFrame({name: treebank.columns[name] for name in ("tokens", "tags")})
     tagged = F.zip_with("tokens", "tags", lambda word, tag: annotation("pos", tag, word=word))
     # Training reads the tags' column alone, but checks that the other two are there.

@@ -1,0 +1,70 @@
+"""The `annotate` job."""
+
+from dataclasses import replace
+from typing import get_args
+
+from pyspark.sql import functions as F
+
+from nli_spark.annotate.annotator import prepare_annotator
+from nli_spark.annotate.schema import Layer
+from nli_spark.annotate.stages import annotated_background, annotated_essays
+from nli_spark.jobs.job import ANNOTATION, BACKGROUND, ENCODING, ESSAYS, SAMPLE, Job
+from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.errors import SettingsError
+from nli_spark.runtime.outputs import publish
+from nli_spark.runtime.stages import Stage
+from nli_spark.runtime.storage import Location
+
+FORMAT_VERSION = 1
+# Parquet readers pass over a name that starts with an underscore, so --out can be read as one table.
+_ANNOTATOR_FOLDER = "_annotator"
+_EXAMPLE = "--essays essays.csv --treebank en_ewt-ud-train.conllu --out annotated"
+
+
+def run(runtime: Runtime, out: Location) -> None:
+    settings = runtime.settings
+    if not (settings.essays.path or settings.background.path):
+        raise SettingsError(
+            f"annotate needs --essays or --background. For example: nli-spark annotate {_EXAMPLE}"
+        )
+    wanted = frozenset(get_args(Layer))
+    # Parsing is many times slower than tagging, so it is done only when spaCy is asked for.
+    if settings.annotate.annotator != "spacy" and not settings.annotate.spacy_pipeline:
+        wanted -= {"syntax"}
+    with publish(out, "annotated texts", FORMAT_VERSION) as draft:
+        annotator = prepare_annotator(runtime, wanted)
+        stages = {}
+        if settings.essays.path:
+            stages["essays"] = annotated_essays(runtime, annotator, labelled=False)
+        if settings.background.path:
+            stages["background"] = annotated_background(runtime, annotator)
+        for name, stage in stages.items():
+            _copy_table(stage, draft.folder / name if len(stages) > 1 else draft.folder)
+        counts = {name: _count(runtime, stage) for name, stage in stages.items()}
+        draft.details.update(annotator=annotator.save(draft.folder / _ANNOTATOR_FOLDER), counts=counts)
+    for name, count in counts.items():
+        print(f"{name}: {', '.join(f'{number:,} {unit}' for unit, number in count.items())}")
+    print(f"With {', '.join(sorted(annotator.layers))}, as Parquet in {out}")
+
+
+def _copy_table(stage: Stage, folder: Location) -> None:
+    parts = [entry.location for entry in (stage.folder / "table").children()]
+    for number, part in enumerate(part for part in parts if part.name.startswith("part-")):
+        part.copy_to(folder / f"part-{number:05}.parquet")
+
+
+def _count(runtime: Runtime, stage: Stage) -> dict[str, int]:
+    totals = stage.table(runtime.spark).select(
+        F.count("*").alias("texts"),
+        F.sum(F.size("tokens")).alias("sentences"),
+        F.sum(F.size(F.flatten("tokens"))).alias("tokens"),
+    )
+    return {unit: number or 0 for unit, number in totals.collect()[0].asDict().items()}
+
+
+JOB = Job(
+    summary="Split essays or background text into sentences and tokens, and tag them.",
+    example=_EXAMPLE,
+    flags=(replace(ESSAYS, required=False), ENCODING, BACKGROUND, SAMPLE, *ANNOTATION),
+    run=run,
+)

@@ -1,22 +1,31 @@
 """The Spark session of a job."""
 
+import atexit
 import os
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
 from pyspark import SparkConf, SparkContext
+from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
+from nli_spark.runtime.environment import INTERPRETER, pack_environment
 from nli_spark.runtime.errors import SetupError
+from nli_spark.runtime.progress import progress
 from nli_spark.runtime.settings import SparkSettings
 
 LOOPBACK = "127.0.0.1"
+# The Arrow in Spark 3.5 fails on newer ones.
+JAVA_VERSIONS = ("1.8", "11", "17")
+_ENVIRONMENT_FOLDER = "nli-spark-environment"
 _LOG_CONFIGURATION = Path(__file__).with_name("log4j2.properties")
 _DEFAULTS = {
     "spark.ui.showConsoleProgress": "false",
     "spark.sql.execution.arrow.pyspark.enabled": "true",
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.sql.session.timeZone": "UTC",
     "spark.driver.maxResultSize": "0",
 }
@@ -30,31 +39,91 @@ _LOCAL_DEFAULTS = {
 
 def start_session(name: str, settings: SparkSettings, log_file: Path) -> SparkSession:
     """Start Spark. Options given to spark-submit win over the settings, and those over our defaults."""
-    wanted = {**_DEFAULTS, **settings.options}
     if "PYSPARK_GATEWAY_PORT" not in os.environ:
-        _launch_jvm(settings, wanted)
+        _launch_jvm(settings)
     SparkContext._ensure_initialized()
     _send_log_to(log_file)
+    _check_java()
     conf = SparkConf().setAppName(f"nli-spark {name}")
     conf.setIfMissing("spark.master", settings.master or "local[*]")
-    if str(conf.get("spark.master")).startswith("local"):
-        wanted = {**_LOCAL_DEFAULTS, **wanted}
-        os.environ["PYSPARK_PYTHON"] = sys.executable
-    for key, value in wanted.items():
+    local = _is_local(conf.get("spark.master"))
+    for key, value in {**_DEFAULTS, **(_LOCAL_DEFAULTS if local else {}), **settings.options}.items():
         conf.setIfMissing(key, value)
+    if local:
+        os.environ["PYSPARK_PYTHON"] = sys.executable
+    else:
+        _equip_executors(conf, settings)
     return SparkSession.builder.config(conf=conf).getOrCreate()
 
 
-def _launch_jvm(settings: SparkSettings, options: dict[str, str]) -> None:
-    if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
+def prepare_launch(settings: SparkSettings) -> dict[str, str]:
+    """Check what spark-submit needs, and give the properties that it must have before the JVM starts."""
+    java_home, spark_home = os.environ.get("JAVA_HOME"), os.environ.get("SPARK_HOME")
+    if java_home and not shutil.which(f"{java_home}/bin/java"):
+        raise SetupError(
+            f"JAVA_HOME is {java_home}, which has no bin/java. Point it at Java 17, or unset it."
+        )
+    if not (java_home or shutil.which("java")):
         raise SetupError("Spark needs Java, and none was found. Install Java 17, or set JAVA_HOME.")
-    conf = SparkConf(loadDefaults=False).set("spark.driver.memory", settings.driver_memory)
-    conf.set("spark.driver.defaultJavaOptions", f"-Dlog4j2.configurationFile={_LOG_CONFIGURATION.as_uri()}")
+    if spark_home and not any(Path(spark_home).glob("jars/spark-core_2.12-3.5.*")):
+        raise SetupError(
+            f"SPARK_HOME is {spark_home}, which is not Spark 3.5 for Scala 2.12. "
+            "Unset it, and the Spark that was installed with nli-spark is used."
+        )
+    properties = {
+        "spark.driver.memory": settings.driver_memory,
+        "spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={_LOG_CONFIGURATION.as_uri()}",
+        **settings.options,
+    }
     if settings.master:
-        conf.setMaster(settings.master)
-    if (settings.master or "local").startswith("local"):
+        properties["spark.master"] = settings.master
+    # A cluster may also be named in a spark-defaults.conf of the user's own.
+    if _is_local(properties.get("spark.master")) and not (spark_home or "SPARK_CONF_DIR" in os.environ):
+        # Spark would look up this machine's name, which need not resolve.
         os.environ.setdefault("SPARK_LOCAL_IP", LOOPBACK)
-    SparkContext._ensure_initialized(conf=conf.setAll(list(options.items())))
+    return properties
+
+
+def _is_local(master: str | None) -> bool:
+    return master is None or master == "local" or master.startswith("local[")
+
+
+def _launch_jvm(settings: SparkSettings) -> None:
+    properties = {**_DEFAULTS, **prepare_launch(settings)}
+    try:
+        SparkContext._ensure_initialized(conf=SparkConf(loadDefaults=False).setAll(list(properties.items())))
+    except PySparkRuntimeError as error:
+        raise SetupError("Spark did not start. Its own message is above.") from error
+
+
+def _check_java() -> None:
+    jvm: Any = SparkContext._jvm
+    version = jvm.System.getProperty("java.specification.version")
+    if version not in JAVA_VERSIONS:
+        raise SetupError(
+            f"Spark 3.5 runs on Java 8, 11 or 17, and {jvm.System.getProperty('java.home')} is "
+            f"Java {version}. Install Java 17, and point JAVA_HOME at it."
+        )
+
+
+def _equip_executors(conf: SparkConf, settings: SparkSettings) -> None:
+    os.environ["PYSPARK_PYTHON"] = (
+        conf.get("spark.pyspark.python") or os.environ.get("PYSPARK_PYTHON") or INTERPRETER
+    )
+    if not settings.ship_environment:
+        return
+    folder = tempfile.mkdtemp(prefix="nli-spark-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    archive = Path(folder) / f"{_ENVIRONMENT_FOLDER}.tar"
+    with progress("Packing the Python environment for the executors"):
+        pack_environment(archive)
+    archives = "spark.yarn.dist.archives" if conf.get("spark.master") == "yarn" else "spark.archives"
+    _append(conf, archives, f"{archive.as_uri()}#{_ENVIRONMENT_FOLDER}", ",")
+    _append(conf, "spark.executorEnv.PYTHONPATH", _ENVIRONMENT_FOLDER, ":")
+
+
+def _append(conf: SparkConf, key: str, value: str, separator: str) -> None:
+    conf.set(key, separator.join(filter(None, [conf.get(key), value])))
 
 
 def _send_log_to(log_file: Path) -> None:

@@ -15,11 +15,14 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
+
+from nli_spark.runtime.jars import add_package
 
 PACKAGE_FOLDER = Path(__file__).resolve().parent.parent
 SAMPLE_PREFIX = "sample:"
@@ -214,7 +217,7 @@ class Location:
     def _hadoop(self) -> Iterator[tuple[Any, Any]]:
         try:
             path = _hadoop_path(self.spark_uri)
-            yield path.getFileSystem(_session()._jsparkSession.sessionState().newHadoopConf()), path
+            yield _filesystem(_session(), "/".join(self.spark_uri.split("/")[:3])), path
         except Py4JJavaError as error:
             cause = str(error.java_exception.toString()).splitlines()[0]
             kind = FileNotFoundError if cause.startswith("java.io.FileNotFoundException") else OSError
@@ -226,6 +229,21 @@ def _session() -> Any:
     if session is None:
         raise OSError("a path that is not local needs a running Spark session")
     return session
+
+
+def add_connectors(session: Any, paths: str) -> None:
+    """Add the jars for the stores that a text names. Do it before Spark NLP's part of the AWS SDK is added."""
+    if "s3a://" in paths:
+        # hadoop-aws must be of the very version of the Hadoop that Spark was built with.
+        version = session._jvm.org.apache.hadoop.util.VersionInfo.getVersion()
+        connector = "org.apache.hadoop.fs.s3a.S3AFileSystem"
+        add_package(session, f"org.apache.hadoop:hadoop-aws:{version}", connector, transitive=True)
+
+
+@lru_cache(maxsize=32)
+def _filesystem(session: Any, store: str) -> Any:
+    add_connectors(session, store)
+    return _hadoop_path(f"{store}/").getFileSystem(session._jsparkSession.sessionState().newHadoopConf())
 
 
 def _hadoop_package() -> Any:

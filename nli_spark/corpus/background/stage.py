@@ -1,0 +1,165 @@
+"""The background as a cached table of texts. Spark splits and streams the files, and tasks clean them."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+from py4j.protocol import Py4JJavaError
+from pyspark import Accumulator
+from pyspark.accumulators import AddingAccumulatorParam
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from nli_spark.corpus.background.cleaning import Cleaner, Tally
+from nli_spark.corpus.background.records import ENDS
+from nli_spark.corpus.background.sources import Source, damaged, find_sources
+from nli_spark.corpus.compression import ending
+from nli_spark.corpus.listing import visible_files
+from nli_spark.corpus.schema import TEXT_SCHEMA
+from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.errors import InputError
+from nli_spark.runtime.progress import log
+from nli_spark.runtime.storage import Location
+
+_MIB = 2**20
+_RECORDS_IN_A_BATCH = 256
+_TEXTS_IN_A_BATCH = 1024
+_CLEANED_SCHEMA = pa.schema([("id", pa.string()), ("text", pa.string())])
+_FAILED_FILE = re.compile(r"while reading file (\S+?)\. Details")
+
+
+def background_texts(runtime: Runtime) -> tuple[DataFrame, str]:
+    """`background.path` as TEXT_SCHEMA rows of bounded length, and their fingerprint."""
+    spark, settings = runtime.spark, runtime.settings.background
+    if settings.path is None:
+        raise InputError("No background text was given. Name it with --background.")
+    root = Location.parse(settings.path)
+    files = visible_files(root, "--background")
+    seed = runtime.settings.seed if settings.sample < 1 else 0
+
+    def build(folder: Location) -> dict[str, Any]:
+        zero: Any = Tally()
+        tally = spark.sparkContext.accumulator(Tally(), AddingAccumulatorParam(zero))
+        for source in find_sources(spark, root, files, folder / "copies"):
+            cleaner = Cleaner(source.format, settings.sample, seed, source.namespaces)
+            _write_cleaned(spark, root, source, cleaner, tally, folder / "table")
+        (folder / "copies").delete()
+        _check(root, tally.value, settings.sample)
+        return {"articles": tally.value.articles, "broken": dict(tally.value.broken)}
+
+    listing = [(file.location.uri, file.size, file.modified) for file in files]
+    stage = runtime.stage("Reading the background", [listing, settings.sample, seed], build)
+    log.info("The background has %s articles or lines.", f"{stage.details['articles']:,}")
+    if broken := stage.details["broken"]:
+        log.warning("Broken records of the background were skipped: %s.", _by_cause(broken))
+    # Naming the schema saves the Spark job that would look it up.
+    texts = spark.read.schema("id string, text string").parquet((stage.folder / "table").spark_glob)
+    known = {"id": F.col("id"), "text": F.col("text"), "form": F.lit("raw")}
+    columns = (known.get(name, F.lit(None).cast("string")).alias(name) for name in TEXT_SCHEMA.names)
+    return texts.select(*columns), stage.fingerprint
+
+
+def split_bytes(total: int, cores: int) -> int:
+    """A few tasks for each core, none of them trivial and none of them very long."""
+    return min(max(total // (4 * cores), _MIB), 32 * _MIB)
+
+
+def _write_cleaned(
+    spark: SparkSession, root: Location, source: Source, cleaner: Cleaner, tally: Accumulator, to: Location
+) -> None:
+    def clean(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        counts = Tally()
+        texts = (
+            text
+            for batch in batches
+            for record, file in zip(batch["record"].to_pylist(), batch["file"].to_pylist(), strict=True)
+            for text in cleaner.texts(record or b"", file, counts)
+        )
+        while some := list(islice(texts, _TEXTS_IN_A_BATCH)):
+            yield pa.record_batch(list(map(list, zip(*some, strict=True))), schema=_CLEANED_SCHEMA)
+        tally.add(counts)
+
+    cores = spark.sparkContext.defaultParallelism
+    split = split_bytes(sum(file.size for file in source.files), cores)
+    options = {
+        "spark.sql.files.maxPartitionBytes": split,
+        "spark.sql.files.openCostInBytes": _MIB // 16,
+        "spark.sql.execution.arrow.maxRecordsPerBatch": _RECORDS_IN_A_BATCH,
+    }
+    try:
+        with _configured(spark, options):
+            records = _records(spark, root, source)
+            # Gzip cannot be split, and parsing wikitext costs far more than moving it.
+            whole = sum(file.size for file in source.files if ending(file.location.name) == ".gz")
+            if source.format == "dump" and whole > split:
+                records = records.repartition(whole // split + 1)
+            cleaned = records.mapInArrow(clean, "id string, text string")
+            # Small row groups let the next stage split these files again.
+            cleaned.write.option("parquet.block.size", 8 * _MIB).parquet(to.spark_uri, mode="append")
+    except Py4JJavaError as error:
+        if failed := _FAILED_FILE.search(str(error)):
+            raise damaged(_path(failed[1]), "Spark's log has the cause") from error
+        raise
+
+
+def _records(spark: SparkSession, root: Location, source: Source) -> DataFrame:
+    paths = [file.location.spark_glob for file in source.files]
+    if source.format == "parquet":
+        table = spark.read.parquet(*paths)
+        if not {("text", "string"), ("text", "binary")} & {
+            (name.lower(), kind) for name, kind in table.dtypes
+        }:
+            raise InputError(
+                f"{root} has no `text` column of strings, only {', '.join(table.columns)}. Rename one."
+            )
+        record = table["text"]
+    else:
+        table = spark.read.text(paths, lineSep=ENDS.get(source.format))
+        record = table["value"]
+    # As bytes, so that a record that is not UTF-8 can be counted.
+    file = F.input_file_name() if source.format == "dump" else F.lit("")
+    return table.select(record.cast("binary").alias("record"), file.alias("file"))
+
+
+def _check(root: Location, tally: Tally, share: float) -> None:
+    for file, unclosed in sorted(tally.open_dumps.items()):
+        if unclosed:
+            raise damaged(_path(file), "it does not end with </mediawiki>")
+    if tally.broken.total() > tally.articles + tally.outside_sample:
+        raise InputError(
+            f"Most records of {root} are broken: {_by_cause(tally.broken)}. "
+            "Check its format, and that it is saved as UTF-8."
+        )
+    if tally.outside_sample and not tally.articles:
+        raise InputError(
+            f"--sample {share} keeps none of the {tally.outside_sample} articles of {root}. Raise it."
+        )
+    if not tally.articles:
+        raise InputError(f"{root} holds no article with any text. Give another --background.")
+
+
+def _by_cause(broken: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} ({cause})" for cause, count in sorted(broken.items()))
+
+
+def _path(uri: str) -> Location:
+    return Location.parse(unquote(uri))
+
+
+@contextmanager
+def _configured(spark: SparkSession, options: dict[str, int]) -> Iterator[None]:
+    earlier = {name: spark.conf.get(name, None) for name in options}
+    try:
+        for name, value in options.items():
+            spark.conf.set(name, value)
+        yield
+    finally:
+        for name, setting in earlier.items():
+            if setting is None:
+                spark.conf.unset(name)
+            else:
+                spark.conf.set(name, setting)

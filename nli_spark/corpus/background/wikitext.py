@@ -1,0 +1,99 @@
+"""The running prose of a wiki page: no templates, tables, notes, pictures, lists or headings."""
+
+import html
+import re
+from collections.abc import Iterator
+
+from mwparserfromhell import nodes, parse
+from mwparserfromhell.wikicode import Wikicode
+
+# Notes and comments are most of a page's markup, so cutting them first saves most of the parsing.
+_NOTES = re.compile(
+    r"<!--.*?(?:-->|\Z)|<ref\b[^<>]*/\s*>|<ref\b[^<>]*>(?:[^<]|<(?!/?ref\b))*+</ref\s*>",
+    re.DOTALL | re.IGNORECASE,
+)
+_NOT_PROSE_TAGS = frozenset(
+    """table tr td th ref references gallery imagemap timeline graph score math chem ce hiero pre source
+    syntaxhighlight mapframe maplink templatedata inputbox categorytree includeonly ul ol dl""".split()  # noqa: SIM905
+)
+_LIST_TAGS = frozenset({"li", "dt", "dd"})
+_LIST_MARK = "\0"  # which XML cannot hold
+_LAST_ARGUMENT_TEMPLATES = frozenset({"lang", "nowrap", "nobr", "transl", "transliteration"})
+_NUMBER = re.compile(r"[-−]?[\d.,]+")
+_MEDIA = re.compile(r":.+\.(jpe?g|png|gif|svg|tiff?|webp|og[gva]|webm|wav|mid|pdf|djvu)\s*$", re.IGNORECASE)
+_OTHER_LANGUAGE = re.compile(r"([a-z]{2,3}(-[a-z]+)*|simple):")
+_ENGLISH_NAMESPACES = frozenset({"file", "image", "category"})
+_LEFT_OVER_MARKUP = re.compile(rf"^[|!]|^\{{\||\{{\{{|\}}\}}|\[\[|\]\]|{_LIST_MARK}")
+_STYLE = re.compile(r"''+|__[A-Z]+__")
+# What is left of a bracket that held only templates, or began with them: "Paris ( ; ) is".
+_EMPTY_BRACKETS = re.compile(r" ?\([ ,;]*\)|(?<=\()[ ,;]+")
+_HIDDEN_NAMESPACE = re.compile(r'<namespace key="(?:6|14)"[^<>]*>([^<>]+)<')
+
+
+def hidden_namespaces(start_of_dump: str) -> frozenset[str]:
+    """This wiki's words for File and Category, whose links do not show in the text."""
+    return frozenset(html.unescape(name).casefold() for name in _HIDDEN_NAMESPACE.findall(start_of_dump))
+
+
+def prose(wikitext: str, namespaces: frozenset[str] = frozenset()) -> str:
+    """A paragraph a line."""
+    # One unbalanced '' would make the parser give up on the template or table around it.
+    code = parse(_NOTES.sub("", wikitext), skip_style_tags=True)
+    text = _STYLE.sub("", _shown(code, namespaces | _ENGLISH_NAMESPACES))
+    lines = (" ".join(line.split()) for line in text.split("\n"))
+    return "\n".join(_EMPTY_BRACKETS.sub("", line) for line in lines if _is_prose(line))
+
+
+def _is_prose(line: str) -> bool:
+    return any(map(str.isalpha, line)) and not _LEFT_OVER_MARKUP.search(line)
+
+
+def _shown(code: Wikicode, namespaces: frozenset[str]) -> str:
+    return "".join(_parts(code, namespaces))
+
+
+def _parts(code: Wikicode, namespaces: frozenset[str]) -> Iterator[str]:
+    for node in code.nodes:
+        if isinstance(node, nodes.Text):
+            yield node.value
+        elif isinstance(node, nodes.HTMLEntity):
+            yield html.unescape(str(node))
+        elif isinstance(node, nodes.Wikilink):
+            yield _link_text(node, namespaces)
+        elif isinstance(node, nodes.Template):
+            yield _template_text(node, namespaces)
+        elif isinstance(node, nodes.Tag):
+            yield _tag_text(node, namespaces)
+        elif isinstance(node, nodes.ExternalLink) and node.title:
+            yield _shown(node.title, namespaces)
+
+
+def _link_text(link: nodes.Wikilink, namespaces: frozenset[str]) -> str:
+    target = str(link.title).strip()
+    prefix, colon, _ = target.partition(":")
+    if colon and (prefix.strip().casefold() in namespaces or _MEDIA.search(target)):
+        return ""
+    if link.text:
+        return _shown(link.text, namespaces)
+    return "" if _OTHER_LANGUAGE.match(target) else _shown(link.title, namespaces).lstrip(":")
+
+
+def _template_text(template: nodes.Template, namespaces: frozenset[str]) -> str:
+    """Templates are not expanded, but these few stand for words in the middle of a sentence."""
+    name = str(template.name).strip().lower()
+    if name not in {"convert", "cvt", *_LAST_ARGUMENT_TEMPLATES}:
+        return ""
+    arguments = [_shown(param.value, namespaces).strip() for param in template.params if not param.showkey]
+    if name in _LAST_ARGUMENT_TEMPLATES:
+        return "".join(arguments[-1:])
+    is_range = len(arguments) > 3 and _NUMBER.fullmatch(arguments[2])
+    return " ".join(arguments[: 4 if is_range else 2])
+
+
+def _tag_text(tag: nodes.Tag, namespaces: frozenset[str]) -> str:
+    name = str(tag.tag).strip().lower()
+    if name in _LIST_TAGS:
+        return _LIST_MARK
+    if name in _NOT_PROSE_TAGS:
+        return ""
+    return _shown(tag.contents, namespaces) if tag.contents else " " * (name == "br")

@@ -1,0 +1,56 @@
+"""The files of a folder that a person put there, without what systems and editors leave beside them."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from nli_spark.runtime.errors import InputError
+from nli_spark.runtime.outputs import MANIFEST_NAME
+from nli_spark.runtime.progress import log
+from nli_spark.runtime.storage import Entry, Location
+
+_SYSTEM_NAMES = {
+    "__MACOSX",
+    "Thumbs.db",
+    "desktop.ini",
+    "_SUCCESS",
+    "_temporary",
+    "_metadata",
+    "_common_metadata",
+    MANIFEST_NAME,
+}
+_HIDDEN_STARTS = (".", "~$")
+_TEMPORARY_ENDS = ("~", ".tmp", ".part", ".partial", ".filepart", ".crdownload", "._copying_")
+_DOCUMENTATION = re.compile(r"(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE)
+
+
+def visible_files(location: Location, flag: str) -> list[Entry]:
+    """The files at or below a path, by name. A file that is named directly is never hidden."""
+    try:
+        entry = location.stat()
+        if entry is None:
+            raise InputError(f"{location} does not exist. Check the path of {flag}.")
+        return list(_below(location)) if entry.is_dir else [entry]
+    except OSError as error:
+        raise InputError(f"{location} cannot be listed: {error}. Check the path of {flag}.") from error
+
+
+def is_documentation(file: Location) -> bool:
+    return _DOCUMENTATION.fullmatch(file.name) is not None
+
+
+def report_passed_over(files: Sequence[Entry], folder: Location, what_they_are: str) -> None:
+    if files:
+        names = ", ".join(file.location.relative_to(folder) for file in files[:3])
+        more = f" and {len(files) - 3:,} more" if len(files) > 3 else ""
+        log.info("Not read, as %s: %s%s.", what_they_are, names, more)
+
+
+def _below(folder: Location) -> Iterator[Entry]:
+    for entry in folder.children():
+        name = entry.location.name
+        if name in _SYSTEM_NAMES or name.startswith(_HIDDEN_STARTS):
+            continue
+        if entry.is_dir:
+            yield from _below(entry.location)
+        elif not name.lower().endswith(_TEMPORARY_ENDS):
+            yield entry

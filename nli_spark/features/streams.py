@@ -1,0 +1,79 @@
+"""The feature families, and the stream of symbols that each reads off an annotated text."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from nli_spark.annotate.schema import Layer
+from nli_spark.lm.symbols import escape
+
+_SUFFIXES = "suffixes"
+
+
+@dataclass(frozen=True, order=True)
+class Family:
+    kind: str  # characters, tokens, suffixes2 to suffixes6, or tags
+    order: int
+    lowercase: bool
+
+    @classmethod
+    def parse(cls, name: str, lowercase: bool) -> Self:
+        """From a name such as "tokens:3". Tags always keep their case."""
+        kind, order = name.split(":")
+        return cls(kind, int(order), lowercase and kind != "tags")
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}:{self.order}"
+
+    @property
+    def stem(self) -> str:
+        """The name as it stands in files and columns, where Hadoop and SQL would trip over a colon."""
+        return f"{self.kind}_{self.order}"
+
+    @property
+    def layer(self) -> Layer:
+        """The annotation that it reads, which is also the column's name."""
+        return "tags" if self.kind == "tags" else "tokens"
+
+
+def layers_of(families: Iterable[Family]) -> frozenset[Layer]:
+    return frozenset({"tokens", *(family.layer for family in families)})
+
+
+def stream(batch: pa.RecordBatch, family: Family) -> pa.ListArray:
+    """For each row of an annotated batch, its sentences, as lists of the family's escaped symbols."""
+    texts = batch.column(family.layer)
+    sentences = texts.flatten()
+    words, offsets = sentences.flatten(), _offsets(sentences)
+    if family.lowercase:
+        words = pc.utf8_lower(words)
+    if family.kind == "characters":
+        words, offsets = _characters(pa.ListArray.from_arrays(offsets, words))
+    elif family.kind.startswith(_SUFFIXES):
+        words = pc.utf8_slice_codeunits(words, -int(family.kind.removeprefix(_SUFFIXES)))
+    return pa.ListArray.from_arrays(_offsets(texts), pa.ListArray.from_arrays(offsets, escape(words)))
+
+
+def _characters(sentences: pa.ListArray) -> tuple[pa.StringArray, NDArray[np.int32]]:
+    """The code points of each sentence, with one space between its tokens, and each sentence's offset."""
+    lines = pc.binary_join(sentences, " ")
+    content = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()
+    continues_a_character = np.frombuffer(content, dtype=np.uint8) >> 6 == 0b10
+    bounds = np.append(np.flatnonzero(~continues_a_character), content.size).astype(np.int32)
+    characters = pa.StringArray.from_buffers(len(bounds) - 1, pa.py_buffer(bounds), content)
+    return characters, _running_total(pc.utf8_length(lines))
+
+
+def _offsets(lists: pa.ListArray) -> NDArray[np.int32]:
+    """Offsets into the flattened array, also where `lists` is a slice or has nulls."""
+    return _running_total(pc.list_value_length(lists).fill_null(0))
+
+
+def _running_total(lengths: pa.Array) -> NDArray[np.int32]:
+    return np.concatenate([[0], np.cumsum(lengths.to_numpy())]).astype(np.int32)

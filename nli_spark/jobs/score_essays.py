@@ -1,0 +1,48 @@
+"""The job that writes the cross-entropy system's features, for use in other tools."""
+
+from pyspark.sql import functions as F
+
+from nli_spark.jobs.job import ANNOTATION, BACKGROUND, BACKGROUND_MODELS, ENCODING, ESSAYS, SAMPLE, Flag, Job
+from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.outputs import publish
+from nli_spark.runtime.progress import log, progress
+from nli_spark.runtime.storage import Location
+from nli_spark.systems.corpus import sample_notice
+from nli_spark.systems.cross_entropy.feature_table import feature_table
+from nli_spark.systems.cross_entropy.l1_folder import L1Folder
+
+
+def run(runtime: Runtime, out: Location) -> None:
+    with publish(out, "features") as draft:
+        if given := runtime.settings.cross_entropy.l1_models:
+            l1_folder = L1Folder.open(Location.parse(given))
+        else:
+            log.info("No --l1-models is given, so they are built from these essays.")
+            l1_folder = L1Folder.build(runtime, draft.folder / "l1-models")
+        table, files = feature_table(runtime, l1_folder), draft.folder / "features"
+        with progress("Writing the features"):
+            table.write.parquet(files.spark_uri)
+        (draft.folder / "l1-models").delete()
+        written = runtime.spark.read.parquet(files.spark_glob)
+        [[essays, left_out]] = written.select(F.count("id"), F.count_if("left_out")).collect()
+    print(f"The features of {essays:,} essays are in {out / 'features'}")
+    if left_out:
+        print(f"{left_out:,} share a text or an author with the L1 models, and were scored by leave-one-out.")
+    if notice := sample_notice(runtime.settings):
+        print(notice)
+
+
+JOB = Job(
+    summary="Score essays against the L1 and background models, and write the features as Parquet.",
+    example="--essays essays.csv --l1-models out/l1 --background-models out/background --out out/scores",
+    flags=(
+        ESSAYS,
+        ENCODING,
+        Flag("--l1-models", "cross_entropy.l1_models", "DIR"),
+        BACKGROUND_MODELS,
+        BACKGROUND,
+        SAMPLE,
+        *ANNOTATION,
+    ),
+    run=run,
+)

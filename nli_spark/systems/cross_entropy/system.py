@@ -1,0 +1,125 @@
+"""Cross-validation and training of the cross-entropy system."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nli_spark.annotate.schema import Layer
+from nli_spark.features.background import background_models, has_background, open_background
+from nli_spark.features.categories import CATEGORIES, known_values
+from nli_spark.features.cross_entropy import Table
+from nli_spark.features.l1_models import copy_models, l1_models
+from nli_spark.features.model_sets import describe_files
+from nli_spark.features.streams import Family
+from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.errors import SettingsError
+from nli_spark.runtime.progress import log, progress
+from nli_spark.runtime.settings import Settings
+from nli_spark.runtime.storage import Location
+from nli_spark.systems.cross_entropy.classifier import SVM_NAME, feature_matrix
+from nli_spark.systems.cross_entropy.families import usable_families, wanted_layers
+from nli_spark.systems.cross_entropy.tables import entropy_tables, statistics_table
+from nli_spark.systems.interface import Corpus, HeldOut, InnerScores, Rows, Split, System
+
+if TYPE_CHECKING:
+    from nli_spark.systems.cross_entropy.tuning import Tuned
+
+
+class CrossEntropySystem(System):
+    def __init__(self, runtime: Runtime, corpus: Corpus) -> None:
+        super().__init__(runtime, corpus)
+        self._settings = runtime.settings.cross_entropy
+        # CoNLL-U essays bring their own tags, but a background has only those that the annotator makes.
+        layers = corpus.annotator.layers if has_background(runtime) else corpus.layers
+        self._families = usable_families(self._settings, layers)
+
+    @staticmethod
+    def layers(settings: Settings) -> frozenset[Layer]:
+        if settings.cross_entropy.background_by_reference and not settings.cross_entropy.background_models:
+            raise SettingsError(
+                "cross_entropy.background_by_reference has nothing to refer to. "
+                "Run build_background, and give its output as --background-models."
+            )
+        return wanted_layers(settings.cross_entropy)
+
+    def held_out(self, splits: Sequence[Split]) -> list[HeldOut]:
+        results = []
+        features = self._features(splits)
+        with progress("Training the SVMs"):
+            for split, table in zip(splits, features, strict=True):
+                training, test = np.split(table, [len(split.train)])
+                tuned = self._tune(training, split.train)
+                results.append(HeldOut(tuned.svm.scores(test), InnerScores(split.train, tuned.inner_scores)))
+        return results
+
+    def fit(self, folder: Location) -> tuple[dict[str, Any], InnerScores]:
+        rows = np.arange(len(self.corpus.targets))
+        [features] = self._features([Split("all", rows, rows[:0])])
+        tuned = self._tune(features, rows)
+        (folder / SVM_NAME).write_bytes(tuned.svm.to_bytes())
+        description = {
+            "families": describe_files(copy_models(self._models_to_keep(), folder)),
+            "smoothing": self._settings.smoothing,
+            "background_reference": self._background_reference(),
+            "statistics": self._settings.statistics,
+            "categories": self._known_categories(rows),
+            "cost": tuned.cost,
+        }
+        return description, InnerScores(rows, tuned.inner_scores)
+
+    @cached_property
+    def _background(self) -> Mapping[Family, Location] | None:
+        return background_models(self.runtime, self.corpus.annotator, self._families)
+
+    def _features(self, splits: Sequence[Split]) -> Iterator[Table]:
+        """For each split, the rows of its training essays and then of its test essays."""
+        essays = self.corpus.essays
+        if self._settings.prompt_and_proficiency:
+            for name in CATEGORIES:
+                if essays[name].isna().all():
+                    log.info("The essays have no %s, so it is no feature.", name)
+        entropies = entropy_tables(self.runtime, self.corpus, splits, self._families, self._background)
+        statistics = statistics_table(self.runtime, self.corpus) if self._settings.statistics else None
+
+        def features(split: Split, tables: Sequence[Table]) -> Table:
+            rows = np.concatenate([split.train, split.test])
+            return feature_matrix(
+                tables,
+                None if statistics is None else statistics[rows],
+                {name: essays[name].iloc[rows].tolist() for name in CATEGORIES},
+                self._known_categories(split.train),
+            )
+
+        return map(features, splits, entropies)
+
+    def _known_categories(self, rows: Rows) -> dict[str, list[str]]:
+        names = CATEGORIES if self._settings.prompt_and_proficiency else ()
+        return {name: known_values(self.corpus.essays[name].iloc[rows].dropna().tolist()) for name in names}
+
+    def _tune(self, features: Table, rows: Rows) -> "Tuned":
+        # Workers import this package to score, and need no scikit-learn.
+        from nli_spark.systems.cross_entropy.tuning import SvmTrainer
+
+        corpus, settings = self.corpus, self._settings
+        trainer = SvmTrainer(
+            len(corpus.labels), settings.kernel, settings.multiclass, self.runtime.settings.seed
+        )
+        return trainer.tune(features, corpus.targets[rows], corpus.groups[rows])
+
+    def _models_to_keep(self) -> dict[Family, list[Location]]:
+        corpus, background = self.corpus, self._background
+        l1s = corpus.labels if background else (*corpus.labels, None)
+        models = l1_models(
+            self.runtime, corpus.annotated, corpus.fingerprint, l1s, self._families, self._settings.smoothing
+        )
+        if background is None or self._settings.background_by_reference:
+            return models
+        return {family: [*files, background[family]] for family, files in models.items()}
+
+    def _background_reference(self) -> dict[str, str] | None:
+        if not self._settings.background_by_reference:
+            return None
+        folder = Location.parse(str(self._settings.background_models))
+        return {"path": folder.uri, "fingerprint": open_background(folder).fingerprint}

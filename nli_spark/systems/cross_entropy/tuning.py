@@ -1,0 +1,114 @@
+"""Training the SVM on the driver, with its cost chosen inside the training essays."""
+
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import numpy as np
+from joblib import Parallel, delayed
+from sklearn.metrics import f1_score
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, LinearSVC
+
+from nli_spark.runtime.settings.cross_entropy import Kernel, Multiclass
+from nli_spark.systems.cross_entropy.svm import (
+    POLYNOMIAL_DEGREE,
+    POLYNOMIAL_OFFSET,
+    REST,
+    Svm,
+    Table,
+    standardise,
+)
+from nli_spark.systems.folds import grouped_splits
+from nli_spark.systems.interface import Rows, Scores
+
+COSTS: dict[Kernel, tuple[float, ...]] = {
+    "linear": (0.003, 0.03, 0.3, 3.0),
+    "poly": (0.1, 1.0, 10.0),
+    "rbf": (0.3, 3.0, 30.0),
+}
+_INNER_FOLDS = 4
+# A few dozen weights are settled by this many essays, so a cost is tried on no more.
+_MOST_TUNING_ESSAYS = 3000
+
+
+@dataclass(frozen=True)
+class Tuned:
+    svm: Svm
+    cost: float
+    inner_scores: Scores  # of each training essay, at that cost, from an SVM that did not see its group
+
+
+@dataclass(frozen=True)
+class SvmTrainer:
+    labels: int
+    kernel: Kernel
+    multiclass: Multiclass
+    seed: int
+
+    def tune(self, features: Table, targets: Rows, groups: Rows) -> Tuned:
+        """Train at the cost with the best macro-F1 on inner folds. A tie goes to the lowest."""
+        costs = COSTS[self.kernel]
+        splits = grouped_splits(np.arange(len(targets)), targets, groups, _INNER_FOLDS, self.seed)
+        trials = list(product(range(len(costs)), [split for split in splits if len(split.train)]))
+        samples = [self._sample(split.train, targets) for _, split in trials]
+        svms = Parallel(n_jobs=-1, prefer="threads")(
+            delayed(self.train)(features[rows], targets[rows], costs[number])
+            for (number, _), rows in zip(trials, samples, strict=True)
+        )
+        inner = np.zeros((len(costs), len(targets), self.labels))
+        for (number, split), svm in zip(trials, svms, strict=True):
+            inner[number, split.test] = svm.scores(features[split.test])
+        best = int(np.argmax([f1_score(targets, scores.argmax(axis=1), average="macro") for scores in inner]))
+        return Tuned(self.train(features, targets, costs[best]), costs[best], inner[best])
+
+    def train(self, features: Table, targets: Rows, cost: float) -> Svm:
+        # A feature that no essay has would make the scaler's mean NaN.
+        scaler = StandardScaler().fit(np.where(np.isnan(features).all(axis=0), 0, features))
+        scaled = standardise(features, scaler.mean_, scaler.scale_)
+        present = np.unique(targets)
+        if self.multiclass == "one-vs-all" and len(present) > 1:
+            sides = [(label, REST) for label in present]
+        else:
+            sides = list(combinations(present, 2))
+        linear = self.kernel == "linear"
+        weights = np.zeros((scaled.shape[1] if linear else len(scaled), len(sides)))
+        intercepts = np.zeros(len(sides))
+        for number, (positive, negative) in enumerate(sides):
+            rows = np.flatnonzero((targets == positive) | (targets == negative) | (negative == REST))
+            machine = self._machine(cost).fit(scaled[rows], targets[rows] == positive)
+            intercepts[number] = machine.intercept_[0]
+            if linear:
+                weights[:, number] = machine.coef_[0]
+            else:
+                weights[rows[machine.support_], number] = machine.dual_coef_[0]
+        used = weights.any(axis=1)
+        return Svm(
+            kernel=self.kernel,
+            trained=np.isin(np.arange(self.labels), present),
+            mean=scaler.mean_,
+            deviation=scaler.scale_,
+            sides=np.array(sides, dtype=np.int64).reshape(-1, 2),
+            support=scaled[:0] if linear else scaled[used],
+            weights=weights if linear else weights[used],
+            intercepts=intercepts,
+        )
+
+    def _machine(self, cost: float) -> LinearSVC | SVC:
+        if self.kernel == "linear":
+            return LinearSVC(C=cost, class_weight="balanced", dual=False)
+        return SVC(
+            C=cost,
+            class_weight="balanced",
+            kernel=self.kernel,
+            gamma="auto",
+            degree=POLYNOMIAL_DEGREE,
+            coef0=POLYNOMIAL_OFFSET,
+        )
+
+    def _sample(self, rows: Rows, targets: Rows) -> Rows:
+        """At most an equal share of `_MOST_TUNING_ESSAYS` from each L1, where there are more in all."""
+        if len(rows) <= _MOST_TUNING_ESSAYS:
+            return rows
+        shuffled = np.random.default_rng(self.seed).permutation(rows)
+        share = _MOST_TUNING_ESSAYS // self.labels + 1
+        return np.concatenate([shuffled[targets[shuffled] == label][:share] for label in range(self.labels)])

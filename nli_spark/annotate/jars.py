@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
 from nli_spark.runtime.jars import add_package
@@ -30,8 +29,3 @@ def add_spark_nlp(spark: SparkSession) -> None:
         kept_session = helper.getClass().getDeclaredField("spark")
         kept_session.setAccessible(True)
         kept_session.set(helper, spark._jsparkSession)
-
-
-def java_cause(error: Py4JJavaError) -> str:
-    """The first line of a JVM exception."""
-    return str(error.java_exception.toString()).splitlines()[0][:300]

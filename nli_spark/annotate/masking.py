@@ -4,11 +4,14 @@ A text is masked from its own words alone, so it is masked the same in training 
 """
 
 import re
+import unicodedata
 from dataclasses import dataclass
 
 PLACEHOLDER = "Xxx"
 
-_WORD = re.compile(r"[^\W\d_]+")
+# Vowel signs, as in Devanagari, are no word characters to Python.
+_MARKS = "".join(mark for mark in map(chr, range(0x300, 0x1100)) if unicodedata.category(mark)[0] == "M")
+_WORD = re.compile(rf"(?:[^\W\d_]|[{_MARKS}])+")
 _SENTENCE = re.compile(r"[^.!?…:¿¡\"“„«\n]+")
 _TITLE = re.compile(r"\b(Mr|Mrs|Ms|Dr|Prof|St|Hr|Fr|Sr|Sra|Srta|Sig|Dott|Mme)\.")
 _NOUN_CAPITALISING_LANGUAGES = {"de", "lb"}
@@ -22,7 +25,8 @@ _NOT_NAMES = {
     "en": "Monday Tuesday Wednesday Thursday Friday Saturday Sunday January February March April May June "
     "July August September October November December Mr Mrs Ms Dr Prof OK TV",
     "de": "Sie Ihnen Ihr Ihre Ihrem Ihren Ihrer Du Dir Dich Dein Deine Deinem Deiner Euch Ich Wie Herr Herrn "
-    "Frau Dr Prof Familie Freund Freundin Freunde Hause Haus Urlaub Zukunft Ruhe Grüße Gruß Grüsse Gruss",
+    "Frau Dr Prof Familie Freund Freundin Freunde Hause Haus Urlaub Zukunft Ruhe Grüße Gruß Grüsse Gruss "
+    "Viele Liebe Herzliche Freundliche Schöne Beste Danke Tschüss Hochachtungsvoll",
     "it": "Lei La Le Suo Sua Suoi Sue Voi Vi Vostro Vostra Vostri Vostre Signore Signora Signori Sig Dott",
     "es": "Usted Ustedes Ud Uds Sr Sra Srta Dr",
 }
@@ -71,8 +75,8 @@ def known_places(language: str) -> frozenset[str]:
 
 
 def _signature(text: str) -> list[str]:
-    """The words of a short last line in which each has a capital."""
+    """The words of a short last line in which each has a capital, and no sentence ends."""
     before, _, line = text.strip().rpartition("\n")
     words = _WORD.findall(line)
-    is_signature = before and len(words) <= _MAX_WORDS_OF_SIGNATURE and line.istitle()
+    is_signature = before and len(words) <= _MAX_WORDS_OF_SIGNATURE and line.istitle() and line[-1].isalpha()
     return words if is_signature else []

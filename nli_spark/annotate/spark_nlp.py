@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -13,7 +12,7 @@ from nli_spark.annotate.forms import PASSAGES
 from nli_spark.annotate.jars import SPARK_NLP_VERSION, add_spark_nlp
 from nli_spark.annotate.schema import Layer
 from nli_spark.annotate.tagger import Tagger
-from nli_spark.annotate.udfs import annotate, document, java_object
+from nli_spark.annotate.udfs import ColumnFunction, configured_function, document
 from nli_spark.runtime.storage import Location
 
 TAGGER_FOLDER = "tagger"
@@ -48,21 +47,21 @@ class SparkNlpEngine:
             self.tagger.save(folder / TAGGER_FOLDER)
 
     def _sentences(self, passage: Column) -> Column:
-        return annotate(self._detector, document(F.regexp_replace(passage, _RESERVED, "\ufffd")))["result"]
+        return self._detector(document(F.regexp_replace(passage, _RESERVED, "\ufffd")))["result"]
 
     def _tokens(self, sentence: Column) -> Column:
-        return annotate(self._tokenizer, document(sentence))["result"]
+        return self._tokenizer(document(sentence))["result"]
 
     @cached_property
-    def _detector(self) -> Any:
+    def _detector(self) -> ColumnFunction:
         from sparknlp.annotator import SentenceDetector
 
         add_spark_nlp(self.spark)
         detector = SentenceDetector().setCustomBounds([rules.sentence_end(self.language)])
-        return java_object(detector.setUseCustomBoundsOnly(True).setCustomBoundsStrategy("append"))
+        return configured_function(detector.setUseCustomBoundsOnly(True).setCustomBoundsStrategy("append"))
 
     @cached_property
-    def _tokenizer(self) -> Any:
+    def _tokenizer(self) -> ColumnFunction:
         from sparknlp.annotator import RegexMatcher
 
         add_spark_nlp(self.spark)
@@ -70,4 +69,4 @@ class SparkNlpEngine:
         nothing = self.spark.range(0).select(
             document(F.lit("")).alias("document", metadata={"annotatorType": "document"})
         )
-        return java_object(matcher.setInputCols("document").setOutputCol("token").fit(nothing))
+        return configured_function(matcher.setInputCols("document").setOutputCol("token").fit(nothing))

@@ -12,16 +12,15 @@ from pyspark.sql import functions as F
 
 from nli_spark.annotate.jars import SPARK_NLP_VERSION, add_spark_nlp
 from nli_spark.annotate.lexicon import Lexicon, learn_lexicon
-from nli_spark.annotate.model_folders import check_class, read_field
 from nli_spark.annotate.pretrained import pretrained_tagger
+from nli_spark.annotate.tagger_folder import TAGGER_CLASS, check_class, read_weights
 from nli_spark.annotate.treebank import Treebank, read_treebank
-from nli_spark.annotate.udfs import annotate, annotation, document
+from nli_spark.annotate.udfs import ColumnFunction, annotation, column_function, document
 from nli_spark.runtime.context import Runtime
 from nli_spark.runtime.errors import InputError, ModelError
 from nli_spark.runtime.fingerprints import checksum, fingerprint
 from nli_spark.runtime.storage import Location
 
-TAGGER_CLASS = "com.johnsnowlabs.nlp.annotators.pos.perceptron.PerceptronModel"
 LEXICON_NAME = "lexicon.json"
 _PRETRAINED_NAME = re.compile(r"\w[\w-]*")
 
@@ -34,7 +33,7 @@ class Tagger:
     folder: Location
 
     def __post_init__(self) -> None:
-        check_class(self.folder, TAGGER_CLASS)
+        check_class(self.folder)
 
     @cached_property
     def files(self) -> list[Location]:
@@ -58,17 +57,17 @@ class Tagger:
         """The tags of one sentence's words."""
         # Treebanks have few curly quotes.
         tokens = F.transform(words, lambda word: annotation("token", F.translate(word, "’´`‘“”", "''''\"\"")))
-        return annotate(self._java_model, document(F.lit("")), tokens)["result"]
+        return self._perceptron(document(F.lit("")), tokens)["result"]
 
     def save(self, folder: Location) -> None:
         for file in self.files:
             file.copy_to(folder / file.relative_to(self.folder))
 
     @cached_property
-    def _java_model(self) -> Any:
+    def _perceptron(self) -> ColumnFunction:
         add_spark_nlp(self.spark)
-        weights = read_field(self.spark, self.folder, "POS Model")
-        return getattr(self.spark._jvm, TAGGER_CLASS)().setModel(weights)
+        weights = read_weights(self.spark, self.folder)
+        return column_function(getattr(self.spark._jvm, TAGGER_CLASS)().setModel(weights))
 
 
 def choose_tagger(runtime: Runtime) -> Tagger | None:

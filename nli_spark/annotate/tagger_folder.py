@@ -1,21 +1,22 @@
-"""Spark NLP's saved models, read on the driver.
+"""A saved Spark NLP tagger, read on the driver.
 
 Its own loader reads a folder on the executors, fails on a path with a space, makes whatever class the folder
 names, and lets Java deserialize anything. Here the class is fixed, and only plain data is let through.
 """
 
-import json
 from typing import Any
 
+from py4j.java_gateway import JavaObject
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
-from nli_spark.annotate.jars import java_cause
 from nli_spark.runtime.errors import ModelError
 from nli_spark.runtime.storage import Location
 
+TAGGER_CLASS = "com.johnsnowlabs.nlp.annotators.pos.perceptron.PerceptronModel"
+_WEIGHTS_CLASS = "com.johnsnowlabs.nlp.annotators.pos.perceptron.AveragedPerceptron"
 _ALLOWED_CLASSES = (
-    "com.johnsnowlabs.nlp.annotators.pos.perceptron.AveragedPerceptron",
+    _WEIGHTS_CLASS,
     "java.lang.Double",
     "java.lang.Number",
     "java.lang.Object",
@@ -25,26 +26,27 @@ _ALLOWED_CLASSES = (
 )
 
 
-def check_class(folder: Location, expected: str) -> None:
-    remedy = f"Give the folder of a saved {expected.rpartition('.')[2]}."
+def check_class(folder: Location) -> None:
+    remedy = "Give the folder of a saved PerceptronModel, which holds metadata/ and fields/."
     try:
-        found = json.loads((folder / "metadata/part-00000").read_bytes())["class"]
+        found = (folder / "metadata/part-00000").read_json()["class"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise ModelError(f"{folder} is no Spark NLP model: its metadata cannot be read. {remedy}") from error
-    if found != expected:
+    if found != TAGGER_CLASS:
         raise ModelError(f"{folder} holds a {found!r}. {remedy}")
 
 
-def read_field(spark: SparkSession, folder: Location, field: str) -> Any:
-    """The JVM object that a model keeps under fields/, as Spark's saveAsObjectFile wrote it."""
-    parts = [entry.location for entry in (folder / "fields" / field).children()]
+def read_weights(spark: SparkSession, folder: Location) -> JavaObject:
+    """Spark's saveAsObjectFile left them in one of several part files."""
+    parts = [entry.location for entry in (folder / "fields/POS Model").children()]
+    cause = "it has no weights"
     try:
         for part in parts:
-            if part.name.startswith("part-") and (found := _first_object(spark, part)) is not None:
+            found = _first_object(spark, part) if part.name.startswith("part-") else None
+            if isinstance(found, JavaObject) and found.getClass().getName() == _WEIGHTS_CLASS:
                 return found
-        cause = f"it has no {field!r}"
     except Py4JJavaError as error:
-        cause = java_cause(error)
+        cause = error.java_exception.toString().splitlines()[0]
     raise ModelError(f"{folder} is damaged, or holds more than plain data: {cause}. Copy or train it again.")
 
 

@@ -1,0 +1,79 @@
+"""Which layout a path has, and which of its files hold the essays."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from nli_spark.corpus.compression import content_ending
+from nli_spark.corpus.essays.published import PublishedLayouts
+from nli_spark.corpus.essays.published.layout import Layout
+from nli_spark.corpus.listing import is_documentation, report_passed_over, visible_files
+from nli_spark.runtime.settings.corpus import EssaySettings
+from nli_spark.runtime.storage import Entry, Location
+
+LOOSE_ENDINGS = (".txt", ".conllu")
+
+
+@dataclass(frozen=True)
+class Discovery:
+    layout: str
+    root: Location
+    files: list[Entry]  # those of an unknown kind too, so that each is reported as a problem
+    indexes: list[Location]  # where labels come from, if they are not in the files themselves
+    passed_over: list[Entry]
+
+    def report(self) -> None:
+        report_passed_over(self.passed_over, self.root, "they are indexes, documentation or second copies")
+
+
+def essay_files(location: Location, settings: EssaySettings) -> list[Entry]:
+    """The files that `read_essays` reads, by name."""
+    found = discover(location, settings)
+    found.report()
+    return found.files
+
+
+def layout_name(location: Location, settings: EssaySettings) -> str:
+    """One of table, folder, toefl11, nli2013, nli2017, fce, pelic and icnale, or mixed for several."""
+    return discover(location, settings).layout
+
+
+def discover(location: Location, settings: EssaySettings) -> Discovery:
+    root = corpus_root(location)
+    listed = visible_files(root, "--essays")
+    layouts = PublishedLayouts(settings)
+    claimed: dict[Layout | None, list[Entry]] = defaultdict(list)
+    for file in listed:
+        claimed[layouts.of(file.location)].append(file)
+
+    published = {layout: layout.choose(files) for layout, files in claimed.items() if layout}
+    homes = tuple({layout.home(file.location) for layout, files in published.items() for file in files})
+    plain = [
+        file
+        for file in claimed[None]
+        if file.location == root
+        or not (file.location.uri.startswith(homes) or is_documentation(file.location))
+    ]
+    files = [*plain, *(file for chosen in published.values() for file in chosen)]
+    read = {file.location.uri for file in files}
+    if root.uri not in read:
+        absent = (file for layout, chosen in published.items() for file in layout.absent(chosen))
+        files += (Entry(file, False, 0, 0.0) for file in absent)
+
+    names = {layout.name for layout in published}
+    if any(content_ending(file.location.name) in LOOSE_ENDINGS for file in plain):
+        names.add("folder")
+    elif plain or not names:
+        names.add("table")
+    return Discovery(
+        layout=names.pop() if len(names) == 1 else "mixed",
+        root=root,
+        files=sorted(files, key=lambda file: file.location.uri),
+        indexes=[index for layout in published for index in layout.indexes()],
+        passed_over=[file for file in listed if file.location.uri not in read],
+    )
+
+
+def corpus_root(location: Location) -> Location:
+    """TOEFL11's index stands for the corpus around it."""
+    is_index = location.name == "index.csv" and (location.parent / "responses").exists()
+    return location.parent if is_index else location

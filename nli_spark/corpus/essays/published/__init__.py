@@ -1,0 +1,21 @@
+"""Corpora as their publishers lay them out. The end of a file's path tells which one it belongs to."""
+
+from nli_spark.corpus.essays.published.fce import Fce
+from nli_spark.corpus.essays.published.icnale import Icnale
+from nli_spark.corpus.essays.published.layout import Layout
+from nli_spark.corpus.essays.published.pelic import Pelic
+from nli_spark.corpus.essays.published.toefl import Nli2013, Nli2017, Toefl11
+from nli_spark.runtime.settings.corpus import EssaySettings
+from nli_spark.runtime.storage import Location
+
+_LAYOUTS = (Toefl11, Nli2013, Nli2017, Fce, Pelic, Icnale)
+
+
+class PublishedLayouts:
+    """One of each layout, so that an index is read once."""
+
+    def __init__(self, settings: EssaySettings) -> None:
+        self._layouts = [layout(settings) for layout in _LAYOUTS]
+
+    def of(self, file: Location) -> Layout | None:
+        return next((layout for layout in self._layouts if layout.claims(file)), None)

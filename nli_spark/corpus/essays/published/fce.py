@@ -1,0 +1,57 @@
+"""The Cambridge FCE scripts: a writer a file, with two answers whose errors are marked and corrected."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from nli_spark.corpus.essays.published.layout import Layout
+from nli_spark.corpus.essays.record import Essay, UnreadableError
+from nli_spark.runtime.storage import Location
+
+MAX_XML_BYTES = 16 * 2**20
+
+
+class Fce(Layout):
+    name = "fce"
+    pattern = re.compile(r"/dataset/(?!outliers/)(?P<script>(?P<sitting>[^/]+_\d{4}_\d+)/[^/]+)\.xml$")
+
+    def read(self, file: Location, path: Path) -> Iterator[Essay]:
+        found, learner = self.match(file), _parse(path)
+        answers = [answer for answer in learner.iterfind("head/text/*") if answer.tag.startswith("answer")]
+        if not answers:
+            raise UnreadableError("it has no learner/head/text/answer1. Restore or remove the file")
+        for number, answer in enumerate(answers, 1):
+            question = answer.findtext("question_number")
+            yield Essay(
+                id=f"{found['script']}-{answer.tag}",
+                text="\n".join(map(_as_written, answer.iterfind("coded_answer/p"))),
+                l1=learner.findtext("head/candidate/personnel/language"),
+                author=found["script"],
+                # Each sitting of the exam numbers its own questions.
+                prompt=question and f"{found['sitting']}-{question.strip()}",
+                row=number,
+            )
+
+
+def _parse(path: Path) -> Element:
+    if path.stat().st_size > MAX_XML_BYTES:
+        raise UnreadableError(
+            f"it is larger than {MAX_XML_BYTES >> 20} MiB, so it is no FCE script. Remove it"
+        )
+    try:
+        return ElementTree.parse(path).getroot()
+    except DefusedXmlException as error:
+        raise UnreadableError("it declares XML entities, which are never expanded. Remove them") from error
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise UnreadableError(f"it is not well-formed XML ({error}). Restore the file") from error
+
+
+def _as_written(paragraph: Element) -> str:
+    for correction in list(paragraph.iter("c")):
+        correction.text = None
+        del correction[:]
+    # A double space would show where the examiner added a word.
+    return " ".join("".join(paragraph.itertext()).split())

@@ -1,0 +1,48 @@
+"""What a published corpus's reader provides."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import ClassVar
+
+from nli_spark.corpus.essays.record import Essay
+from nli_spark.runtime.settings.corpus import EssaySettings
+from nli_spark.runtime.storage import Entry, Location
+
+
+class Layout(ABC):
+    name: ClassVar[str]
+    # Matches the end of the path of a file of essays. What stands before it is the corpus's own folder.
+    pattern: ClassVar[re.Pattern[str]]
+
+    def __init__(self, settings: EssaySettings) -> None:
+        self.settings = settings
+
+    def claims(self, file: Location) -> bool:
+        return self.pattern.search(file.uri) is not None
+
+    def match(self, file: Location) -> re.Match[str]:
+        found = self.pattern.search(file.uri)
+        assert found, "only for files that this layout claims"
+        return found
+
+    def home(self, file: Location) -> str:
+        """The start of the paths of the corpus's other files: its indexes, tools and documentation."""
+        return file.uri[: self.match(file).start() + 1]
+
+    def choose(self, files: list[Entry]) -> list[Entry]:
+        """Of the files that it claims, one for each essay."""
+        return files
+
+    def absent(self, files: list[Entry]) -> list[Location]:
+        """The files that its indexes list, and that should lie beside these."""
+        return []
+
+    def indexes(self) -> list[Location]:
+        """The files of labels that it has looked for."""
+        return []
+
+    @abstractmethod
+    def read(self, file: Location, path: Path) -> Iterator[Essay]:
+        """The essays of a file that it claims. `path` is that file on the local disk."""

@@ -1,0 +1,156 @@
+"""TOEFL11 and the two shared tasks made from it: a file for each text, and indexes that hold the labels."""
+
+import re
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from nli_spark.corpus.essays.delimited import DelimitedFile
+from nli_spark.corpus.essays.loose import read_text
+from nli_spark.corpus.essays.published.layout import Layout
+from nli_spark.corpus.essays.record import Essay, UnreadableError
+from nli_spark.runtime.errors import InputError
+from nli_spark.runtime.settings.corpus import EssaySettings
+from nli_spark.runtime.storage import Entry, Location
+
+Index = dict[str, dict[str, Any]]  # each essay's labels, by its id
+
+_TEXT = r"/(?P<form>original|tokenized)/(?P<id>[^/]+)\.txt$"
+_FOLDS_NAME = "folds_ids_public.csv"
+_TOEFL11_CODES = {"CHI": "ZHO", "FRE": "FRA", "GER": "DEU"}
+_HEADER_STARTS = {"filename", "test_taker_id"}
+
+
+class _IndexedTexts(Layout):
+    def __init__(self, settings: EssaySettings) -> None:
+        super().__init__(settings)
+        self._loaded: dict[str, Index] = {}
+        self._looked_for: set[Location] = set()
+
+    @abstractmethod
+    def load_index(self, home: Location, part: str) -> Index:
+        """The labels of one part of the corpus."""
+
+    def choose(self, files: list[Entry]) -> list[Entry]:
+        """The tokenized text where there is one, which is what the published systems read."""
+        chosen: dict[tuple[str, str], Entry] = {}
+        for file in files:
+            found = self.match(file.location)
+            key = (file.location.uri[: found.start("form")], found["id"])
+            if key not in chosen or found["form"] == "tokenized":
+                chosen[key] = file
+        return list(chosen.values())
+
+    def absent(self, files: list[Entry]) -> list[Location]:
+        parts: dict[Location, list[Location]] = defaultdict(list)
+        for file in files:
+            parts[file.location.parent.parent].append(file.location)
+        return [
+            texts[0].parent / f"{name}.txt"
+            for texts in parts.values()
+            for name in sorted(self._index(texts[0]).keys() - {self.match(text)["id"] for text in texts})
+        ]
+
+    def indexes(self) -> list[Location]:
+        return sorted(self._looked_for)
+
+    def read(self, file: Location, path: Path) -> Iterator[Essay]:
+        found = self.match(file)
+        labels = {"split": found["part"]} | self._index(file).get(found["id"], {})
+        essay = Essay(id=found["id"], text=read_text(path, self.settings), **labels)
+        essay.form = "tokenized" if found["form"] == "tokenized" else "raw"
+        essay.l1 = essay.l1 and _TOEFL11_CODES.get(essay.l1.upper(), essay.l1)
+        yield essay
+
+    def _index(self, file: Location) -> Index:
+        found = self.match(file)
+        part_folder = file.uri[: found.start("form")]
+        if part_folder not in self._loaded:
+            self._loaded[part_folder] = self.load_index(Location(self.home(file)), found["part"])
+        return self._loaded[part_folder]
+
+    def _rows(self, index: Location, *columns: str) -> list[tuple[str, dict[str, str]]]:
+        """Each row's id and the named cells after it. An index that is not there has no rows."""
+        self._looked_for.add(index)
+        if not index.exists():
+            return []
+        try:
+            with index.reading() as path:
+                rows = [
+                    (number, [cell.strip() for cell in cells])
+                    for number, cells in DelimitedFile(path, self.settings.encoding, ",").rows()
+                    if any(map(str.strip, cells))
+                ]
+        except (UnreadableError, OSError) as error:
+            raise InputError(f"{index} cannot be read: {error}.") from error
+        for number, cells in rows:
+            if columns and len(cells) < 2:
+                raise InputError(
+                    f"{index}, row {number}, has no commas. Restore the file as it was published."
+                )
+        return [
+            (cells[0].removesuffix(".txt"), dict(zip(columns, cells[1:], strict=False)))
+            for _, cells in rows
+            if cells[0].lower() not in _HEADER_STARTS
+        ]
+
+    def _with_folds(self, index: Index, folds: Location) -> Index:
+        """An essay's fold is the one that tests it. Where it is listed once, that row gives its fold."""
+        listed = defaultdict(list)
+        for name, row in self._rows(folds, "fold", "role"):
+            listed[name].append(row)
+        for name in listed.keys() & index.keys():
+            rows = listed[name]
+            testing = rows if len(rows) == 1 else [row for row in rows if row.get("role") == "test"]
+            if len(testing) > 1:
+                raise InputError(f"{folds} tests {name} in two folds. Restore the file as it was published.")
+            if testing:
+                index[name]["fold"] = testing[0]["fold"]
+        return index
+
+
+class Toefl11(_IndexedTexts):
+    name = "toefl11"
+    pattern = re.compile(rf"(/data/text)?/responses(?P<part>){_TEXT}")
+
+    def claims(self, file: Location) -> bool:
+        """Anyone might name a folder `responses`, so the index must be there too."""
+        return super().claims(file) and bool(self._index(file))
+
+    def load_index(self, home: Location, part: str) -> Index:
+        folder = home / "data/text" if (home / "data/text/responses").exists() else home
+        index: Index = dict(self._rows(folder / "index.csv", "prompt", "l1", "proficiency"))
+        for split, name in {"train": "training", "dev": "dev", "test": "test"}.items():
+            for essay_id, _ in self._rows(folder / f"index-{name}.csv"):
+                if essay_id in index:
+                    index[essay_id]["split"] = split
+        return self._with_folds(index, folder / _FOLDS_NAME)
+
+
+class Nli2013(_IndexedTexts):
+    name = "nli2013"
+    pattern = re.compile(rf"/NLI_2013_(?P<part>Training|Development|Test)_Data{_TEXT}")
+
+    def load_index(self, home: Location, part: str) -> Index:
+        name = {
+            "Training": "index-training.csv",
+            "Development": "index-dev.csv",
+            "Test": "index_test_public_with_L1s.csv",
+        }[part]
+        columns = ("prompt", "l1", "proficiency")
+        rows = self._rows(home / f"NLI_2013_{part}_Data/{name}", *columns) or self._rows(
+            home / name, *columns
+        )
+        return self._with_folds(dict(rows), home / f"NLI_2013_Test_Data/{_FOLDS_NAME}")
+
+
+class Nli2017(_IndexedTexts):
+    name = "nli2017"
+    pattern = re.compile(rf"(/data)?/essays/(?P<part>train|dev|test){_TEXT}")
+
+    def load_index(self, home: Location, part: str) -> Index:
+        folder = home / "data" if (home / "data/essays").exists() else home
+        rows = self._rows(folder / f"labels/{part}/labels.{part}.csv", "speech_prompt", "prompt", "l1")
+        return {name: {"prompt": row.get("prompt"), "l1": row.get("l1")} for name, row in rows}

@@ -74,7 +74,7 @@ class Annotator:
             table = step.fill(table) if step else table
         added = [field.name for field in ANNOTATION_FIELDS]
         kept = [name for name in texts.columns if name not in (*added, PASSAGES)]
-        return table.select(*(f"`{name.replace('`', '``')}`" for name in kept), *added)
+        return table.select(*kept, *added)
 
     def save(self, folder: Location) -> dict[str, Any]:
         """Write its files, and return the description that `load_annotator` needs with them."""

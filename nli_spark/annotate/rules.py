@@ -45,7 +45,7 @@ def token(language: str) -> str:
     word = rf"{_LETTER}++(?:{inner_mark}{_LETTER}++){{0,12}}+"
     particular = []
     if language == "en":
-        particular = [rf"[a-zA-Z]{{1,6}}(?={_NEGATION})", _NEGATION, f"(?<={_LETTER}){_CLITIC}"]
+        particular = [rf"[a-zA-Z]{{1,6}}(?={_NEGATION})", _NEGATION]
     if language in _ELIDING_LANGUAGES:
         particular = [rf"\p{{L}}{{1,7}}{_APOSTROPHE}(?=\p{{L}})"]
     return "|".join(
@@ -55,6 +55,7 @@ def token(language: str) -> str:
             rf"(?:{_abbreviations(language)})\.(?= )",
             *particular,
             word,
+            f"(?={_CLITIC})(?<={_LETTER}){_CLITIC}",
             r"[.!?]++|-++|\*++|_++|=++",
             _SYMBOL,
         ]
@@ -62,6 +63,6 @@ def token(language: str) -> str:
 
 
 def _abbreviations(language: str) -> str:
-    """The listed ones, an initial, and such as "e.g" and "U.S.A", each without its last full stop."""
+    """The listed ones, an initial but "I", and such as "e.g" and "U.S.A", without the last full stop."""
     listed = _ABBREVIATIONS.get(language, _COMMON_ABBREVIATIONS)
-    return rf"{listed}|\p{{Lu}}|\p{{L}}\.\p{{L}}|\p{{L}}\.\p{{L}}\.\p{{L}}"
+    return rf"{listed}|[\p{{Lu}}&&[^I]]|\p{{L}}\.\p{{L}}|\p{{L}}\.\p{{L}}\.\p{{L}}"

@@ -1,0 +1,56 @@
+from typing import get_args
+
+import pytest
+
+from nli_spark.annotate.annotator import prepare_annotator
+from nli_spark.annotate.schema import Layer
+
+# A range, an empty node, a word with no XPOS and one with no lemma.
+_CONLLU = """\
+# text = We don't know Anna.
+1	We	we	PRON	PRP	_	4	nsubj	_	_
+2-3	don't	_	_	_	_	_	_	_	_
+2	do	do	AUX	VBP	_	4	aux	_	_
+3	n't	not	PART	RB	_	4	advmod	_	_
+4	know	_	VERB	VB	_	0	root	_	_
+4.1	know	know	VERB	VB	_	_	_	4:conj	_
+5	Anna	anna	PROPN	_	_	4	obj	_	SpaceAfter=No
+6	.	.	PUNCT	.	_	4	punct	_	_
+
+1	Yes	yes	INTJ	UH	_	0	root	_	_
+"""
+
+
+@pytest.fixture(scope="session")
+def conllu_text():
+    return _CONLLU
+
+
+@pytest.fixture(scope="session")
+def annotator(runtime):
+    """The annotator of some layers, by default all, under some of the `annotate` settings."""
+
+    def prepare(*layers, **settings):
+        wanted = frozenset(layers or get_args(Layer))
+        return prepare_annotator(runtime.with_settings({"annotate": settings}), wanted)
+
+    return prepare
+
+
+@pytest.fixture(scope="session")
+def annotated(spark):
+    """Annotate texts, each a string or (text, form), and give their rows in order."""
+
+    def annotate(annotator, *texts):
+        pairs = [text if isinstance(text, tuple) else (text, "raw") for text in texts]
+        rows = [(f"{number:03}", *pair) for number, pair in enumerate(pairs)]
+        table = spark.createDataFrame(rows, "id string, text string, form string").coalesce(1)
+        return sorted(annotator.annotate(table).collect(), key=lambda row: row.id)
+
+    return annotate
+
+
+@pytest.fixture(scope="session")
+def tagging(annotator):
+    """Spark NLP with every layer that the sample's treebank gives."""
+    return annotator(annotator="spark-nlp", treebank="sample:treebank.conllu")

@@ -1,0 +1,47 @@
+import pytest
+
+from nli_spark.annotate.annotator import load_annotator
+from nli_spark.annotate.spacy_pipeline import find_pipeline
+from nli_spark.runtime.errors import SetupError
+from nli_spark.runtime.storage import Location
+
+pytestmark = [
+    pytest.mark.integration,
+    pytest.mark.skipif(
+        find_pipeline("en_core_web_sm") is None, reason="spaCy's en_core_web_sm is not installed"
+    ),
+]
+
+
+def test_spacy_is_chosen_for_syntax_alone(annotator):
+    assert annotator("syntax").description.engine.name == "spacy"
+    assert annotator("tags", "lemmas").description.engine.name == "spark-nlp"
+    assert annotator("syntax", tagger="none").description.engine.name == "spark-nlp"
+
+
+def test_every_layer_of_every_form(annotator, annotated, conllu_text):
+    texts = ["It rains.  The dogs\r\nchased a cat.", ("I ran . You ran .\ndon't", "tokenized"), "\0"]
+    raw, tokenized, empty, given, odd = annotated(
+        annotator(), *texts, (conllu_text, "conllu"), "a\0b\vc\xa0😀"
+    )
+    assert raw.tokens == [["It", "rains", "."], ["The", "dogs", "chased", "a", "cat", "."]]
+    assert raw.tags[1] == ["DT", "NNS", "VBD", "DT", "NN", "."]
+    assert raw.coarse_tags[1] == ["DET", "NOUN", "VERB", "DET", "NOUN", "PUNCT"]
+    assert raw.lemmas[1] == ["the", "dog", "chase", "a", "cat", "."]
+    assert raw.heads[1] == [2, 3, 0, 5, 3, 3]
+    assert raw.relations[1] == ["det", "nsubj", "root", "det", "dobj", "punct"]
+    assert tokenized.tokens == [["I", "ran", ".", "You", "ran", "."], ["don't"]]
+    assert [heads.count(0) for heads in tokenized.heads] == [1, 1]
+    assert empty.tokens == empty.heads == []
+    assert given.relations[0][4] == "obj"
+    assert [word for sentence in odd.tokens for word in sentence] == ["a", "b", "c", "😀"]
+
+
+def test_a_model_names_its_pipeline_and_insists_on_the_version(runtime, annotator, annotated, tmp_path):
+    folder = Location.parse(tmp_path)
+    description = annotator("tags", annotator="spacy").save(folder)
+    (row,) = annotated(load_annotator(runtime, folder, description), "It rains. We stay at home.")
+    assert (row.tags[0], row.lemmas, row.heads) == (["PRP", "VBZ", "."], None, None)
+    description["engine"]["version"] = "2.0.0"
+    with pytest.raises(SetupError, match=r"download --direct en_core_web_sm-2\.0\.0"):
+        load_annotator(runtime, folder, description)

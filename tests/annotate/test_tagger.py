@@ -1,0 +1,109 @@
+import hashlib
+import json
+import shutil
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from nli_spark.annotate.tagger import LEXICON_NAME
+from nli_spark.annotate.tagger_folder import TAGGER_CLASS
+from nli_spark.runtime.errors import InputError, ModelError, SetupError
+
+TEXT = "The people are in the city."
+
+
+@pytest.fixture
+def folder(tagging, tmp_path):
+    """A copy of the sample's tagger, as Spark NLP alone would have saved it."""
+    source = tagging.engine.tagger.folder.uri
+    return Path(
+        shutil.copytree(source, tmp_path / "tagger", ignore=shutil.ignore_patterns(".*", LEXICON_NAME))
+    )
+
+
+@pytest.fixture
+def repository(folder, tmp_path):
+    """The address of a model repository on loopback. It serves that tagger as `pos_sample`."""
+    served = tmp_path / "served"
+    archive = Path(shutil.make_archive(served / "pos_sample_en_3.0.0_3.0_1000", "zip", folder))
+    release = {
+        "name": "pos_sample",
+        "language": "en",
+        "libVersion": {"parts": [3, 0, 0]},
+        "sparkVersion": {"parts": [3, 0]},
+        "readyToUse": True,
+        "time": "1970-01-01T00:00:01.000Z",
+        "isZipped": True,
+        "checksum": hashlib.md5(archive.read_bytes()).hexdigest().upper(),
+    }
+    too_new = release | {"libVersion": {"parts": [99, 0, 0]}}
+    corrupt = release | {"name": "pos_corrupt"}
+    (served / archive.name.replace("sample", "corrupt")).write_bytes(archive.read_bytes()[1:])
+    lines = map(json.dumps, [release, too_new, corrupt, release | {"name": "pos_gone"}])
+    (served / "metadata.json").write_text("\n".join(lines))
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_treebank_is_trained_on_once_and_replaces_a_pretrained_name(annotator, tagging, tmp_path):
+    settings = {"tagger": "pos_any", "tagger_repository": tmp_path.as_uri()}
+    again = annotator("tags", treebank="sample:treebank.conllu", **settings)
+    assert again.engine.tagger.folder == tagging.engine.tagger.folder
+
+
+def test_a_pretrained_tagger_is_downloaded(annotator, annotated, tagging, repository):
+    pretrained = annotator("tags", "lemmas", tagger="pos_sample", tagger_repository=repository)
+    assert pretrained.layers == {"tokens", "tags"}
+    assert annotated(pretrained, TEXT)[0].tags == annotated(tagging, TEXT)[0].tags
+
+
+@pytest.mark.parametrize(
+    ("name", "language", "cause"),
+    [
+        ("pos_other", "en", "none of that name"),
+        ("pos_sample", "de", "for the language 'de'"),
+        ("pos_corrupt", "en", "checksum"),
+        ("pos_gone", "en", "404"),
+    ],
+)
+def test_a_failed_download_gives_the_cause_and_other_ways(annotator, repository, name, language, cause):
+    with pytest.raises(SetupError, match=f"'{name}' cannot be downloaded.*{cause}.*--treebank"):
+        annotator("tags", tagger=name, language=language, tagger_repository=repository)
+
+
+@pytest.mark.parametrize("setting", ["tagger", "treebank"])
+def test_a_missing_path_is_named(annotator, tmp_path, setting):
+    with pytest.raises(InputError, match=f"--{setting} {tmp_path}/nothing: there is no such"):
+        annotator("tags", **{setting: f"{tmp_path}/nothing"})
+
+
+def test_a_folder_of_another_class_is_refused(annotator, folder):
+    metadata = folder / "metadata/part-00000"
+    metadata.write_text(metadata.read_text().replace(TAGGER_CLASS, "some.other.Model"))
+    with pytest.raises(ModelError, match=r"holds a 'some\.other\.Model'"):
+        annotator("tags", tagger=str(folder))
+    with pytest.raises(ModelError, match="is no Spark NLP model"):
+        annotator("tags", tagger=str(folder.parent))
+
+
+def test_truncated_weights_are_refused(annotator, annotated, folder):
+    weights = max((folder / "fields/POS Model").iterdir(), key=lambda file: file.stat().st_size)
+    weights.write_bytes(weights.read_bytes()[:1000])
+    with pytest.raises(ModelError, match="damaged"):
+        annotated(annotator("tags", tagger=str(folder)), TEXT)
+
+
+@pytest.mark.parametrize(
+    ("stored", "cause"), [("java.util.Date", "REJECTED"), ("java.lang.String", "weights")]
+)
+def test_only_a_taggers_own_classes_are_deserialized(spark, annotator, annotated, folder, stored, cause):
+    shutil.rmtree(folder / "fields")
+    objects = spark.sparkContext._jsc.parallelize([getattr(spark._jvm, stored)()], 1)
+    objects.saveAsObjectFile(f"{folder}/fields/POS Model")
+    with pytest.raises(ModelError, match=cause):
+        annotated(annotator("tags", tagger=str(folder)), TEXT)

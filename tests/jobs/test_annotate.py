@@ -1,0 +1,36 @@
+import json
+import logging
+
+import pyarrow.parquet as pq
+import pytest
+
+from nli_spark.annotate.schema import ANNOTATED_SCHEMA
+from nli_spark.runtime.errors import SettingsError
+
+
+def test_essays_become_one_table_and_a_tagger_that_can_be_reused(run, tmp_path, capsys, caplog):
+    (tmp_path / "essays.csv").write_text("id,text\na,The people are here. They like it.\nb,Yes\n")
+    essays, out = ("--essays", tmp_path / "essays.csv"), tmp_path / "out"
+    run("annotate", *essays, "--treebank", "sample:treebank.conllu", "--out", out)
+    table = pq.read_table(out).sort_by("id")
+    assert table.schema.names == ANNOTATED_SCHEMA.names
+    assert table["lemmas"][0][0][2].as_py() == "be"
+    assert "2 texts, 3 sentences, 10 tokens" in capsys.readouterr().out
+    assert json.loads((out / "_manifest.json").read_text())["format_version"] == 1
+
+    with caplog.at_level(logging.INFO, "nli_spark"):
+        run("annotate", *essays, "--tagger", out / "_annotator/tagger", "--out", tmp_path / "again")
+    assert "Annotating the essays: reused" in caplog.messages
+    assert pq.read_table(tmp_path / "again").sort_by("id") == table
+
+
+def test_background_is_tokenized_without_a_tagger(run, tmp_path):
+    (tmp_path / "wiki.txt").write_text("Rivers flow. Lakes do not.\n")
+    run("annotate", "--background", tmp_path / "wiki.txt", "--out", tmp_path / "out")
+    (row,) = pq.read_table(tmp_path / "out").to_pylist()
+    assert (row["tokens"], row["tags"]) == ([["Rivers", "flow", "."], ["Lakes", "do", "not", "."]], None)
+
+
+def test_some_texts_must_be_given(run, tmp_path):
+    with pytest.raises(SettingsError, match="--essays or --background"):
+        run("annotate", "--out", tmp_path)

@@ -21,7 +21,7 @@ from nli_spark.runtime.progress import log
 from nli_spark.runtime.session import start_session
 from nli_spark.runtime.settings import Settings, setting_keys
 from nli_spark.runtime.settings.files import parse_assignment, with_config
-from nli_spark.runtime.storage import Location
+from nli_spark.runtime.storage import Location, add_connectors
 
 JOB_NAMES = (
     "demo",
@@ -77,6 +77,7 @@ def run_job(name: str, arguments: Sequence[str] | None = None) -> NoReturn:
         log_file = _log_file(name, work)
         spark = start_session(name, settings.spark, log_file)
         try:
+            add_connectors(spark, settings.model_dump_json())
             job.run(Runtime(spark, settings, work), out)
         finally:
             spark.stop()

@@ -49,6 +49,8 @@ def load_corpus(runtime: Runtime, layers: frozenset[Layer], *, with_test_split: 
         log.warning("%d essays repeat another's text. They are held out together with it.", repeats)
     numbers = runtime.spark.createDataFrame(essays[["id"]].assign(row=essays.index), "id string, row long")
     annotated = stage.table(runtime.spark).join(F.broadcast(numbers), "id", "inner")
+    all_conllu = (essays["form"] == "conllu").all()
+    brought = _layers_in_every_row(annotated, layers - annotator.layers if all_conllu else frozenset())
     targets, labels = pd.factorize(essays["l1"], sort=True)
     return Corpus(
         annotated=annotated,
@@ -57,7 +59,7 @@ def load_corpus(runtime: Runtime, layers: frozenset[Layer], *, with_test_split: 
         targets=targets.astype(np.int64),
         groups=groups,
         annotator=annotator,
-        layers=frozenset(stage.details["layers"]),
+        layers=annotator.layers | brought,
         fingerprint=fingerprint(stage.fingerprint, essays["id"].tolist()),
         empty_ids=empty_ids,
     )
@@ -111,7 +113,16 @@ def _usable(path: str, described: pd.DataFrame) -> tuple[pd.DataFrame, Rows]:
     if len(few := writers[writers < MIN_WRITERS_OF_AN_L1]):
         raise InputError(
             f"{path} has too few essays for {some_of(f'{name} ({count})' for name, count in few.items())}. "
-            f"An L1 needs {MIN_WRITERS_OF_AN_L1} different texts by different authors. Add essays, or give "
-            "the L1s to keep with --set essays.keep_l1s=A,B, or a least size with --set essays.min_essays=10."
+            f"An L1 needs {MIN_WRITERS_OF_AN_L1} different texts by different authors. Add essays, or leave "
+            "it out with --set essays.keep_l1s=A,B or --set essays.min_essays=10."
         )
     return essays, groups
+
+
+def _layers_in_every_row(annotated: DataFrame, layers: frozenset[Layer]) -> frozenset[Layer]:
+    """Essays in CoNLL-U bring layers that the annotator does not make."""
+    if not layers:
+        return layers
+    gaps = (F.count_if(F.isnull("heads" if layer == "syntax" else layer)).alias(layer) for layer in layers)
+    missing = annotated.select(*gaps).collect()[0]
+    return frozenset(layer for layer in layers if not missing[layer])

@@ -11,7 +11,7 @@ from pyspark.sql.types import StructType
 
 from nli_spark.annotate.annotator import Annotator, load_annotator
 from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import ModelError
+from nli_spark.runtime.errors import InputError, ModelError
 from nli_spark.runtime.outputs import MANIFEST_NAME, Output, open_output, publish
 from nli_spark.runtime.progress import log, progress
 from nli_spark.runtime.settings import SystemName
@@ -58,6 +58,11 @@ class Model:
 
     def predict(self, texts: DataFrame, undetermined: UndeterminedSettings) -> DataFrame:
         """Keep every row and column of a table of texts, and add those of VERDICT_SCHEMA."""
+        if (brought := self.details["conllu_layers"]) and not texts.where("form != 'conllu'").isEmpty():
+            raise InputError(
+                f"{self.folder} learned from the {', '.join(brought)} of CoNLL-U essays, and cannot make "
+                "them itself. Give it CoNLL-U, or train it again with a --treebank or --annotator spacy."
+            )
         familiarity = Familiarity(**(self.folder / _FAMILIARITY_FILE).read_json())
         judge = Judge(self.labels, self.temperature, familiarity, undetermined)
         shipped = Shipped(self._runtime.spark, "judge", judge, lambda content: content)
@@ -90,6 +95,7 @@ def train_model(runtime: Runtime, out: Location) -> None:
             notice=sample_notice(settings),
             temperature=fit_temperature(inner.scores, corpus.targets[inner.rows]),
             annotator=corpus.annotator.save(draft.folder / _ANNOTATOR_FOLDER),
+            conllu_layers=sorted(corpus.layers - corpus.annotator.layers),
             classifier=description,
             settings=settings.for_the_record(),
         )

@@ -33,7 +33,9 @@ def test_the_baseline_stands_beside_the_system(evaluation):
     metrics = json.loads((evaluation / "metrics.json").read_text())
     baseline = metrics["baseline"]
     assert baseline["macro_f1_gain"] == pytest.approx(metrics["macro_f1"] - baseline["macro_f1"])
-    assert f"Macro-F1 of TF-IDF <b>{100 * baseline['macro_f1']:.1f}" in (evaluation / "report.html").read_text()
+    assert (
+        f"Macro-F1 of TF-IDF <b>{100 * baseline['macro_f1']:.1f}" in (evaluation / "report.html").read_text()
+    )
 
 
 @pytest.mark.integration
@@ -46,5 +48,12 @@ def test_chromium_shows_the_sections_and_runs_nothing(evaluation, tmp_path):
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     assert "<title>Evaluation of cross-entropy</title>" in dom
     assert dom.count("<img") == 2
-    sections = {"Confusion matrix", "Each L1", "Each proficiency", "Accuracy by text length", "Calibration", "Settings"}
+    sections = {
+        "Confusion matrix",
+        "Each L1",
+        "Each proficiency",
+        "Accuracy by text length",
+        "Calibration",
+        "Settings",
+    }
     assert sections <= set(re.findall("<h2>(.*?)</h2>", dom))

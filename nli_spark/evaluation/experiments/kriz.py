@@ -108,7 +108,8 @@ TABLES = (
     _table("casing", "Table 3: original against lower-cased text", _casing_cells()),
     _table(
         "combinations",
-        "Table 4: characters (C), tokens (T), suffixes (S4), tags (P), prompt and proficiency (PR), statistics (ST)",
+        "Table 4: characters (C), tokens (T), suffixes (S4), tags (P), "
+        "prompt and proficiency (PR), statistics (ST)",
         _combination_cells(),
     ),
     _table("svm", "section 5.1: SVM kernels and multiclass strategies", _svm_cells()),

@@ -24,11 +24,8 @@ _FIGURES = ("accuracy", "precision", "recall", "macro_f1", "value", "low", "high
 
 def table_settings(settings: Settings, table: Table) -> Settings:
     """The paper's configuration, under whatever the user has set."""
-    config = read_config(table.config)
-    if settings.annotate.treebank:
-        config.get("annotate", {}).pop("tagger", None)
     given = settings.model_dump(exclude_unset=True, exclude={"system"})
-    return Settings().changed(config).changed(given)
+    return Settings().changed(read_config(table.config)).changed(given)
 
 
 def cell_settings(settings: Settings, table: Table, cell: Cell) -> Settings:

@@ -10,8 +10,8 @@ from nli_spark.runtime.settings import setting_keys
 _INTRODUCTION = """\
 # Settings
 
-Each source overrides the one before it: the defaults below, each `--config FILE`, each `--set key=value`, and the
-other flags. An unknown key or a value out of range stops the job before it starts.
+Each source overrides the one before it: the defaults below, each `--config FILE`, each `--set key=value`,
+and the other flags. An unknown key or a value out of range stops the job before it starts.
 
 ```toml
 system = "cross-entropy"
@@ -25,8 +25,9 @@ nli-spark evaluate --config my.toml --set evaluate.folds=10 --essays essays.csv 
 nli-spark evaluate --config kriz-2015 --set cross_entropy.families=tokens:3,tags:3 ...
 ```
 
-`--config` takes a TOML file's path, or the name of one in `conf/`. A relative path in a file starts from the current
-folder. `sample:NAME` is a file of the bundled sample. A job with no flags at all reads `conf/default.toml`.
+`--config` takes a TOML file's path, or the name of one in `conf/`. A relative path in a file starts from
+the current folder. `sample:NAME` is a file of the bundled sample.
+A job with no flags at all reads `conf/default.toml`.
 """
 
 

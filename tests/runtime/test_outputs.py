@@ -60,9 +60,9 @@ def test_a_failed_run_leaves_the_earlier_output(tmp_path):
 @pytest.mark.parametrize("files_moved", [0, 1])
 def test_a_run_that_dies_after_its_commit_is_whole_and_the_next_tidies_up(tmp_path, monkeypatch, files_moved):
     write(tmp_path, {"a": "1", "b": "1", "old": "1"})
-    moves = iter([outputs._link_or_copy] * files_moved)
-    with monkeypatch.context() as patch, pytest.raises(StopIteration):
-        patch.setattr(outputs, "_link_or_copy", lambda *files: next(moves)(*files))
+    moves = [outputs._link_or_copy] * files_moved
+    with monkeypatch.context() as patch, pytest.raises(IndexError):
+        patch.setattr(outputs, "_link_or_copy", lambda *files: moves.pop()(*files))
         write(tmp_path, {"a": "2", "b": "2"})
     assert content(tmp_path) == {"a": "2", "b": "2"}
     write(tmp_path, {"b": "3"})

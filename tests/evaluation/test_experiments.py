@@ -1,0 +1,70 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from nli_spark.evaluation.cross_validation import pooled
+from nli_spark.evaluation.experiments import TABLES, tables_named
+from nli_spark.evaluation.experiments import run as running
+from nli_spark.evaluation.splits import new_folds
+from nli_spark.report.experiments import experiment_markdown
+from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.errors import SettingsError
+from nli_spark.runtime.settings import Settings
+from nli_spark.systems.interface import Corpus
+from tests.invented import invented_essays, saved
+
+
+@pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
+def test_the_cells_of_a_table_are_different_valid_settings(table):
+    settings = {running.cell_settings(Settings(), table, cell).model_dump_json() for cell in table.cells}
+    assert len(settings) == len({(cell.row, cell.column) for cell in table.cells}) == len(table.cells)
+
+
+def test_the_users_settings_win_over_the_papers_and_a_cells_over_both():
+    mine = Settings().changed({"annotate.tagger": "none", "cross_entropy.smoothing": "ristad", "seed": 3})
+    table = TABLES["kriz-smoothing"]
+    settings = running.cell_settings(mine, table, table.cells[-1])
+    assert (settings.system, settings.annotate.tagger, settings.seed) == ("cross-entropy", "none", 3)
+    assert (settings.cross_entropy.smoothing, settings.cross_entropy.families) == (
+        "kneser-ney",
+        ("tokens:8",),
+    )
+
+
+def test_tables_by_name():
+    assert [table.name for table in tables_named("cimino")] == [name for name in TABLES if "cimino" in name]
+    with pytest.raises(SettingsError, match="kriz-casing"):
+        tables_named("table-9")
+
+
+def test_a_table_marks_the_best_the_worse_and_the_published_figure(monkeypatch):
+    rows = np.arange(100)
+    corpus = Corpus(None, None, ("A", "B"), rows % 2, rows, None, frozenset({"tokens"}), "")
+    protocol = new_folds(corpus, rows, 5, 0)
+
+    def right_only_with_tokens_alone(runtime, corpus, protocol):
+        truth = corpus.targets[protocol.tested]
+        is_right = runtime.settings.cross_entropy.families == ("tokens:3",)
+        return pooled(corpus, protocol, truth if is_right else truth * 0)
+
+    monkeypatch.setattr(running, "cross_validate", right_only_with_tokens_alone)
+    table = TABLES["kriz-combinations"]
+    cells = running.run_table(Runtime(None, Settings(), None), corpus, table, "2013 folds", protocol)
+    markdown = experiment_markdown(table, [cells], [])
+    assert "| T | **100.0** (100.0 to 100.0) [77.99] |" in markdown
+    assert "| C T | 50.0† (" in markdown
+    assert "| T S4 P PR | needs tags |" in markdown
+
+
+@pytest.mark.parametrize(("name", "cells"), [("kriz-svm", 6), ("cimino-sentences", 2)])
+def test_a_table_runs_and_a_second_run_resumes(run, tmp_path, caplog, name, cells):
+    essays = saved(invented_essays(8).assign(fold=[0, 1] * 12), tmp_path)
+    flags = [name, "--essays", essays, "--tagger", "none", "--out", tmp_path / "out"]
+    run("experiment", *flags)
+    table = pd.read_csv(tmp_path / "out" / name / "table.csv")
+    assert len(table) == cells and table["value"].max() > 0.8 and table["published"].isna().all()
+    assert (table["low"] <= table["value"]).all() and table["p_against_best"].count() == cells - 1
+    caplog.set_level("INFO")
+    caplog.clear()
+    run("experiment", *flags)
+    assert [line.endswith("reused") for line in caplog.messages if "Cross-valid" in line] == [True] * cells

@@ -1,0 +1,77 @@
+"""A table as an RDD of Arrow batches.
+
+The estimator works on RDDs because it must choose each block's partition, and read one shuffle in two jobs.
+DataFrames offer neither. The private calls that lead from one to the other are all in this module.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from pyspark import RDD, StorageLevel
+from pyspark.serializers import NoOpSerializer
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import to_arrow_schema
+
+Item = TypeVar("Item")
+
+_BATCH_BYTES = 4 << 20
+_SMALLEST_WAVE = 32
+
+
+def arrow_batches(table: DataFrame) -> "RDD[pa.RecordBatch]":
+    """The table's rows in batches of a few megabytes, or of one row where that is larger."""
+    schema = to_arrow_schema(table.schema)
+    serialized = RDD(
+        table._jdf.toArrowBatchRdd().toJavaRDD(), table.sparkSession.sparkContext, NoOpSerializer()
+    )
+    return serialized.mapPartitions(
+        lambda messages: resized(pa.ipc.read_record_batch(pa.py_buffer(m), schema) for m in messages)
+    )
+
+
+def computed_once(table: DataFrame) -> DataFrame:
+    """The same table, kept on the executors' disks. Unlike `persist`, it is freed when nothing refers to it."""
+    spark: Any = table.sparkSession
+    rows = table._jdf.javaRDD().persist(spark.sparkContext._getJavaStorageLevel(StorageLevel.DISK_ONLY))
+    return DataFrame(spark._jsparkSession.createDataFrame(rows, table._jdf.schema()), spark)
+
+
+def bytes_table(spark: SparkSession, blocks: "RDD[bytes]") -> DataFrame:
+    """One binary column, `value`. The blocks reach the JVM as they are, with no pickling."""
+    session: Any = spark
+    unpickled: Any = blocks.mapPartitions(iter)
+    unpickled._bypass_serializer = True
+    binary = session._jvm.org.apache.spark.sql.Encoders.BINARY()
+    return DataFrame(session._jsparkSession.createDataset(unpickled._jrdd.rdd(), binary).toDF(), spark)
+
+
+def collect_in_waves(results: "RDD[Item]") -> Iterator[list[Item]]:
+    """Collect a few partitions at a time, so that the driver can merge them before the next ones come."""
+    context, partitions = results.context, range(results.getNumPartitions())
+    size = max(_SMALLEST_WAVE, 2 * context.defaultParallelism)
+    for start in partitions[::size]:
+        yield context.runJob(results, iter, list(partitions[start : start + size]))
+
+
+def fold(items: Iterable[Item], merge: Callable[[list[Item]], Item], at_once: int = 16) -> list[Item]:
+    """All items merged into one, holding few at a time. No items give none."""
+    remaining, merged = iter(items), list[Item]()
+    while more := list(islice(remaining, at_once)):
+        merged = [merge(merged + more)]
+    return merged
+
+
+def resized(batches: Iterable[pa.RecordBatch], size: int = _BATCH_BYTES) -> Iterator[pa.RecordBatch]:
+    """The same rows in batches of about this many bytes. Spark's own go by the number of rows."""
+    pending: list[pa.RecordBatch] = []
+    for batch in batches:
+        rows = max(batch.num_rows * size // (batch.nbytes + 1), 1)
+        for start in range(0, batch.num_rows, rows):
+            pending.append(batch.slice(start, rows))
+            if sum(piece.nbytes for piece in pending) > size // 2:
+                yield pa.concat_batches(pending)
+                pending = []
+    if pending:
+        yield pa.concat_batches(pending)

@@ -1,0 +1,155 @@
+"""Counting: the distinct n-grams of some windows, with their raw and their adjusted counts.
+
+An n-gram is known by its first word and by the rank of its suffix among the n-grams one shorter. That pair
+fits 64 bits whatever the order and the vocabulary, so each order takes one sort of plain integers.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nli_spark.lm.vocabulary import NOTHING_ID, Windows
+
+Integers = NDArray[np.int64]
+_KEY_BITS = 63
+
+
+@dataclass(frozen=True)
+class Level:
+    """The distinct n-grams of one order, sorted by suffix and then by first word."""
+
+    suffix: Integers  # its rank in the level below
+    first: NDArray[np.unsignedinteger]
+    window: Integers  # one of the windows that end in it
+    occurrences: Integers
+    adjusted: Integers  # Kneser and Ney's count: how many distinct words precede it
+    members: (
+        Integers  # the windows that end in the first n-gram, then those that end in the second, and so on
+    )
+
+    def __len__(self) -> int:
+        return len(self.suffix)
+
+    def ranks_of(self, windows: Integers, window_count: int) -> Integers:
+        """The n-gram that each of these windows ends in. Not for the counts of a tally."""
+        ranks = np.empty(window_count, np.int64)
+        ranks[self.members] = np.repeat(np.arange(len(self)), self.occurrences)
+        return ranks[windows]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Partial counts, to be added up. An adjusted count lacks the longer n-grams that are in a tally too."""
+
+    windows: Windows
+    occurrences: Integers
+    adjusted: Integers
+
+    @staticmethod
+    def join(parts: Sequence["Tally"]) -> "Tally":
+        return Tally(
+            np.concatenate([part.windows for part in parts], axis=1),
+            np.concatenate([part.occurrences for part in parts]),
+            np.concatenate([part.adjusted for part in parts]),
+        )
+
+
+@dataclass(frozen=True)
+class Index:
+    """Finds n-grams in their levels."""
+
+    keys: list[Integers]
+    vocabulary_size: int
+
+    def find(self, ngrams: Windows) -> Integers:
+        """The ranks of some n-grams of one order. All of them must be there."""
+        ranks = np.zeros(ngrams.shape[1], np.int64)
+        for keys, words in zip(self.keys, ngrams, strict=False):
+            ranks = np.searchsorted(keys, ranks * self.vocabulary_size + words)
+        return ranks
+
+
+@dataclass(frozen=True)
+class Counts:
+    windows: Windows
+    vocabulary_size: int
+    levels: list[Level]  # by the length of the context, so unigrams come first
+
+    def ngrams(self, depth: int, chosen: NDArray) -> Windows:
+        """The words of some n-grams of `levels[depth]`."""
+        return self.windows[: depth + 1].take(self.levels[depth].window[chosen], axis=1)
+
+    def index(self) -> Index:
+        keys = [level.suffix * self.vocabulary_size + level.first for level in self.levels]
+        return Index(keys, self.vocabulary_size)
+
+    def tally(self, chosen: Sequence[NDArray[np.bool_]] | None = None) -> Tally:
+        """The chosen n-grams of each level, by default all. The choice must include their suffixes."""
+        chosen = chosen or [np.ones(len(level), bool) for level in self.levels]
+        parts = []
+        for depth, level in enumerate(self.levels):
+            occurrences, adjusted = level.occurrences, level.adjusted
+            if depth + 1 < len(self.levels):
+                longer, taken = self.levels[depth + 1], chosen[depth + 1]
+                occurrences = occurrences - _sums(longer.suffix[taken], longer.occurrences[taken], len(level))
+                adjusted = adjusted - _sums(longer.suffix[taken], None, len(level))
+            listed = np.flatnonzero(chosen[depth] & (occurrences > 0))
+            filled = np.pad(self.ngrams(depth, listed), [(0, len(self.levels) - depth - 1), (0, 0)])
+            parts.append(Tally(filled, occurrences[listed], adjusted[listed]))
+        return Tally.join(parts)
+
+
+def count(source: Windows | Tally, vocabulary_size: int) -> Counts:
+    """Count every n-gram that ends a window.
+
+    An n-gram that has no word before it, at the top order or at a sentence's start, keeps its raw count as
+    its adjusted count (Heafield et al. 2013, equation 1).
+    """
+    tally, windows = (source, source.windows) if isinstance(source, Tally) else (None, source)
+    active = np.arange(windows.shape[1])  # the windows that reach this far back, sorted by their n-gram
+    ranks = np.zeros(len(active), np.int64)
+    levels: list[Level] = []
+    words = windows[0]
+    for depth in range(len(windows)):
+        order, is_new = group(ranks * vocabulary_size + words)
+        starts = np.flatnonzero(is_new)
+        firsts = order[starts]
+        suffix, first, window = ranks[firsts], words[firsts], active[firsts]
+        active, ranks = active[order], np.cumsum(is_new) - 1
+        if tally:
+            occurrences = _sums(ranks, tally.occurrences[active], len(starts))
+        else:
+            occurrences = np.diff(starts, append=len(active))
+        if levels:
+            np.add(levels[-1].adjusted, _sums(suffix, None, len(levels[-1])), out=levels[-1].adjusted)
+        words = windows[depth + 1][active] if depth + 1 < len(windows) else np.zeros_like(words)
+        goes_on = words != NOTHING_ID
+        ended = np.flatnonzero(~goes_on)
+        adjusted = _sums(ranks[ended], tally.adjusted[active[ended]] if tally else None, len(starts))
+        levels.append(Level(suffix, first, window, occurrences, adjusted, active))
+        active, ranks, words = active[goes_on], ranks[goes_on], words[goes_on]
+    return Counts(windows, vocabulary_size, levels)
+
+
+def group(keys: Integers) -> tuple[Integers, NDArray[np.bool_]]:
+    """The order that sorts these keys, and where in that order each distinct key starts. It spoils `keys`."""
+    position_bits = len(keys).bit_length()
+    if int(keys.max(initial=0)).bit_length() + position_bits <= _KEY_BITS:
+        # NumPy sorts values several times faster than it sorts indices, so the index rides in the low bits.
+        keys <<= position_bits
+        keys |= np.arange(len(keys))
+        keys.sort()
+        order = keys & ((1 << position_bits) - 1)
+        keys >>= position_bits
+    else:
+        order = np.argsort(keys)
+        keys = keys[order]
+    is_new = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
+    return order, is_new
+
+
+def _sums(groups: Integers, values: Integers | None, size: int) -> Integers:
+    return np.bincount(groups, values, size).astype(np.int64, copy=False)

@@ -1,0 +1,91 @@
+"""Which shard an n-gram belongs to.
+
+An n-gram goes where its second-to-last word says. Its suffixes, and all n-grams with its context, then meet in
+one shard. A context that is too frequent for one shard is *split*: the word before it decides, and so on.
+The n-grams that directly continue a split context make up the trunk.
+"""
+
+import heapq
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nli_spark.lm.vocabulary import Windows
+
+Hashes = NDArray[np.uint64]
+
+_BUCKETS_PER_SHARD = 64
+_SPLIT_ABOVE = 0.75  # of the mean shard
+
+
+def extend_hashes(hashes: Hashes, words: NDArray[np.unsignedinteger]) -> Hashes:
+    mixed = (hashes ^ words) * np.uint64(0x9E3779B97F4A7C15)
+    return mixed ^ (mixed >> np.uint64(29))
+
+
+def are_among(hashes: Hashes, known: Hashes) -> NDArray[np.bool_]:
+    """Which of `hashes` are in the sorted array `known`."""
+    if len(known) == 0:
+        return np.zeros(len(hashes), bool)
+    return known.take(np.searchsorted(known, hashes), mode="clip") == hashes
+
+
+@dataclass(frozen=True)
+class Router:
+    shards: int
+    split: list[Hashes]  # by length. A context that shares a hash with one of them is split too, harmlessly.
+    shard_of_bucket: NDArray[np.unsignedinteger]
+
+    @staticmethod
+    def plan(sample: Windows, shards: int) -> "Router":
+        """Even out the shards, going by a sample of the windows. The model does not depend on the sample."""
+        limit = max(_SPLIT_ABOVE * sample.shape[1] / shards, 1) if shards > 1 else np.inf
+        split = []
+        active, hashes = np.arange(sample.shape[1]), np.zeros(sample.shape[1], np.uint64)
+        for words in sample[1:]:
+            hashes = extend_hashes(hashes, words[active])
+            distinct, occurrences = np.unique(hashes, return_counts=True)
+            split.append(distinct[occurrences > limit])
+            goes_on = are_among(hashes, split[-1])
+            active, hashes = active[goes_on], hashes[goes_on]
+        depths, buckets = _descend(sample, split, shards * _BUCKETS_PER_SHARD)
+        loads = np.bincount(buckets[depths < len(split)], minlength=shards * _BUCKETS_PER_SHARD)
+        return Router(shards, split, _pack(loads, shards))
+
+    def route(self, ngrams: Windows) -> tuple[NDArray[np.int8], NDArray[np.unsignedinteger]]:
+        """The length of each n-gram's longest split context, and its shard.
+
+        Where that is its whole context, the n-gram is in the trunk and its shard means nothing.
+        """
+        depths, buckets = _descend(ngrams, self.split, len(self.shard_of_bucket))
+        return depths, self.shard_of_bucket[buckets]
+
+
+def by_shard(shards: NDArray[np.unsignedinteger]) -> list[tuple[int, NDArray[np.intp]]]:
+    """The indices that each shard has."""
+    order = np.argsort(shards, kind="stable")
+    pieces = np.split(order, np.cumsum(np.bincount(shards))[:-1])
+    return [(shard, indices) for shard, indices in enumerate(pieces) if len(indices)]
+
+
+def _descend(ngrams: Windows, split: list[Hashes], buckets: int) -> tuple[NDArray[np.int8], NDArray[np.intp]]:
+    depths, hashes = np.zeros(ngrams.shape[1], np.int8), np.zeros(ngrams.shape[1], np.uint64)
+    active: NDArray[np.intp] | slice = slice(None)
+    for words, known in zip(ngrams[1:], split, strict=False):
+        hashes[active] = extended = extend_hashes(hashes[active], words[active])
+        goes_on = np.flatnonzero(are_among(extended, known))
+        active = goes_on if isinstance(active, slice) else active[goes_on]
+        depths[active] += 1
+    return depths, (((hashes >> np.uint64(32)) * np.uint64(buckets)) >> np.uint64(32)).view(np.intp)
+
+
+def _pack(loads: NDArray[np.intp], shards: int) -> NDArray[np.unsignedinteger]:
+    """Give each bucket, the fullest first, to the emptiest shard."""
+    shard_of_bucket = np.zeros(len(loads), np.min_scalar_type(shards))
+    emptiest = [(0, shard) for shard in range(shards)]
+    for bucket in np.argsort(-loads, kind="stable"):
+        load, shard = emptiest[0]
+        shard_of_bucket[bucket] = shard
+        heapq.heapreplace(emptiest, (load + max(int(loads[bucket]), 1), shard))
+    return shard_of_bucket

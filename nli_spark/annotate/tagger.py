@@ -3,9 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-import pandas as pd
 from pydantic import ValidationError
 from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as F
@@ -14,7 +12,8 @@ from nli_spark.annotate.jars import SPARK_NLP_VERSION, add_spark_nlp
 from nli_spark.annotate.lexicon import Lexicon, learn_lexicon
 from nli_spark.annotate.pretrained import pretrained_tagger
 from nli_spark.annotate.tagger_folder import TAGGER_CLASS, check_class, read_weights
-from nli_spark.annotate.treebank import Treebank, read_treebank
+from nli_spark.annotate.tagger_training import train_perceptron
+from nli_spark.annotate.treebank import read_treebank
 from nli_spark.annotate.udfs import ColumnFunction, annotation, column_function, document
 from nli_spark.runtime.context import Runtime
 from nli_spark.runtime.errors import InputError, ModelError
@@ -89,22 +88,8 @@ def _trained(runtime: Runtime, file: Location) -> Tagger:
 
     def build(folder: Location) -> None:
         treebank = read_treebank(file)
-        _train(runtime.spark, treebank).write().save((folder / "tagger").spark_uri)
+        train_perceptron(runtime.spark, treebank).write().save((folder / "tagger").spark_uri)
         (folder / "tagger" / LEXICON_NAME).write_text(learn_lexicon(treebank).model_dump_json())
 
     stage = runtime.stage("Training the tagger", [SPARK_NLP_VERSION, checksum(file)], build)
     return Tagger(runtime.spark, stage.folder / "tagger")
-
-
-def _train(spark: SparkSession, treebank: Treebank) -> Any:
-    from sparknlp.annotator import PerceptronApproach
-
-    add_spark_nlp(spark)
-    sentences = pd.DataFrame({name: treebank.columns[name] for name in ("tokens", "tags")})
-    tagged = F.zip_with("tokens", "tags", lambda word, tag: annotation("pos", tag, word=word))
-    # Training reads the tags' column alone, but checks that the other two are there.
-    table = spark.createDataFrame(sentences, "tokens array<string>, tags array<string>").select(
-        *(tagged.alias(kind, metadata={"annotatorType": kind}) for kind in ("document", "token", "pos"))
-    )
-    approach = PerceptronApproach().setInputCols("document", "token").setOutputCol("tag").setPosColumn("pos")
-    return approach.fit(table.coalesce(1))

@@ -6,11 +6,14 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from nli_spark.annotate.tagger import LEXICON_NAME
 from nli_spark.annotate.tagger_folder import TAGGER_CLASS
+from nli_spark.annotate.treebank import read_treebank
 from nli_spark.runtime.errors import InputError, ModelError, SetupError
+from nli_spark.runtime.storage import Location
 
 TEXT = "The people are in the city."
 
@@ -107,3 +110,13 @@ def test_only_a_taggers_own_classes_are_deserialized(spark, annotator, annotated
     objects.saveAsObjectFile(f"{folder}/fields/POS Model")
     with pytest.raises(ModelError, match=cause):
         annotated(annotator("tags", tagger=str(folder)), TEXT)
+
+
+@pytest.mark.real_data
+def test_a_trimmed_tagger_tags_unseen_text(annotator, annotated, real_data, monkeypatch):
+    # EWT's development set is an eighth of its training set, which benchmarks.annotation_accuracy uses.
+    monkeypatch.setattr("nli_spark.annotate.tagger_training.MIN_WORDS_TO_TRIM", 0)
+    trained = annotator("tags", treebank=str(real_data / "treebanks/en_ewt-ud-dev.conllu"))
+    gold = read_treebank(Location.parse(real_data / "treebanks/en_ewt-ud-test.conllu")).columns
+    (row,) = annotated(trained, ("\n".join(map(" ".join, gold["tokens"][:500])), "tokenized"))
+    assert np.mean(np.concatenate(row.tags) == np.concatenate(gold["tags"][:500])) > 0.8

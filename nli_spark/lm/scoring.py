@@ -132,7 +132,7 @@ def _groups(
         if reach is not None:
             yield table, reach
             return
-        content = functions.struct("*").cast("string")
+        content = functions.struct(*(table[column] for column in range(len(table.columns)))).cast("string")
         group = functions.pmod(functions.xxhash64(content, functions.lit(splits)), _GROUPS_PER_SPLIT)
         for number in range(_GROUPS_PER_SPLIT):
             yield from _groups(table.where(group == number), streams, orders, limit, splits + 1)

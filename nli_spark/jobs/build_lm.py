@@ -1,0 +1,92 @@
+"""`build_lm`: an ARPA model from tokenized text, as `lmplz` builds one."""
+
+import re
+from pathlib import Path
+
+import pyarrow as pa
+
+from nli_spark.corpus.compression import READ_ERRORS, ending, open_bytes
+from nli_spark.corpus.lines import naming_damaged_files, read_lines, split_lines
+from nli_spark.jobs.job import Flag, Job
+from nli_spark.lm.distributed import estimate
+from nli_spark.lm.spec import ModelSpec
+from nli_spark.lm.symbols import escape
+from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.errors import OutputError
+from nli_spark.runtime.fingerprints import new_run_id
+from nli_spark.runtime.outputs import writing_to
+from nli_spark.runtime.progress import progress
+from nli_spark.runtime.storage import Location
+
+_ARPA_START = re.compile(rb"\s*\\data\\\s+ngram\s")
+_OTHER_COMPRESSIONS = (".bz2", ".xz", ".zst", ".zip")
+
+
+def run(runtime: Runtime, out: Location) -> None:
+    settings = runtime.settings.lm
+    spec = ModelSpec(settings.order, settings.smoothing, settings.prune, settings.vocabulary)
+    text, scratch = Location.parse(str(settings.text)), runtime.work / f"build-lm-{new_run_id()}"
+    _check_apart(text, {"--out": out, "--work": runtime.work})
+    _check_out(out)
+    with writing_to(runtime.work, "--work"):
+        (scratch / ".started").write_bytes(b"")
+
+    def sentences(batch: pa.RecordBatch) -> dict[str, pa.Array]:
+        tokens = split_lines(batch, text)
+        return {text.name: pa.ListArray.from_arrays(tokens.offsets, escape(tokens.values))}
+
+    try:
+        with progress("Building the language model"), naming_damaged_files():
+            lines = read_lines(runtime.spark, text, scratch)
+            counts = estimate(lines, sentences, {text.name: spec}, {text.name: out}, scratch)[text.name]
+    finally:
+        scratch.delete()
+    for order, count in enumerate(counts, 1):
+        print(f"{order}-grams {count:>15,}")
+    print(f"The model is in {out}")
+
+
+def _check_apart(text: Location, written: dict[str, Location]) -> None:
+    for flag, location in written.items():
+        if f"{location}/".startswith(f"{text}/"):
+            raise OutputError(f"{location} lies within the text {text}. Give a {flag} outside it.")
+
+
+def _check_out(out: Location) -> None:
+    """Refuse before the long work what could not, or should not, be written after it."""
+    if ending(out.name) in _OTHER_COMPRESSIONS:
+        raise OutputError(f"{out} names a compression that is not written. End --out in .arpa or .arpa.gz.")
+    if out.is_local and Path(out.uri).exists() and not (Path(out.uri).is_file() or Path(out.uri).is_dir()):
+        raise OutputError(f"{out} is a device or a pipe. Give --out a file's name.")
+    with writing_to(out):
+        entry = out.stat()
+        if entry and entry.is_dir:
+            raise OutputError(f"{out} is a folder. Give --out a file's name, such as {out / 'model.arpa'}.")
+        if entry and entry.size and not _is_arpa(out):
+            raise OutputError(f"{out} exists and is no ARPA model. Move it away, or give another --out.")
+        trial = out.parent / f".{new_run_id()}.tmp"
+        trial.write_bytes(b"")
+        trial.delete()
+
+
+def _is_arpa(file: Location) -> bool:
+    try:
+        with file.reading() as path, open_bytes(path) as content:
+            return _ARPA_START.match(content.read(256)) is not None
+    except READ_ERRORS:
+        return False
+
+
+JOB = Job(
+    summary="Estimate an n-gram language model from tokenized text, and write it as one ARPA file.",
+    example="--text sentences.txt --order 5 --prune 0 0 1 --out model.arpa.gz",
+    flags=(
+        Flag("--text", "lm.text", "PATH", required=True),
+        Flag("--order", "lm.order", "N"),
+        Flag("--smoothing", "lm.smoothing", "METHOD"),
+        Flag("--prune", "lm.prune", "COUNT", many=True),
+        Flag("--vocabulary", "lm.vocabulary", "N"),
+    ),
+    run=run,
+    default_out="out/model.arpa",
+)

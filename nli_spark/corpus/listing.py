@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from nli_spark.runtime.errors import InputError
 from nli_spark.runtime.outputs import MANIFEST_NAME
@@ -51,6 +52,13 @@ def _below(folder: Location) -> Iterator[Entry]:
         if name in _SYSTEM_NAMES or name.startswith(_HIDDEN_STARTS):
             continue
         if entry.is_dir:
-            yield from _below(entry.location)
+            if not _leads_back(entry.location):
+                yield from _below(entry.location)
         elif not name.lower().endswith(_TEMPORARY_ENDS):
             yield entry
+
+
+def _leads_back(folder: Location) -> bool:
+    """Whether this is a link to a folder that is already being listed."""
+    path = Path(folder.uri)
+    return folder.is_local and path.is_symlink() and any(map(path.samefile, path.parents))

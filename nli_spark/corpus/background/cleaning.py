@@ -1,18 +1,14 @@
 """What a task does with its records: parse, sample, clean, and cut into texts of bounded length."""
 
 import hashlib
-import signal
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from nli_spark.corpus.background.records import PARSERS, STARTS, Article, BrokenRecordError, Format
 from nli_spark.corpus.background.wikitext import prose
 
 MAX_TEXT_CHARACTERS = 10_000
-# A page of 2 MiB takes a few seconds. Thousands of unclosed tags can take hours.
-MAX_PAGE_SECONDS = 30
 _BREAKS = ("\n", ". ", "。", " ")
 
 
@@ -68,13 +64,9 @@ class Cleaner:
         return int.from_bytes(digest) < self.share * 2**64
 
     def _plain(self, article: Article) -> str:
-        if self.format != "dump":
-            return article.text.replace("\r\n", "\n")
-        try:
-            with _processor_time_limit(MAX_PAGE_SECONDS):
-                return prose(article.text, self.namespaces)
-        except (TimeoutError, RecursionError):
-            raise BrokenRecordError("markup too tangled to parse") from None
+        if self.format == "dump":
+            return prose(article.text, self.namespaces)
+        return article.text.replace("\r\n", "\n")
 
 
 def pieces(text: str, most: int = MAX_TEXT_CHARACTERS) -> Iterator[str]:
@@ -88,17 +80,3 @@ def pieces(text: str, most: int = MAX_TEXT_CHARACTERS) -> Iterator[str]:
         if piece := text[start:end].strip():
             yield piece
         start = end
-
-
-@contextmanager
-def _processor_time_limit(seconds: float) -> Iterator[None]:
-    def stop(*_: object) -> None:
-        raise TimeoutError
-
-    earlier = signal.signal(signal.SIGVTALRM, stop)
-    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, earlier)

@@ -29,6 +29,7 @@ _MIB = 2**20
 _RECORDS_IN_A_BATCH = 256
 _TEXTS_IN_A_BATCH = 1024
 _CLEANED_SCHEMA = pa.schema([("id", pa.string()), ("text", pa.string())])
+_DAMAGE = re.compile(r"while reading file|hadoop\.io\.compress|not a Parquet file|not read footer")
 _FAILED_FILE = re.compile(r"while reading file (\S+?)\. Details")
 
 
@@ -101,9 +102,12 @@ def _write_cleaned(
             # Small row groups let the next stage split these files again.
             cleaned.write.option("parquet.block.size", 8 * _MIB).parquet(to.spark_uri, mode="append")
     except Py4JJavaError as error:
-        if failed := _FAILED_FILE.search(str(error)):
-            raise damaged(_path(failed[1]), "Spark's log has the cause") from error
-        raise
+        if not _DAMAGE.search(str(error)):
+            raise
+        # Spark names the file for some kinds of damage only.
+        named = _FAILED_FILE.search(str(error))
+        suspect = source.files[0].location if len(source.files) == 1 else f"A file of {root}"
+        raise damaged(_path(named[1]) if named else suspect, "Spark's log has the cause") from error
 
 
 def _records(spark: SparkSession, root: Location, source: Source) -> DataFrame:

@@ -2,10 +2,21 @@
 
 import html
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from mwparserfromhell import nodes, parse
+from mwparserfromhell.definitions import is_single
+from mwparserfromhell.parser import ParserError
 from mwparserfromhell.wikicode import Wikicode
+
+from nli_spark.corpus.background.records import BrokenRecordError
+
+# The parser reads to the end of the page for each unclosed bracket or tag, and cannot be interrupted.
+# This bounds their number times the page's length, which keeps the worst page to about half a minute.
+_MOST_REREAD_CHARACTERS = 100_000_000
+_BRACKET = re.compile(r"\{\{|\}\}|\{\||\|\}(?!\})|\[|\]|<(/?)([a-zA-Z]\w*+)(?:[^<>]*+(>))?")
+_OPENER_OF = {"}}": "{{", "|}": "{|", "]": "["}
 
 # Notes and comments are most of a page's markup, so cutting them first saves most of the parsing.
 _NOTES = re.compile(
@@ -20,10 +31,10 @@ _LIST_TAGS = frozenset({"li", "dt", "dd"})
 _LIST_MARK = "\0"  # which XML cannot hold
 _LAST_ARGUMENT_TEMPLATES = frozenset({"lang", "nowrap", "nobr", "transl", "transliteration"})
 _NUMBER = re.compile(r"[-−]?[\d.,]+")
-_MEDIA = re.compile(r":.+\.(jpe?g|png|gif|svg|tiff?|webp|og[gva]|webm|wav|mid|pdf|djvu)\s*$", re.IGNORECASE)
+_MEDIA = re.compile(r"\.(jpe?g|png|gif|svg|tiff?|webp|og[gva]|webm|wav|mid|pdf|djvu)\s*$", re.IGNORECASE)
 _OTHER_LANGUAGE = re.compile(r"([a-z]{2,3}(-[a-z]+)*|simple):")
 _ENGLISH_NAMESPACES = frozenset({"file", "image", "category"})
-_LEFT_OVER_MARKUP = re.compile(rf"^[|!]|^\{{\||\{{\{{|\}}\}}|\[\[|\]\]|{_LIST_MARK}")
+_LEFT_OVER_MARKUP = re.compile(rf"^[|!]|^\{{\||\{{\{{|\}}\}}|\[\[|\]\]|</?[a-z]+( [^<>]*)?>|{_LIST_MARK}")
 _STYLE = re.compile(r"''+|__[A-Z]+__")
 # What is left of a bracket that held only templates, or began with them: "Paris ( ; ) is".
 _EMPTY_BRACKETS = re.compile(r" ?\([ ,;]*\)|(?<=\()[ ,;]+")
@@ -37,11 +48,28 @@ def hidden_namespaces(start_of_dump: str) -> frozenset[str]:
 
 def prose(wikitext: str, namespaces: frozenset[str] = frozenset()) -> str:
     """A paragraph a line."""
-    # One unbalanced '' would make the parser give up on the template or table around it.
-    code = parse(_NOTES.sub("", wikitext), skip_style_tags=True)
-    text = _STYLE.sub("", _shown(code, namespaces | _ENGLISH_NAMESPACES))
+    wikitext = _NOTES.sub("", wikitext)
+    if _unclosed(wikitext) * len(wikitext) > _MOST_REREAD_CHARACTERS:
+        raise BrokenRecordError("too many unclosed brackets")
+    try:
+        # One unbalanced '' would make the parser give up on the template or table around it.
+        code = parse(wikitext, skip_style_tags=True)
+        text = _STYLE.sub("", _shown(code, namespaces | _ENGLISH_NAMESPACES))
+    except (ParserError, RecursionError):
+        raise BrokenRecordError("markup that cannot be parsed") from None
     lines = (" ".join(line.split()) for line in text.split("\n"))
     return "\n".join(_EMPTY_BRACKETS.sub("", line) for line in lines if _is_prose(line))
+
+
+def _unclosed(wikitext: str) -> int:
+    still_open = Counter[str]()
+    for found in _BRACKET.finditer(wikitext):
+        mark, slash, tag, tag_end = found[0], *found.groups()
+        if tag_end and (mark.endswith("/>") or is_single(tag)):
+            continue
+        kind = tag.lower() if tag else _OPENER_OF.get(mark, mark)
+        still_open[kind] = max(0, still_open[kind] + (-1 if slash or mark in _OPENER_OF else 1))
+    return still_open.total()
 
 
 def _is_prose(line: str) -> bool:

@@ -21,23 +21,32 @@ class Discovery:
     indexes: list[Location]  # where labels come from, if they are not in the files themselves
     passed_over: list[Entry]
 
+    @property
+    def folder(self) -> Location:
+        """What the essays' sources are relative to."""
+        return self.root.parent if [file.location for file in self.files[:1]] == [self.root] else self.root
+
     def report(self) -> None:
         report_passed_over(self.passed_over, self.root, "they are indexes, documentation or second copies")
 
 
 def essay_files(location: Location, settings: EssaySettings) -> list[Entry]:
     """The files that `read_essays` reads, by name."""
-    found = discover(location, settings)
+    found = discover(location, settings, labelled=False)
     found.report()
     return found.files
 
 
 def layout_name(location: Location, settings: EssaySettings) -> str:
     """One of table, folder, toefl11, nli2013, nli2017, fce, pelic and icnale, or mixed for several."""
-    return discover(location, settings).layout
+    return discover(location, settings, labelled=True).layout
 
 
-def discover(location: Location, settings: EssaySettings) -> Discovery:
+def discover(location: Location, settings: EssaySettings, *, labelled: bool) -> Discovery:
+    """For training, a published corpus owns its folder, whatever else its archive holds.
+
+    For scoring it owns only the files that it is known to bring, so that it hides no other essay in an inbox.
+    """
     root = corpus_root(location)
     listed = visible_files(root, "--essays")
     layouts = PublishedLayouts(settings)
@@ -46,12 +55,18 @@ def discover(location: Location, settings: EssaySettings) -> Discovery:
         claimed[layouts.of(file.location)].append(file)
 
     published = {layout: layout.choose(files) for layout, files in claimed.items() if layout}
-    homes = tuple({layout.home(file.location) for layout, files in published.items() for file in files})
+    homes = {
+        layout: tuple({layout.home(file.location) for file in files}) for layout, files in published.items()
+    }
+
+    def is_beside_the_essays(file: Location) -> bool:
+        return is_documentation(file) or any(
+            file.uri.startswith(starts) and (labelled or layout.is_companion(file.relative_to(root)))
+            for layout, starts in homes.items()
+        )
+
     plain = [
-        file
-        for file in claimed[None]
-        if file.location == root
-        or not (file.location.uri.startswith(homes) or is_documentation(file.location))
+        file for file in claimed[None] if file.location == root or not is_beside_the_essays(file.location)
     ]
     files = [*plain, *(file for chosen in published.values() for file in chosen)]
     read = {file.location.uri for file in files}

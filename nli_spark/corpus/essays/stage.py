@@ -30,7 +30,7 @@ def essay_stage(runtime: Runtime, *, labelled: bool) -> Stage:
     settings = runtime.settings.essays
     if settings.path is None:
         raise InputError("No essays were given. Name them with --essays.")
-    found = discover(Location.parse(settings.path), settings)
+    found = discover(Location.parse(settings.path), settings, labelled=labelled)
 
     def build(folder: Location) -> dict[str, Any]:
         found.report()
@@ -43,15 +43,17 @@ def essay_stage(runtime: Runtime, *, labelled: bool) -> Stage:
             kept = _choose_l1s(labels["l1"], spellings["l1"], settings) if labelled else None
             count = _write_parts(spool, spellings, kept, folder / "table")
         if not count:
-            raise InputError(
-                f"{found.root} holds no essays. docs/corpora.md lists the layouts that are read."
-            )
+            raise no_essays(found.root)
         return {"layout": found.layout, "essays": count}
 
     entries = [*found.files, *filter(None, map(Location.stat, found.indexes))]
     listing = [(entry.location.uri, entry.size, entry.modified) for entry in entries]
     key = [found.root.uri, listing, settings.model_dump(exclude={"path"}), labelled]
     return runtime.stage("Reading the essays", key, build)
+
+
+def no_essays(location: Location) -> InputError:
+    return InputError(f"{location} holds no essays. docs/corpora.md lists the layouts that are read.")
 
 
 def training_problem(essay: Essay, settings: EssaySettings) -> str | None:
@@ -87,8 +89,7 @@ def _checked(
                 "or if they name the writers, say so: --set essays.columns.author=id"
             )
         if problem:
-            folder = found.root.parent if found.files[0].location == found.root else found.root
-            raise InputError(f"{folder / essay.place}: {problem}.")
+            raise InputError(f"{found.folder / essay.place}: {problem}.")
         places[essay.id] = essay.place
         yield essay
 

@@ -12,13 +12,14 @@ from nli_spark.runtime.storage import Entry, Location
 
 class Icnale(Layout):
     name = "icnale"
+    companions = r"[^/]*(?<!un)(merged|tagged)|ICNALE[^/]*$"
     pattern = re.compile(
         r"/(?P<id>(?P<module>[A-Z]{1,3})_(?P<region>[A-Z]{3})_(?P<task>[A-Z]{3})\d"
         r"_(?P<student>\d+)_(?P<level>[A-CX][12X]_\d))\.txt$"
     )
 
     def home(self, file: Location) -> str:
-        """The archive's folders change with each release, so every other file is taken to be part of it."""
+        """The archive's folders change with each release, so its files may lie anywhere."""
         return ""
 
     def choose(self, files: list[Entry]) -> list[Entry]:

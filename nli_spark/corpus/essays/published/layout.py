@@ -15,6 +15,8 @@ class Layout(ABC):
     name: ClassVar[str]
     # Matches the end of the path of a file of essays. What stands before it is the corpus's own folder.
     pattern: ClassVar[re.Pattern[str]]
+    # A pattern for the start of the names of its other files and folders.
+    companions: ClassVar[str]
 
     def __init__(self, settings: EssaySettings) -> None:
         self.settings = settings
@@ -28,8 +30,11 @@ class Layout(ABC):
         return found
 
     def home(self, file: Location) -> str:
-        """The start of the paths of the corpus's other files: its indexes, tools and documentation."""
+        """The start of the paths of all of the corpus's files."""
         return file.uri[: self.match(file).start() + 1]
+
+    def is_companion(self, path: str) -> bool:
+        return re.search(rf"(^|/)(docs?/|tools/|scripts/|{self.companions})", path, re.IGNORECASE) is not None
 
     def choose(self, files: list[Entry]) -> list[Entry]:
         """Of the files that it claims, one for each essay."""

@@ -24,6 +24,7 @@ _DRAFT_COLUMNS: dict[Column, str] = _COLUMNS | {"text": "version"}
 
 class Pelic(Layout):
     name = "pelic"
+    companions = "corpus_files/|tutorials/"
     pattern = re.compile(r"/PELIC_compiled[^/]*\.csv(\.gz)?$", re.IGNORECASE)
 
     def read(self, file: Location, path: Path) -> Iterator[Essay]:

@@ -24,6 +24,8 @@ _HEADER_STARTS = {"filename", "test_taker_id"}
 
 
 class _IndexedTexts(Layout):
+    companions = r"index[^/]*\.(csv|html)$|folds_ids_public|(prompts|labels|features|speech_transcriptions)/"
+
     def __init__(self, settings: EssaySettings) -> None:
         super().__init__(settings)
         self._loaded: dict[str, Index] = {}

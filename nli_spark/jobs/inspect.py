@@ -1,0 +1,27 @@
+"""The `inspect` job."""
+
+from nli_spark.corpus.inspection import INSPECTION_FORMAT, inspect_corpus
+from nli_spark.jobs.job import ENCODING, ESSAYS, Job
+from nli_spark.report.inspection import inspection_text
+from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.outputs import publish
+from nli_spark.runtime.progress import progress
+from nli_spark.runtime.storage import Location
+
+
+def run(runtime: Runtime, out: Location) -> None:
+    settings = runtime.settings.essays
+    with publish(out, "inspection", INSPECTION_FORMAT) as draft, progress("Inspecting the essays"):
+        inspection = inspect_corpus(Location.parse(str(settings.path)), settings)
+        (draft.folder / "inspection.json").write_json(inspection)
+    print(inspection_text(inspection))
+    print(f"\nThe whole lists are in {out / 'inspection.json'}")
+
+
+JOB = Job(
+    summary="Show what a corpus holds: texts and words by label, duplicates, empty texts and other faults.",
+    example="--essays essays.csv",
+    flags=(ESSAYS, ENCODING),
+    run=run,
+    default_out="out/inspect",
+)

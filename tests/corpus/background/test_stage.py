@@ -1,0 +1,150 @@
+import bz2
+import gzip
+import json
+import logging
+import lzma
+import random
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from nli_spark.corpus.background import background_texts, stage
+from nli_spark.corpus.background.cleaning import MAX_TEXT_CHARACTERS
+from nli_spark.corpus.schema import TEXT_SCHEMA
+from nli_spark.runtime.errors import InputError
+
+START = '<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/">\n<siteinfo></siteinfo>\n'
+END = "</mediawiki>\n"
+
+
+def page(number, text):
+    return f"<page>\n<ns>0</ns><id>{number}</id>\n<revision><text>{text}</text></revision>\n</page>\n"
+
+
+def long_texts(count):
+    """They hardly compress, so that a small dump has many bzip2 blocks."""
+    generator = random.Random(0)
+    return [f"Page {generator.randbytes(500).hex()}" for _ in range(count)]
+
+
+@pytest.fixture
+def texts_of(runtime):
+    def read(path, **changes):
+        table, _ = background_texts(runtime.with_settings({"background.path": str(path), **changes}))
+        assert table.columns == TEXT_SCHEMA.names
+        return sorted(row.text for row in table.collect())
+
+    return read
+
+
+def test_every_format_in_one_folder(tmp_path, texts_of, caplog):
+    caplog.set_level(logging.INFO)
+    files = {
+        "wiki.xml-p1p9.bz2": bz2.compress((START + page(1, "'''Dump'''.") + page(2, "a < b") + END).encode()),
+        "wiki-multistream-index.txt.bz2": bz2.compress(b"1:1:Title\n"),
+        "AA/wiki_00": b'<doc id="3" url="u" title="T">\nT\n\nDoc.\n</doc>\n',
+        "lines.jsonl.gz": gzip.compress(json.dumps({"text": "Json."}).encode()),
+        "a [b] {c}.txt": b"\xef\xbb\xbfPlain.\r\n\r\nLatin \xe9.\r\n",
+        "_odd:name.txt.xz": lzma.compress(b"Xz."),
+        "more.zst": pa.compress(b"Zstd.", "zstd", asbytes=True),
+        "picture.png": b"\x89PNG" + bytes(100),
+        "empty.txt": b"",
+    }
+    (tmp_path / "AA").mkdir()
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    pq.write_table(pa.table({"Text": ["Parquet.", None]}), tmp_path / "table.parquet")
+    assert texts_of(tmp_path) == ["Doc.", "Dump.", "Json.", "Parquet.", "Plain.", "Xz.", "Zstd."]
+    assert "skipped: 1 (not UTF-8), 1 (not well-formed XML)" in caplog.text
+    assert "picture.png" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["wiki.xml", "wiki.xml.bz2", "multistream.xml.bz2", "wiki.xml.gz"])
+def test_a_dump_is_split_across_tasks_and_each_page_is_read_once(tmp_path, runtime, monkeypatch, name):
+    monkeypatch.setattr(stage, "split_bytes", lambda total, cores: total // 3)
+    texts = long_texts(600)
+    streams = [
+        START,
+        *("".join(page(n, texts[n]) for n in range(at, at + 50)) for at in range(0, 600, 50)),
+        END,
+    ]
+    whole = "".join(streams).encode()
+    content = {
+        "wiki.xml": whole,
+        "wiki.xml.bz2": bz2.compress(whole, 1),
+        "multistream.xml.bz2": b"".join(bz2.compress(stream.encode()) for stream in streams),
+        "wiki.xml.gz": gzip.compress(whole),
+    }
+    (tmp_path / name).write_bytes(content[name])
+    table, _ = background_texts(runtime.with_settings({"background.path": str(tmp_path / name)}))
+    assert sorted(row.text for row in table.collect()) == sorted(texts)
+    assert len(table.inputFiles()) >= 3
+    assert runtime.spark.conf.get("spark.sql.files.maxPartitionBytes", None) is None
+
+
+@pytest.mark.parametrize(
+    "cut", ["between pages", "in a page", "in a block", "between streams", "plain bz2", "plain gz", "parquet"]
+)
+def test_a_truncated_file_is_an_error(tmp_path, texts_of, cut):
+    dump = (START + "".join(page(*numbered) for numbered in enumerate(long_texts(300)))).encode()
+    lines = "\n".join(long_texts(300)).encode()
+    name, content = {
+        "between pages": ("cut one.xml", dump),
+        "in a page": ("cut one.xml", dump[:-100]),
+        "in a block": ("cut one.xml.bz2", bz2.compress(dump + END.encode(), 1)[:-20_000]),
+        "between streams": ("cut one.xml.bz2", bz2.compress(dump)),
+        "plain bz2": ("cut one.txt.bz2", bz2.compress(lines, 1)[:-20_000]),
+        "plain gz": ("cut one.txt.gz", gzip.compress(lines)[:-20_000]),
+        "parquet": ("cut one.parquet", b"PAR1\x15" + lines[:1000]),
+    }[cut]
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=f"{tmp_path / name} is cut short"):
+        texts_of(tmp_path)
+
+
+def test_an_enormous_line_is_cut_into_bounded_texts(tmp_path, texts_of):
+    (tmp_path / "line.txt").write_text("word " * 1_000_000)
+    texts = texts_of(tmp_path)
+    assert max(map(len, texts)) <= MAX_TEXT_CHARACTERS
+    assert sum(text.count("word") for text in texts) == 1_000_000
+
+
+def test_a_sample_is_part_of_the_whole_and_is_its_own_stage(texts_of):
+    whole = texts_of("sample:background.txt")
+    half = texts_of("sample:background.txt", **{"background.sample": 0.5})
+    assert set() < set(half) < set(whole)
+    with pytest.raises(InputError, match="keeps none of the 22 articles"):
+        texts_of("sample:background.txt", **{"background.sample": 1e-9})
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.txt", "Grüße\nÄrger\n".encode("cp1252"), r"Most records .* 2 \(not UTF-8\)"),
+        ("a.txt", "Some words in UTF-16".encode("utf-16"), "no background text.*UTF-8"),
+        ("a.csv", b"id,text\n1,words\n", "no background text"),
+        ("a.xml", (START + END).encode(), "no article"),
+    ],
+    ids=range(4),
+)
+def test_what_is_no_background_is_refused(tmp_path, texts_of, name, content, message):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        texts_of(tmp_path / name)
+
+
+def test_parquet_needs_a_text_column(tmp_path, texts_of):
+    pq.write_table(pa.table({"body": ["Words."]}), tmp_path / "a.parquet")
+    with pytest.raises(InputError, match="no `text` column of strings, only body"):
+        texts_of(tmp_path)
+
+
+@pytest.mark.real_data
+def test_real_dumps_give_prose_without_markup(real_data, texts_of, caplog):
+    text = "\n".join(texts_of(real_data / "wikipedia/dumps"))
+    assert "Anarchism is a political philosophy that advocates self-governed societies" in text
+    assert len(text.split()) > 400_000
+    for markup in ("{{", "[[", "<ref", "'''", "&nbsp;", "#REDIRECT", "Category:", "thumb|", "colspan", "{|"):
+        assert text.count(markup) == 0, markup
+    assert "Broken" not in caplog.text

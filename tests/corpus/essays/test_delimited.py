@@ -1,0 +1,151 @@
+import csv
+import gzip
+import io
+import lzma
+import unicodedata
+
+import pyarrow as pa
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from nli_spark.corpus.essays import text_files
+from nli_spark.corpus.essays.record import EMPTY
+
+HEADER = ["id", "l1", "text"]
+ROWS = [
+    ["00012", "German", 'He said "no"; then, he left.\nA second\tline about Müller.'],
+    ["2", "Old French", "NA"],
+    ["3e5", "German", "=1+1"],
+]
+
+
+def saved(rows, **dialect):
+    file = io.StringIO()
+    csv.writer(file, **{"lineterminator": "\n", **dialect}).writerows(rows)
+    return file.getvalue()
+
+
+def cells(rows):
+    assert [row["problem"] for row in rows] == [None] * len(rows)
+    return [[row[name] for name in HEADER] for row in rows]
+
+
+CLEAN = saved([HEADER, *ROWS])
+AS_SAVED = {
+    "clean": CLEAN,
+    "semicolons": saved([HEADER, *ROWS], delimiter=";"),
+    "tabs": saved([HEADER, *ROWS], delimiter="\t"),
+    "bars": saved([HEADER, *ROWS], delimiter="|"),
+    "all quoted with a BOM": "\ufeff" + saved([HEADER, *ROWS], quoting=csv.QUOTE_ALL),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.rstrip(),
+    "empty rows": saved([[], HEADER, ROWS[0], [], ["", " ", ""], *ROWS[1:], []]),
+    "title": saved([["Essays, spring; all classes", "", ""], [], ["text"], HEADER, *ROWS], delimiter=";"),
+    "title with quotes": '"Our" essays\n' + CLEAN,
+    "Excel's hint": "sep=;\n" + saved([HEADER, *ROWS], delimiter=";"),
+    "untidy header": saved([[" ID", "L1 ", "\u00a0Text"], *ROWS]),
+    "untidy labels": saved([HEADER, *([f" {i} ", l1.replace(" ", "\u00a0 ") + " ", t] for i, l1, t in ROWS)]),
+    "spaces after commas": CLEAN.replace(",German,", ", German, "),
+    "other columns": saved([[*reversed(row), "two\nlines"] for row in [HEADER, *ROWS]]),
+    "empty columns": saved([["", *row, "", ""] for row in [HEADER, *ROWS]]),
+    "joined tables": saved([HEADER, ROWS[0], HEADER, *ROWS[1:]]),
+    "decomposed accents": unicodedata.normalize("NFD", CLEAN),
+}
+
+
+@pytest.mark.parametrize("variant", AS_SAVED)
+def test_a_table_as_people_save_it_reads_as_a_clean_one(write, read, variant):
+    assert cells(read(write({"essays.csv": AS_SAVED[variant]}) / "essays.csv")) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("name", "compress"),
+    [
+        ("a.CSV.gz", gzip.compress),
+        ("a.csv.xz", lzma.compress),
+        ("a.csv.zst", lambda b: pa.compress(b, "zstd", True)),
+    ],
+)
+def test_a_compressed_table_is_read_and_a_cut_one_is_a_problem(write, read, name, compress):
+    packed = compress(CLEAN.encode())
+    assert cells(read(write({name: packed}))) == ROWS
+    assert "is whole" in read(write({name: packed[:-12]}))[-1]["problem"]
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.text(',;\t|"\n a\\\0\v\u2028😀').map("<{}>".format), min_size=1), st.sampled_from(",;\t|"))
+def test_any_text_survives_any_delimiter(write, read, texts, delimiter):
+    table = saved([["text", "l1"], *([text, "A"] for text in texts)], delimiter=delimiter)
+    assert [row["text"] for row in read(write({"a.csv": table}))] == texts
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding_is_a_flag_and_the_problem_says_so(write, read, encoding):
+    folder = write({"essays.csv": CLEAN.encode(encoding)})
+    [row] = read(folder)
+    assert "--encoding" in row["problem"]
+    assert cells(read(folder, encoding=encoding)) == ROWS
+
+
+def test_a_tsv_written_without_quoting_keeps_its_quotes(write, read):
+    rows = read(write({"a.tsv": 'id\ttext\n1\t"Hello," she said.\n2\t"Open\n3\tplain\n'}))
+    assert [row["text"] for row in rows] == ['"Hello," she said.', '"Open', "plain"]
+
+
+def test_in_a_table_of_one_column_commas_belong_to_the_text(write, read):
+    rows = read(write({"a.csv": 'text\nOne, two; three\n"Four,\nfive"\n'}))
+    assert [(row["id"], row["text"]) for row in rows] == [
+        ("a.csv:2", "One, two; three"),
+        ("a.csv:3", "Four,\nfive"),
+    ]
+
+
+@pytest.mark.parametrize("header", ["id,text", "id,text,,"])
+def test_a_ragged_row_is_a_problem_and_the_rest_is_read(write, read, header):
+    rows = read(write({"a.csv": f"Title\n{header}\n1,one, unquoted\n2,fine\nTotal\n4,\n"}))
+    assert [(row["row"], row["text"]) for row in rows] == [(3, ""), (4, "fine"), (5, ""), (6, "")]
+    assert "the header has 2 cells and this row has 3" in rows[0]["problem"]
+    assert "this row has 1" in rows[2]["problem"]
+    assert rows[3]["problem"] == EMPTY
+
+
+@pytest.mark.parametrize("rest", ['2,"never closed\n3,lost\n', '2,"a "bare" quote"\n3,lost\n'])
+def test_a_stray_quote_names_its_row_and_swallows_nothing_silently(write, read, rest):
+    good, bad = read(write({"a.csv": "id,text\n1,fine\n" + rest}))
+    assert good["text"] == "fine"
+    assert "row 3 has a quote" in bad["problem"]
+
+
+def test_a_missing_or_doubled_column_is_named_without_quoting_an_essay(write, read):
+    secret = "A private essay that is longer than any column name."
+    files = {"a.csv": f"id;essay\n1;{secret}\n", "b.csv": f"1,{secret}\n", "c.csv": "Text,text\na,b\n"}
+    missing, headless, doubled = (row["problem"] for row in read(write(files)))
+    assert "no column 'text' among 'id', 'essay'" in missing
+    assert "essays.columns.text=NAME" in missing
+    assert "private" not in headless
+    assert "two columns named 'text'" in doubled
+
+
+def test_a_column_map_renames_reassigns_and_ignores(write, read):
+    folder = write({"a.csv": "id,Native  Language,essay,fold\n7,Thai,words,1\n"})
+    [row] = read(folder, columns={"text": "Essay", "l1": "native_language", "author": "id", "fold": ""})
+    assert (row["id"], row["author"], row["l1"], row["text"], row["fold"]) == (
+        "a.csv:2",
+        "7",
+        "Thai",
+        "words",
+        None,
+    )
+    [row] = read(folder, columns={"text": "essay", "l1": "mother tongue"})
+    assert "no column 'mother tongue'" in row["problem"]
+
+
+def test_a_long_text_is_rejected_alone_and_a_long_line_ends_the_file(write, read, monkeypatch):
+    folder = write({"a.csv": f"id,text\n1,{'a' * 500_000}\n2,{'a' * 500_001}\n3,short\n"})
+    longest, too_long, short = read(folder)
+    assert (len(longest["text"]), short["text"]) == (500_000, "short")
+    assert "longer than 500,000 characters" in too_long["problem"]
+    monkeypatch.setattr(text_files, "MAX_LINE_CHARACTERS", 1000)
+    assert "line 2 is longer than 1,000" in read(folder)[0]["problem"]

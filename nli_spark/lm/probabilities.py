@@ -47,7 +47,7 @@ def estimate_levels(
     """Each level in turn, from the unigrams up. `discounts` has a row for each.
 
     `given` has, for each level, the ranks and probabilities of the n-grams whose contexts are only partly in
-    `counts`. The weights of those contexts mean nothing.
+    `counts`, as every unigram's is. The weights of those contexts mean nothing.
     """
     context, examples = np.zeros(len(counts.levels[0]), np.int64), np.zeros(1, np.int64)
     probabilities = np.empty(0)
@@ -56,7 +56,7 @@ def estimate_levels(
             context, examples = _contexts(context[level.suffix] * counts.vocabulary_size + level.first)
         own, weights, kept = discount(level, depth, context, len(examples), spec, discounts)
         if depth == 0:
-            probabilities = _unigrams(level, own, weights[0], kept, spec)
+            probabilities = own if given else _unigrams(level, own, weights[0], kept, spec)
         elif smoothing.is_interpolated(spec.smoothing):
             probabilities = own + weights[context] * probabilities[level.suffix]
         else:

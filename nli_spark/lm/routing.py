@@ -34,21 +34,14 @@ def are_among(hashes: Hashes, known: Hashes) -> NDArray[np.bool_]:
 @dataclass(frozen=True)
 class Router:
     shards: int
-    split: list[Hashes]  # by length. A context that shares a hash with one of them is split too, harmlessly.
+    split: list[Hashes]  # the split contexts of each length
     shard_of_bucket: NDArray[np.unsignedinteger]
 
     @staticmethod
     def plan(sample: Windows, shards: int) -> "Router":
         """Even out the shards, going by a sample of the windows. The model does not depend on the sample."""
         limit = max(_SPLIT_ABOVE * sample.shape[1] / shards, 1) if shards > 1 else np.inf
-        split = []
-        active, hashes = np.arange(sample.shape[1]), np.zeros(sample.shape[1], np.uint64)
-        for words in sample[1:]:
-            hashes = extend_hashes(hashes, words[active])
-            distinct, occurrences = np.unique(hashes, return_counts=True)
-            split.append(distinct[occurrences > limit])
-            goes_on = are_among(hashes, split[-1])
-            active, hashes = active[goes_on], hashes[goes_on]
+        split = _with_their_parts(_frequent_contexts(sample, limit), longest=len(sample) - 1)
         depths, buckets = _descend(sample, split, shards * _BUCKETS_PER_SHARD)
         loads = np.bincount(buckets[depths < len(split)], minlength=shards * _BUCKETS_PER_SHARD)
         return Router(shards, split, _pack(loads, shards))
@@ -67,6 +60,34 @@ def by_shard(shards: NDArray[np.unsignedinteger]) -> list[tuple[int, NDArray[np.
     order = np.argsort(shards, kind="stable")
     pieces = np.split(order, np.cumsum(np.bincount(shards))[:-1])
     return [(shard, indices) for shard, indices in enumerate(pieces) if len(indices)]
+
+
+def _frequent_contexts(sample: Windows, limit: float) -> list[Windows]:
+    found = []
+    active, hashes = np.arange(sample.shape[1]), np.zeros(sample.shape[1], np.uint64)
+    for length, words in enumerate(sample[1:], 1):
+        hashes = extend_hashes(hashes, words[active])
+        distinct, examples, occurrences = np.unique(hashes, return_index=True, return_counts=True)
+        found.append(sample[1 : length + 1, active[examples[occurrences > limit]]])
+        goes_on = are_among(hashes, distinct[occurrences > limit])
+        active, hashes = active[goes_on], hashes[goes_on]
+    return found
+
+
+def _with_their_parts(contexts: list[Windows], longest: int) -> list[Hashes]:
+    """The hashes of these contexts and of every run of words within them, by length.
+
+    The trunk has a split context's weight, so it must have its n-gram too, and so that n-gram's context must
+    be split. Exact counts would see to that, but a sample need not.
+    """
+    by_length: list[list[Hashes]] = [[] for _ in range(longest)]
+    for alike in contexts:
+        for start in range(len(alike)):
+            hashes = np.zeros(alike.shape[1], np.uint64)
+            for found, words in zip(by_length, alike[start:], strict=False):
+                hashes = extend_hashes(hashes, words)
+                found.append(hashes)
+    return [np.unique(np.concatenate(found)) for found in by_length]
 
 
 def _descend(ngrams: Windows, split: list[Hashes], buckets: int) -> tuple[NDArray[np.int8], NDArray[np.intp]]:

@@ -20,16 +20,21 @@ _GERMAN_NAME = re.compile(
     r"\b(?:Herrn?|Frau|Hr|Fr|Dr|Prof|Familie|[Ll]iebe[r]?|Hallo|Hi|hei(?:ß|ss)(?:e|t)|namens|Name ist"
     r"|[Ii]n|[Aa]us|[Nn]ach|Gr[uü](?:ß|ss)e?,?|Deine?|Eure|Euer)\s+((?:[A-ZÄÖÜ]\w*[ -]?){1,2})"
 )
+# Or one that follows another noun, as in "die Stadt Köln" and "mit Anna Meier".
+_GERMAN_APPOSITION = re.compile(
+    r"(?<=[a-zäöüß,] )(?!Sie |Ih[rn]|Du |Dein|Dir |Eu[rc])[A-ZÄÖÜ]\w+((?: [A-ZÄÖÜ]\w+){1,3})"
+)
 _GERMAN_NOUN = re.compile(r".+(?:ung|heit|keit|schaft|tion|tät|nis)(?:en)?")
 _NOT_NAMES = {
     "en": "Monday Tuesday Wednesday Thursday Friday Saturday Sunday January February March April May June "
     "July August September October November December Mr Mrs Ms Dr Prof OK TV",
     "de": "Sie Ihnen Ihr Ihre Ihrem Ihren Ihrer Du Dir Dich Dein Deine Deinem Deiner Euch Ich Wie Herr Herrn "
-    "Frau Dr Prof Familie Freund Freundin Freunde Hause Haus Urlaub Zukunft Ruhe Grüße Gruß Grüsse Gruss "
-    "Viele Liebe Herzliche Freundliche Schöne Beste Danke Tschüss Hochachtungsvoll",
+    "Frau Dr Prof Familie Freund Freundin Freunde Hause Haus Urlaub Zukunft Ruhe Grüße Gruße Gruß "
+    "Grüsse Gruss Viele Liebe Herzliche Freundliche Schöne Beste Danke Tschüss Hochachtungsvoll",
     "it": "Lei La Le Suo Sua Suoi Sue Voi Vi Vostro Vostra Vostri Vostre Signore Signora Signori Sig Dott",
     "es": "Usted Ustedes Ud Uds Sr Sra Srta Dr",
 }
+_ALSO_WORDS = {"001", "RE", "co"}  # the codes of "world", "reunión" and "corso"
 _MIN_LETTERS_OF_UNCAPITALISED_PLACE = 5
 _MAX_WORDS_OF_SIGNATURE = 3
 
@@ -54,7 +59,7 @@ class Masker:
 
     def _candidates(self, text: str) -> list[str]:
         if self.language in _NOUN_CAPITALISING_LANGUAGES:
-            words = _WORD.findall(" ".join(_GERMAN_NAME.findall(text)))
+            words = _WORD.findall(" ".join(_GERMAN_NAME.findall(text) + _GERMAN_APPOSITION.findall(text)))
             return [word for word in words if not _GERMAN_NOUN.fullmatch(word)] + _signature(text)
         sentences = [sentence for sentence in _SENTENCE.findall(text) if not sentence.isupper()]
         return [word for sentence in sentences for word in _WORD.findall(sentence)[1:]] + _signature(text)
@@ -69,9 +74,11 @@ def known_places(language: str) -> frozenset[str]:
     from babel import Locale, localedata
 
     locale = Locale(language if localedata.exists(language) else "en")
-    languages = [name for code, name in locale.languages.items() if len(code) == 2]
-    regions = [name for code, name in locale.territories.items() if code != "001"]  # "world"
-    return frozenset(name.lower() for name in [*regions, *languages] if _WORD.fullmatch(name))
+    main_languages = {code: name for code, name in locale.languages.items() if len(code) == 2}
+    names = (
+        name for code, name in {**locale.territories, **main_languages}.items() if code not in _ALSO_WORDS
+    )
+    return frozenset(name.lower() for name in names if _WORD.fullmatch(name))
 
 
 def _signature(text: str) -> list[str]:

@@ -16,6 +16,7 @@ from nli_spark.annotate.masking import Masker, known_places, masked
         ("it", "Scrivo a Lei da Varsavia, dall'Ungheria.", "Scrivo a Lei da Xxx, dall'Xxx."),
         ("ru", "Я живу в Москве.", "Я живу в Xxx."),
         ("hi", "मैं भारत से हूँ", "मैं Xxx से हूँ"),
+        ("de", "Haben Sie Zeit für die Stadt Köln?", "Haben Sie Zeit für die Stadt Xxx?"),
         ("qqq", "Nu ka Tolo mi.", "Nu ka Xxx mi."),
         (
             "de",

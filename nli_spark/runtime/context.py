@@ -1,7 +1,7 @@
 """What every step of a job is handed: the settings, the session and the stage cache."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pyspark.sql import SparkSession
@@ -16,6 +16,7 @@ class Runtime:
     spark: SparkSession
     settings: Settings
     work: Location
+    seen_stages: set[Location] = field(default_factory=set, compare=False, repr=False)
 
     def stage(self, title: str, key: Any, build: Callable[[Location], Any]) -> Stage:
         """Reuse the stage of this title and key, or call `build` to fill a new folder. It may return JSON.
@@ -28,7 +29,7 @@ class Runtime:
         self, title: str, keys: Mapping[Name, Any], build: Callable[[Mapping[Name, Location]], Any]
     ) -> dict[Name, Stage]:
         """Several stages, of which the missing ones are built together."""
-        return cached_stages(self.work, title, keys, build)
+        return cached_stages(self.work, title, keys, build, self.seen_stages)
 
     def with_settings(self, changes: dict[str, Any]) -> "Runtime":
         """The same session and cache, with some settings changed by their dotted keys."""

@@ -30,18 +30,26 @@ class Stage:
 
 
 def cached_stages(
-    work: Location, title: str, keys: Mapping[Name, Any], build: Callable[[Mapping[Name, Location]], Any]
+    work: Location,
+    title: str,
+    keys: Mapping[Name, Any],
+    build: Callable[[Mapping[Name, Location]], Any],
+    seen: set[Location],
 ) -> dict[Name, Stage]:
-    """A stage for each key. One call of `build` fills a new folder for each that is not finished yet."""
+    """A stage for each key. One call of `build` fills a new folder for each that is not finished yet.
+
+    `seen` holds the stages that this job has told of already.
+    """
     prefix = "-".join(title.lower().split())
     homes = {name: work / f"{prefix}-{fingerprint(__version__, key)}" for name, key in keys.items()}
     # Each attempt has its own folder, so that killed and overlapping runs cannot mix their files.
     stages = {name: _first_finished(home) for name, home in homes.items()}
     missing = {name: home / new_run_id() for name, home in homes.items() if stages[name] is None}
+    if not missing and not seen.issuperset(homes.values()):
+        log.info("%s: reused", title)
+    seen.update(homes.values())
     if missing:
         _build(work, title, missing, build)
-    else:
-        log.info("%s: reused", title)
     return {
         name: stage or _stage(missing[name], (missing[name] / _DONE_NAME).read_json())
         for name, stage in stages.items()

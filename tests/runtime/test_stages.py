@@ -14,7 +14,7 @@ def stages(tmp_path):
             if fail:
                 raise RuntimeError
 
-        return cached_stages(Location.parse(tmp_path), "Counting things", keys, build)
+        return cached_stages(Location.parse(tmp_path), "Counting things", keys, build, set())
 
     get.built = []
     return get

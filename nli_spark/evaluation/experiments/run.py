@@ -1,6 +1,7 @@
 """Running a table's cells. Each is a stage, so an interrupted table resumes where it stopped."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ def corpus_for(runtime: Runtime, tables: Sequence[Table]) -> Corpus:
     layers = frozenset(
         layer for settings in every for layer in system_class(settings.system).layers(settings)
     )
-    return load_corpus(Runtime(runtime.spark, every[0], runtime.work), layers)
+    return load_corpus(replace(runtime, settings=every[0]), layers)
 
 
 def run_table(
@@ -54,7 +55,7 @@ def run_table(
         row: dict[str, Any] = {"row": cell.row, "column": cell.column, **dict.fromkeys(_FIGURES, np.nan)}
         if "tags" in corpus.layers or not cell.needs_tags:
             settings = cell_settings(runtime.settings, table, cell)
-            predictions = validate(Runtime(runtime.spark, settings, runtime.work), corpus, protocol)
+            predictions = validate(replace(runtime, settings=settings), corpus, protocol)
             row |= _figures(table, predictions, len(corpus.labels))
             by_fold[position] = _by_fold(table, predictions, len(corpus.labels))
         rows.append(row | {"published": cell.published.get(benchmark, np.nan) / 100 if benchmark else np.nan})

@@ -1,0 +1,39 @@
+"""Named arrays as .npz, without pickle: the form of blocks, of cached counts and of saved weights."""
+
+import io
+
+import numpy as np
+
+from nli_spark.features.sparse.counts import Arrays
+from nli_spark.runtime.storage import Location
+
+
+def pack(arrays: Arrays) -> bytes:
+    content = io.BytesIO()
+    np.savez(content, allow_pickle=False, **arrays)
+    return content.getvalue()
+
+
+def unpack(content: bytes) -> Arrays:
+    with np.load(io.BytesIO(content), allow_pickle=False) as stored:
+        return dict(stored)
+
+
+def save_arrays(file: Location, arrays: Arrays) -> None:
+    with file.writing() as path, path.open("wb") as content:
+        np.savez(content, allow_pickle=False, **arrays)
+
+
+def load_arrays(file: Location) -> Arrays:
+    with file.reading() as path, np.load(path, allow_pickle=False) as stored:
+        return dict(stored)
+
+
+def nested(parts: dict[str, Arrays]) -> Arrays:
+    """Several sets of arrays as one. `part` takes them out again."""
+    return {f"{prefix}.{name}": array for prefix, arrays in parts.items() for name, array in arrays.items()}
+
+
+def part(arrays: Arrays, prefix: str) -> Arrays:
+    start = f"{prefix}."
+    return {name.removeprefix(start): array for name, array in arrays.items() if name.startswith(start)}

@@ -1,0 +1,1 @@
+"""Linear classifiers on sparse features: their weights, their fitting, and their use in workers."""

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from nli_spark.lm.leave_one_out.counts import Counts, change_counts
+from nli_spark.lm.leave_one_out.counts import CONTEXT, Counts, change_counts, clear
 from nli_spark.lm.leave_one_out.formulas import FORMULAS
 from nli_spark.lm.leave_one_out.index import Ints, index_ngrams
 from nli_spark.lm.leave_one_out.probabilities import Estimator, Rounds, Rows, score_rounds
@@ -17,8 +17,7 @@ from nli_spark.runtime.settings.lm import Smoothing
 class CountedTexts:
     def __init__(self, texts: pa.Array | pa.ChunkedArray, order: int) -> None:
         """`texts` is a list<list<string>> array of escaped symbols. Rows are positions in it."""
-        self._order = order
-        self._index = index_ngrams(texts, order)
+        self._counts = Counts.of(index_ngrams(texts, order), order)
 
     def score(self, members: Rows, groups: Rows, smoothing: Smoothing, scored: Rows) -> TokenScores:
         """Score each of `scored` under the model of `members`, less the members in its own group.
@@ -28,22 +27,22 @@ class CountedTexts:
         """
         members, scored = np.asarray(members, dtype=np.int64), np.asarray(scored, dtype=np.int64)
         formula, interpolated = FORMULAS[smoothing], is_interpolated(smoothing)
-        ngrams = len(self._index.suffix)
-        counts = Counts.empty(ngrams, self._order, uses_adjusted_counts(smoothing))
-        change_counts(self._index, counts, members, 1)
-        backoff, scale = np.zeros((2, 0 if interpolated else ngrams))
+        counts, adjusted = self._counts, uses_adjusted_counts(smoothing)
+        clear(counts.ngrams, counts.of_counts)
+        change_counts(counts, adjusted, members, np.int32(1))
+        back_offs = np.zeros((0 if interpolated else len(counts.ngrams), 3))
         followers = np.zeros((2, 0), dtype=np.int32) if interpolated else self._followers
-        estimator = Estimator(formula, interpolated, np.zeros(ngrams), backoff, scale, *followers)
+        estimator = Estimator(formula, adjusted, interpolated, back_offs, *followers)
 
-        offsets = np.concatenate([[0], np.cumsum(np.diff(self._index.offsets)[scored])])
+        offsets = np.concatenate([[0], np.cumsum(np.diff(counts.offsets)[scored])])
         probabilities, unknown = np.empty(offsets[-1]), np.empty(offsets[-1], dtype=np.bool_)
         rounds = _plan_rounds(members, np.asarray(groups), scored, offsets)
-        score_rounds(self._index, counts, estimator, rounds, probabilities, unknown)
+        score_rounds(counts, estimator, rounds, probabilities, unknown)
         return TokenScores(np.log10(probabilities, out=probabilities)[None], unknown[None], offsets)
 
     @cached_property
     def _followers(self) -> tuple[Ints, Ints]:
-        context = self._index.context
+        context = self._counts.ngrams[:, CONTEXT]
         bounds = np.concatenate([[0], np.cumsum(np.bincount(context, minlength=len(context)))])
         return np.argsort(context, kind="stable").astype(np.int32), bounds.astype(np.int32)
 

@@ -1,7 +1,7 @@
 """Numbers for all the n-grams of some texts, and the links between them. It holds no counts.
 
 An n-gram's *suffix* drops its first symbol and its *context* its last. N-grams are numbered as they first
-occur, so that the rare ones of a text lie together in memory.
+occur, each after its suffix, so that the rare ones of a text lie together in memory.
 """
 
 from typing import NamedTuple
@@ -78,6 +78,7 @@ def _add_ngrams(
     for ngram in range(size):
         if length[ngram] > 1:
             table[_slot(table, context, last, context[ngram], last[ngram])] = ngram
+    histories = np.empty(order, dtype=np.int32)
     for position in range(start, len(unigram)):
         if size + order > len(suffix):
             return position, size
@@ -86,29 +87,25 @@ def _add_ngrams(
         history = SENTENCE_START if opens_sentence else longest[position - 1]
         if length[history] == order:
             history = suffix[history]
-        # From the longest n-gram down: once one is known, so are all its suffixes.
-        longer = ROOT
-        while True:
-            ngram, is_new = word, False
-            if history != ROOT:
-                slot = _slot(table, context, last, history, word)
-                is_new = table[slot] == ROOT
-                if is_new:
-                    table[slot] = size
-                    context[size], last[size], length[size] = history, word, length[history] + 1
-                    size += 1
-                ngram = table[slot]
-            if longer == ROOT:
-                longest[position] = ngram
-            else:
-                suffix[longer] = ngram
-            if not is_new:
+        # Down to the longest n-gram that is known, whose suffixes are then known too, and up again.
+        ngram, new = word, 0
+        while history != ROOT:
+            known = table[_slot(table, context, last, history, word)]
+            if known != ROOT:
+                ngram = known
                 break
-            longer, history = ngram, suffix[history]
+            histories[new] = history
+            history, new = suffix[history], new + 1
+        for step in range(new - 1, -1, -1):
+            history = histories[step]
+            table[_slot(table, context, last, history, word)] = size
+            suffix[size], context[size], last[size], length[size] = ngram, history, word, length[history] + 1
+            ngram, size = size, size + 1
+        longest[position] = ngram
     return len(unigram), size
 
 
-@njit(cache=True, inline="always")
+@njit(cache=True)
 def _slot(table: Ints, context: Ints, last: Ints, history: int, word: int) -> int:
     """Where the n-gram is, or belongs, in a table with linear probing."""
     mask = len(table) - 1

@@ -1,4 +1,8 @@
-"""Probabilities straight from counts, worked out only for the n-grams that the scored texts reach."""
+"""Probabilities straight from counts.
+
+The loops run over flat lists of n-grams and not along each chain of suffixes. Their reads then do not wait
+for each other, which is several times faster once the counts outgrow the processor's cache.
+"""
 
 from typing import NamedTuple
 
@@ -6,32 +10,46 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from nli_spark.lm.leave_one_out.counts import COUNT, MORE, ONES, TOTAL, TWOS, Counts, change_counts
+from nli_spark.lm.leave_one_out.counts import (
+    CONTEXT,
+    COUNT,
+    LENGTH,
+    MORE,
+    ONES,
+    SUFFIX,
+    TOTAL,
+    TWOS,
+    Counts,
+    change_counts,
+)
 from nli_spark.lm.leave_one_out.formulas import discounted, discounts, spare_mass
-from nli_spark.lm.leave_one_out.index import ROOT, Ints, NgramIndex
+from nli_spark.lm.leave_one_out.index import ROOT, Ints
 from nli_spark.lm.smoothing import NO_MASS
 
 _IMPOSSIBLE = 1e-99  # as ARPA files write a probability of 0
+_WEIGHT, _SCALE, _ROUND = range(3)
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.int64]
 
 
 class Estimator(NamedTuple):
-    """A smoothing method, and what it has worked out for the present counts. A 0 is not yet known."""
-
     formula: int
+    adjusted: bool
     interpolated: bool
-    probability: Floats  # by n-gram
     # The rest is for the back-off forms, and is by context.
-    backoff: Floats
-    scale: Floats  # of the discounted probabilities: 1, unless the context is renormalised
+    back_offs: (
+        Floats  # its weight and its scale, as `smoothing.back_off` has them, and the round they are for
+    )
     followers: Ints  # context c has the n-grams followers[follower_bounds[c] : follower_bounds[c + 1]]
     follower_bounds: Ints
 
 
 class Rounds(NamedTuple):
-    """Each round takes some texts out of the model, scores some, and puts the former back."""
+    """Each round takes some texts out of the model, scores some, and puts the former back.
+
+    The last round takes out nothing.
+    """
 
     left_out: Rows
     left_out_bounds: Rows
@@ -42,117 +60,89 @@ class Rounds(NamedTuple):
 
 @njit(cache=True)
 def score_rounds(
-    index: NgramIndex,
-    counts: Counts,
-    estimator: Estimator,
-    rounds: Rounds,
-    probabilities: Floats,
-    unknown: NDArray[np.bool_],
+    counts: Counts, estimator: Estimator, rounds: Rounds, probabilities: Floats, unknown: NDArray[np.bool_]
 ) -> None:
     """Fill `probabilities` and `unknown`."""
-    last = len(rounds.scored_bounds) - 2
-    for turn in range(last + 1):
-        left_out = rounds.left_out[rounds.left_out_bounds[turn] : rounds.left_out_bounds[turn + 1]]
-        span = slice(rounds.scored_bounds[turn], rounds.scored_bounds[turn + 1])
-        change_counts(index, counts, left_out, -1)
-        _score(index, counts, estimator, rounds.scored[span], rounds.starts[span], probabilities, unknown)
-        if turn < last:
-            _forget(index, estimator, rounds.scored[span])
-            change_counts(index, counts, left_out, 1)
-
-
-@njit(cache=True, error_model="numpy")
-def _score(
-    index: NgramIndex,
-    counts: Counts,
-    estimator: Estimator,
-    rows: Rows,
-    starts: Rows,
-    probabilities: Floats,
-    unknown: NDArray[np.bool_],
-) -> None:
-    offsets, unigram, longest, suffix, context, length = index
-    by_ngram, of_counts, _ = counts
-    formula, interpolated, known, backoff, scale, _, _ = estimator
-    discount = np.zeros((len(of_counts), 4))  # [n, count]
-    for n in range(1, len(of_counts)):
-        discount[n, 1], discount[n, 2], discount[n, 3] = discounts(formula, interpolated, of_counts[n])
-    # Unigrams mix with a uniform distribution over the words and <unk>, or leave their spare mass to <unk>.
-    words = by_ngram[ROOT, ONES] + by_ngram[ROOT, TWOS] + by_ngram[ROOT, MORE]
-    known[ROOT] = _IMPOSSIBLE if words == 0 else 1 / (words + 1) if interpolated else 1.0
-    pending = np.empty(len(of_counts), dtype=np.int32)
-    for turn, row in enumerate(rows):
-        shift = starts[turn] - offsets[row]
-        for position in range(offsets[row], offsets[row + 1]):
-            ngram, depth = longest[position], 0
-            while known[ngram] == 0:
-                pending[depth] = ngram
-                ngram, depth = suffix[ngram], depth + 1
-            probability = known[ngram]
-            for step in range(depth - 1, -1, -1):
-                ngram = pending[step]
-                history = context[ngram]
-                total = float(by_ngram[history, TOTAL])
-                if total > 0:
-                    n, count = length[ngram], by_ngram[ngram, COUNT]
-                    ones, twos, more = (
-                        by_ngram[history, ONES],
-                        by_ngram[history, TWOS],
-                        by_ngram[history, MORE],
-                    )
-                    types = float(ones + twos + more)
-                    own = discounted(formula, count, total, types, discount[n, min(count, 3)])
-                    taken = discount[n, 1] * ones + discount[n, 2] * twos + discount[n, 3] * more
-                    weight = spare_mass(formula, total, types, taken)
-                    if interpolated:
-                        probability = own + weight * probability
-                    else:
-                        if scale[history] == 0:
-                            _normalise(index, by_ngram, estimator, discount[n - 1], history, weight)
-                        probability = own * scale[history] if count else backoff[history] * probability
-                known[ngram] = probability
-            probabilities[position + shift] = probability
-            unknown[position + shift] = by_ngram[unigram[position], COUNT] == 0
-
-
-@njit(cache=True, error_model="numpy")
-def _normalise(
-    index: NgramIndex,
-    by_ngram: Ints,
-    estimator: Estimator,
-    shorter_discount: Floats,
-    history: int,
-    spare: float,
-) -> None:
-    """Find a context's back-off weight. The shorter context must have its own already."""
-    formula, _, _, backoff, scale, followers, bounds = estimator
-    suffix = index.suffix
-    shorter_mass = 1.0
-    if history != ROOT:
-        shorter = suffix[history]
-        total = float(by_ngram[shorter, TOTAL])
-        types = float(by_ngram[shorter, ONES] + by_ngram[shorter, TWOS] + by_ngram[shorter, MORE])
-        for ngram in followers[bounds[history] : bounds[history + 1]]:
-            if by_ngram[ngram, COUNT]:
-                count = by_ngram[suffix[ngram], COUNT]
-                own = discounted(formula, count, total, types, shorter_discount[min(count, 3)])
-                shorter_mass -= own * scale[shorter]
-    if shorter_mass >= NO_MASS:
-        backoff[history], scale[history] = spare / shorter_mass, 1.0
-    else:
-        backoff[history], scale[history] = 1.0, 1 / (1 - spare)
+    offsets, unigram, longest, ngrams, of_counts = counts
+    last = len(rounds.scored_bounds) - 1
+    for turn in range(1, last + 1):
+        left_out = rounds.left_out[rounds.left_out_bounds[turn - 1] : rounds.left_out_bounds[turn]]
+        first, end = rounds.scored_bounds[turn - 1], rounds.scored_bounds[turn]
+        change_counts(counts, estimator.adjusted, left_out, np.int32(-1))
+        for number in range(first, end):
+            start, stop = offsets[rounds.scored[number]], offsets[rounds.scored[number] + 1]
+            if turn < last:
+                listed = _with_suffixes(longest[start:stop], ngrams, len(of_counts) - 1)
+                found = _probabilities(ngrams, of_counts, estimator, listed, stop - start, turn)
+            elif number == first:  # Most texts come in this round, so it does every n-gram once.
+                found = _probabilities(ngrams, of_counts, estimator, longest[:0], np.int64(0), turn)
+            target = rounds.starts[number] - start
+            for position in range(start, stop):
+                place = len(found) - stop + position if turn < last else longest[position]
+                probabilities[target + position] = found[place]
+                unknown[target + position] = ngrams[unigram[position], COUNT] == 0
+        change_counts(counts, estimator.adjusted, left_out, np.int32(1))
 
 
 @njit(cache=True)
-def _forget(index: NgramIndex, estimator: Estimator, rows: Rows) -> None:
-    """Clear all that scoring `rows` worked out."""
-    offsets, _, longest, suffix, context, _ = index
-    _, interpolated, known, _, scale, _, _ = estimator
-    known[ROOT] = 0
-    for row in rows:
-        for ngram in longest[offsets[row] : offsets[row + 1]]:
-            while known[ngram] != 0:
-                known[ngram] = 0
-                if not interpolated:
-                    scale[context[ngram]] = 0
-                ngram = suffix[ngram]
+def _with_suffixes(longest: Ints, ngrams: Ints, order: int) -> Ints:
+    """A list that ends with `longest`, and has each n-gram's suffix `len(longest)` places before it."""
+    width = len(longest)
+    listed = np.empty(order * width + 1, dtype=np.int32)
+    listed[0] = ROOT
+    for back in range(1, len(listed)):
+        listed[-back] = longest[-back] if back <= width else ngrams[listed[width - back], SUFFIX]
+    return listed
+
+
+@njit(cache=True, error_model="numpy")
+def _probabilities(
+    ngrams: Ints, of_counts: NDArray[np.int64], estimator: Estimator, listed: Ints, width: int, turn: int
+) -> Floats:
+    """p(last symbol | context) for the list of `_with_suffixes`, or for every n-gram if `listed` is empty."""
+    formula, _, interpolated, back_offs, followers, bounds = estimator
+    discount = np.zeros((len(of_counts), 4))  # [n, count]
+    for n in range(1, len(of_counts)):
+        discount[n, 1], discount[n, 2], discount[n, 3] = discounts(formula, interpolated, of_counts[n])
+    every = len(listed) == 0
+    found = np.empty(len(ngrams) if every else len(listed))
+    # Unigrams mix with a uniform distribution over the words and <unk>, or leave their spare mass to <unk>.
+    words = _types(ngrams, ROOT)
+    found[0] = _IMPOSSIBLE if words == 0 else 1 / (words + 1) if interpolated else 1.0
+    for place in range(1, len(found)):
+        ngram = place if every else listed[place]
+        shorter = found[ngrams[ngram, SUFFIX] if every else max(place - width, 0)]
+        history, n, count = ngrams[ngram, CONTEXT], ngrams[ngram, LENGTH], ngrams[ngram, COUNT]
+        total = float(ngrams[history, TOTAL])
+        if total == 0 or ngram == ROOT:
+            found[place] = shorter
+            continue
+        ones, twos, more = ngrams[history, ONES], ngrams[history, TWOS], ngrams[history, MORE]
+        types = float(ones + twos + more)
+        own = discounted(formula, count, total, types, discount[n, min(count, 3)])
+        taken = discount[n, 1] * ones + discount[n, 2] * twos + discount[n, 3] * more
+        spare = spare_mass(formula, total, types, taken)
+        if interpolated:
+            found[place] = own + spare * shorter
+            continue
+        if back_offs[history, _ROUND] != turn:
+            left_below = 1.0
+            if history != ROOT:
+                lower = ngrams[history, SUFFIX]
+                total, types = float(ngrams[lower, TOTAL]), _types(ngrams, lower)
+                for follower in range(bounds[history], bounds[history + 1]):
+                    if ngrams[followers[follower], COUNT]:
+                        seen = ngrams[ngrams[followers[follower], SUFFIX], COUNT]
+                        share = discounted(formula, seen, total, types, discount[n - 1, min(seen, 3)])
+                        left_below -= share * back_offs[lower, _SCALE]
+            exhausted = left_below < NO_MASS
+            back_offs[history, _WEIGHT] = 1.0 if exhausted else spare / left_below
+            back_offs[history, _SCALE] = 1 / (1 - spare) if exhausted else 1.0
+            back_offs[history, _ROUND] = turn
+        found[place] = own * back_offs[history, _SCALE] if count else back_offs[history, _WEIGHT] * shorter
+    return found
+
+
+@njit(cache=True)
+def _types(ngrams: Ints, history: int) -> float:
+    return float(ngrams[history, ONES] + ngrams[history, TWOS] + ngrams[history, MORE])

@@ -1,7 +1,7 @@
 """The process that Spark forks its Python workers from, in place of `pyspark.daemon`.
 
-Spark puts its own jar and zip files on a worker's path. Python then compiles PySpark again in each worker, and
-reads the archives' tables of contents again for each task, which is most of what a small task costs.
+Spark puts its own jar and zip files on a worker's path. Python then compiles PySpark again in each worker,
+and reads the archives' tables of contents again for each task, which is most of what a small task costs.
 """
 
 import gc

@@ -1,0 +1,89 @@
+"""The ensemble's macro-F1 beside TF-IDF's, on each corpus's own folds and on new ones, with paired intervals.
+
+python -m benchmarks.ensemble_accuracy $DATA/essays/{merlin-german,merlin-italian,cowsl2h}.csv --work work
+"""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from nli_spark.evaluation.cross_validation import cross_validate
+from nli_spark.evaluation.metrics import Estimate, calibration_error, figures
+from nli_spark.evaluation.splits import Protocol, choose_protocol
+from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.session import start_session
+from nli_spark.runtime.settings import Settings
+from nli_spark.runtime.settings.files import parse_assignment
+from nli_spark.runtime.storage import Location
+from nli_spark.systems.corpus import load_corpus
+from nli_spark.systems.ensemble import EnsembleSystem
+from nli_spark.systems.interface import Corpus
+
+Result = tuple[Estimate, ...]  # the macro-F1 of TF-IDF and of the ensemble, and the ensemble's ECE
+
+
+def compare(runtime: Runtime, corpus: Corpus, protocol: Protocol) -> Result:
+    baseline = cross_validate(runtime.with_settings({"system": "tfidf"}), corpus, protocol)
+    ours = cross_validate(runtime, corpus, protocol)
+    assert ours.probabilities is not None
+    return (
+        *(figures(each, len(corpus.labels)).macro_f1 for each in (baseline, ours)),
+        calibration_error(ours.probabilities.max(axis=1), ours.predicted == ours.truth, ours.groups),
+    )
+
+
+def mean(results: Sequence[Result]) -> Result:
+    """Resample by resample. One corpus draws the same writers whatever its folds, as it should."""
+    return tuple(
+        Estimate(
+            np.mean([each.value for each in column]), np.mean([each.resampled for each in column], axis=0)
+        )
+        for column in zip(*results, strict=True)
+    )
+
+
+def print_row(corpus: str, folds: str, result: Result) -> None:
+    baseline, ours, error = result
+    gain = ours - baseline
+    cells = [
+        f"{100 * baseline.value:.1f}",
+        f"{100 * ours.value:.1f}",
+        "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * each for each in (gain.value, *gain.interval))),
+        "{:.3f} ({:.3f} to {:.3f})".format(error.value, *error.interval),
+    ]
+    print("|", " | ".join([corpus, folds, *cells]), "|", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("corpora", nargs="+", type=Path)
+    parser.add_argument("--work", required=True, type=Path, help="The stage cache.")
+    parser.add_argument("--seeds", nargs="*", type=int, default=[1, 2, 3], help="Of the new folds.")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    arguments = parser.parse_args()
+    settings = Settings().changed({"annotate.tagger": "none", **dict(map(parse_assignment, arguments.set))})
+    spark = start_session("ensemble accuracy", settings.spark, arguments.work / "logs/ensemble-accuracy.log")
+
+    print("| corpus | folds | TF-IDF | ensemble | gain | calibration error |\n" + "| --- " * 6 + "|")
+    by_folds: dict[str, list[Result]] = {}
+    for path in arguments.corpora:
+        runtime = Runtime(spark, settings.changed({"essays.path": str(path)}), Location.parse(arguments.work))
+        corpus, folds = load_corpus(runtime, EnsembleSystem.layers(settings)), settings.evaluate.folds
+        protocols = {
+            f"seed {seed}": choose_protocol(corpus, "new-folds", folds, seed) for seed in arguments.seeds
+        }
+        for name, protocol in {
+            "own": choose_protocol(corpus, "auto", folds, settings.seed),
+            **protocols,
+        }.items():
+            by_folds.setdefault(name, []).append(compare(runtime, corpus, protocol))
+            print_row(path.stem, name, by_folds[name][-1])
+    for name, results in by_folds.items():
+        print_row("mean", name, mean(results))
+    spark.stop()
+
+
+if __name__ == "__main__":
+    main()

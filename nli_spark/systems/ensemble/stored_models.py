@@ -1,0 +1,50 @@
+"""The ARPA files of a trained system: into its folder, and out again."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from nli_spark.features.background import open_background
+from nli_spark.features.l1_models import copy_models, l1_models
+from nli_spark.features.model_sets import describe_files, locate_files
+from nli_spark.features.streams import Family
+from nli_spark.lm.scoring import require_loadable
+from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.storage import Location
+from nli_spark.systems.cross_entropy.classifier import _referenced_background
+from nli_spark.systems.interface import Corpus
+
+
+def keep_models(
+    runtime: Runtime,
+    corpus: Corpus,
+    families: Sequence[Family],
+    background: Mapping[Family, Location] | None,
+    folder: Location,
+    *,
+    pooled: bool,
+) -> dict[str, Any]:
+    """Each L1's models, then the background's or, with `pooled`, all essays' in its place. Returns JSON."""
+    settings, reference = runtime.settings.cross_entropy, None
+    l1s = (*corpus.labels, None) if pooled and not background else corpus.labels
+    models = l1_models(runtime, corpus.annotated, corpus.fingerprint, l1s, families, settings.smoothing)
+    if settings.background_by_reference and settings.background_models:
+        source = Location.parse(settings.background_models)
+        reference = {"path": source.uri, "fingerprint": open_background(source).fingerprint}
+    elif background:
+        models = {family: [*files, background[family]] for family, files in models.items()}
+    return {
+        "families": describe_files(copy_models(models, folder)),
+        "smoothing": settings.smoothing,
+        "background_reference": reference,
+    }
+
+
+def open_models(
+    runtime: Runtime, folder: Location, description: dict[str, Any]
+) -> dict[Family, list[Location]]:
+    models = locate_files(description["families"], folder)
+    require_loadable(max(family.order for family in models))
+    if reference := description["background_reference"]:
+        background = _referenced_background(runtime, reference["path"], reference["fingerprint"])
+        models = {family: [*files, background[family]] for family, files in models.items()}
+    return models

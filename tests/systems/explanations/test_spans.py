@@ -1,0 +1,22 @@
+import numpy as np
+import pytest
+
+from nli_spark.features.streams import Family
+from nli_spark.systems.explanations.spans import Terms, symbol_terms
+
+
+def test_a_stretch_is_shared_by_the_words_that_it_touches():
+    text = " ab cd, e "
+    stretches = {(3, 7): 6, (1, 4): 1, (7, 8): 10, (9, 10): 100, (0, 1): 1000}
+    starts, ends = np.array(list(stretches)).T
+    assert Terms(starts, ends, np.array(list(stretches.values()))).by_word(text).tolist() == [1001, 3, 3, 110]
+
+
+@pytest.mark.parametrize(
+    ("family", "positions", "expected"),
+    [("tokens:3", 6, [1 + 1 / 3, 1 / 3, 1 / 3, 2, 2]), ("characters:6", 12, [3 + 4 / 3, 4 / 3, 4 / 3, 2, 3])],
+)
+def test_each_position_of_a_stream_goes_to_its_token(family, positions, expected):
+    text, sentences = "Don't!\nGo", [["Do", "n't", "!"], ["Go"]]
+    terms = symbol_terms(text, sentences, Family.parse(family, True), np.ones(positions))
+    assert terms.by_word(text) == pytest.approx(expected)

@@ -23,12 +23,18 @@ from nli_spark.runtime.settings.stacked import TfidfSettings
 from nli_spark.runtime.shipping import Shipped
 from nli_spark.runtime.storage import Location
 from nli_spark.systems.interface import Classifier, Corpus, HeldOut, InnerScores, Rows, Scores, Split, System
-from nli_spark.systems.linear.fitting import LIBLINEAR_TOLERANCE, calibration_splits, fit_svm, in_parallel
+from nli_spark.systems.linear.fitting import (
+    LIBLINEAR_TOLERANCE,
+    calibration_splits,
+    fit_svm,
+    in_parallel,
+    inner_scores,
+)
 from nli_spark.systems.linear.model import LinearModel
 from nli_spark.systems.linear.scoring import with_scores
 
 _FILE_NAME = "tfidf.npz"
-_TOLERANCE = 1e-3
+_TOLERANCE = 0.01
 
 
 def text_ngrams(settings: TfidfSettings) -> tuple[TextNgrams, ...]:
@@ -128,13 +134,8 @@ class TfidfSystem(System):
         trainer = self._trainer
         plans = [calibration_splits(self.corpus, rows, trainer.seed) for rows in training_sets]
         roughly = partial(trainer.held_out, tolerance=LIBLINEAR_TOLERANCE)
-        scores = iter(in_parallel(roughly, [split for plan in plans for split in plan], trainer.entries))
-        return [
-            InnerScores(
-                np.concatenate([split.test for split in plan]), np.vstack([next(scores) for _ in plan])
-            )
-            for plan in plans
-        ]
+        splits = [split for plan in plans for split in plan]
+        return inner_scores(plans, in_parallel(roughly, splits, trainer.entries))
 
 
 class TfidfClassifier(Classifier):

@@ -76,7 +76,7 @@ def count_essays(
         for name, packed in blocks.items():
             save_arrays(folder / f"{name}.npz", stack_blocks(packed, min_count).take(order).to_arrays())
 
-    stage = runtime.stage("Text n-grams", [fingerprint, list(map(vars, ngrams)), min_count], build)
+    stage = runtime.stage("Counting n-grams", [fingerprint, list(map(vars, ngrams)), min_count], build)
     return [
         NgramCounts.from_arrays(load_arrays(stage.folder / f"{place}.npz")) for place in range(len(ngrams))
     ]

@@ -47,6 +47,13 @@ class NgramCounts:
     def take(self, rows: Positions) -> Self:
         return type(self)(self.keys, self.matrix[rows])
 
+    def summed(self, offsets: Positions) -> Self:
+        """A row for each run of rows, such as an essay's sentences."""
+        content = (self.matrix.data, self.matrix.indices, self.matrix.indptr[offsets])
+        matrix = sparse.csr_matrix(content, (len(offsets) - 1, len(self.keys)), copy=True)
+        matrix.sum_duplicates()
+        return type(self)(self.keys, matrix)
+
     def totals(self) -> NDArray[np.float64]:
         """Each n-gram's occurrences in all the texts."""
         return _column_sums(self.matrix.data, self.matrix.indices, len(self.keys))

@@ -6,7 +6,7 @@ Among 100 million distinct n-grams, the chance that any two share a key is 1 in 
 import numpy as np
 import pyarrow as pa
 from numba import njit
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Keys = NDArray[np.uint64]
 Positions = NDArray[np.int64]
@@ -52,6 +52,11 @@ def chain_keys(symbols: Keys, successors: Positions, order: int) -> Keys:
     return keys
 
 
+def pair_keys(first: Keys, second: Keys) -> Keys:
+    starts = np.arange(0, 2 * len(first), 2)
+    return span_keys(np.column_stack([first, second]).ravel(), starts, starts + 2)
+
+
 def ngram_keys(symbols: Keys, offsets: Positions, order: int) -> Keys:
     """`chain_keys` from left to right. No n-gram crosses one of the `offsets`."""
     successors = np.arange(1, len(symbols) + 1)
@@ -63,7 +68,7 @@ def code_points(text: str) -> Keys:
     return np.frombuffer(text.encode("utf-32-le"), dtype=np.uint32).astype(np.uint64)
 
 
-def offsets_of(lengths: NDArray[np.integer] | list[int]) -> Positions:
+def offsets_of(lengths: ArrayLike) -> Positions:
     """Where each of these runs starts when they are laid end to end, and where the last one ends."""
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 

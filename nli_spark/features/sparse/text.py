@@ -34,7 +34,7 @@ class Occurrences:
 class TextNgrams:
     r"""The n-grams from 1 to `order`.
 
-    A word is a match of `\w+|[^\w\s]`. Among characters, any run of white space counts as one space.
+    A word is a match of `\w+|[^\w\s]`. Among characters, a run of two or more blanks counts as one space.
     """
 
     unit: Literal["words", "characters"]
@@ -64,10 +64,10 @@ class TextNgrams:
         continues[offsets_of([len(text) for text in texts])] = False
         bounds = np.flatnonzero(~continues)
         starts, ends = bounds[:-1], bounds[1:]
-        is_space = kinds[starts] == _SPACE
         if self.unit == "characters":
-            return np.where(is_space, np.uint64(ord(" ")), codes[starts]), starts, ends
-        starts, ends = starts[~is_space], ends[~is_space]
+            return np.where(ends - starts > 1, np.uint64(ord(" ")), codes[starts]), starts, ends
+        is_word = kinds[starts] != _SPACE
+        starts, ends = starts[is_word], ends[is_word]
         return span_keys(codes, starts, ends), starts, ends
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from nli_spark.systems.folds import grouped_splits
-from nli_spark.systems.interface import Corpus, Rows, Split
+from nli_spark.systems.interface import Corpus, InnerScores, Rows, Scores, Split
 from nli_spark.systems.linear.model import LinearModel
 
 Task = TypeVar("Task")
@@ -64,6 +64,15 @@ def calibration_splits(corpus: Corpus, train: Rows, seed: int) -> list[Split]:
     return splits[: np.searchsorted(scored, _CALIBRATION_ESSAYS) + 1]
 
 
+def inner_scores(plans: Sequence[Sequence[Split]], scores: Sequence[Scores]) -> list[InnerScores]:
+    """Join the scores of each plan's splits. They are given plan after plan."""
+    rest = iter(scores)
+    return [
+        InnerScores(np.concatenate([split.test for split in plan]), np.vstack([next(rest) for _ in plan]))
+        for plan in plans
+    ]
+
+
 def in_parallel(fit: Callable[[Task], Result], tasks: Sequence[Task], entries: int) -> list[Result]:
     """Run independent fits, each on about `entries` non-zero features. Large arrays are shared, not copied.
 
@@ -78,7 +87,7 @@ def in_parallel(fit: Callable[[Task], Result], tasks: Sequence[Task], entries: i
 def _blank_model(features: sparse.csr_matrix, targets: Rows, labels: int) -> tuple[LinearModel, Rows]:
     """A model that cannot tell the labels of `targets` apart, and those labels."""
     present = np.unique(targets)
-    intercepts = np.full(labels, -np.inf)
+    intercepts = np.full(labels, -np.inf if len(present) else 0.0)
     intercepts[present] = 0
     return LinearModel(np.zeros((features.shape[1], labels), dtype=np.float32), intercepts), present
 

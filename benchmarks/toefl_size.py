@@ -1,0 +1,94 @@
+"""Time the papers' systems on an annotated corpus of TOEFL11's size, Spark's start-up included.
+
+python -m benchmarks.generated_corpus $DATA/wikipedia/extracted corpus.parquet
+python -m benchmarks.toefl_size cross-entropy corpus.parquet    # ten folds of conf/kriz-2015.toml
+python -m benchmarks.toefl_size stacked corpus.parquet          # training conf/cimino-stacked2.toml
+"""
+
+import argparse
+import logging
+import tempfile
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+from benchmarks.measure import measured
+from nli_spark.annotate.annotator import Annotator
+from nli_spark.annotate.schema import Layer
+from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.fingerprints import listing_fingerprint
+from nli_spark.runtime.progress import log
+from nli_spark.runtime.session import start_session
+from nli_spark.runtime.settings import Settings
+from nli_spark.runtime.settings.files import with_config
+from nli_spark.runtime.storage import Location
+from nli_spark.systems.interface import Corpus, Split
+from nli_spark.systems.registry import system_class
+
+
+def generated_corpus(spark: SparkSession, file: Location) -> Corpus:
+    """What `benchmarks.generated_corpus` wrote, as systems take it. There an essay's id is its number."""
+    annotated = spark.read.parquet(file.spark_glob).withColumn("row", F.col("id").cast("long"))
+    metadata = ("id", "l1", "author", "prompt", "proficiency", "fold", "split", "form")
+    described = annotated.select(*metadata, F.size(F.flatten("tokens")).alias("words"))
+    essays = pd.DataFrame(described.toPandas()).sort_values("id", ignore_index=True)
+    targets, labels = pd.factorize(essays["l1"], sort=True)
+    return Corpus(
+        annotated=annotated,
+        essays=essays,
+        labels=tuple(labels),
+        targets=targets.astype(np.int64),
+        groups=np.arange(len(essays)),
+        annotator=Annotator("en"),
+        layers=frozenset(get_args(Layer)),
+        fingerprint=listing_fingerprint(file),
+    )
+
+
+def cross_validate(runtime: Runtime, corpus: Corpus) -> str:
+    folds = corpus.essays["fold"].to_numpy()
+    splits = [
+        Split(fold, np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)
+    ]
+    results = system_class(runtime.settings.system)(runtime, corpus).held_out(splits)
+    predicted = np.concatenate([result.scores.argmax(axis=1) for result in results])
+    truth = corpus.targets[np.concatenate([split.test for split in splits])]
+    return f"accuracy {np.mean(predicted == truth):.3f} over {len(splits)} folds"
+
+
+def train(runtime: Runtime, corpus: Corpus) -> str:
+    folder = runtime.work / "model"
+    _, inner = system_class(runtime.settings.system)(runtime, corpus).fit(folder)
+    accuracy = np.mean(inner.scores.argmax(axis=1) == corpus.targets[inner.rows])
+    size = sum(entry.size for entry in folder.walk())
+    return f"a model of {size / 1e6:.0f} MB, accuracy {accuracy:.3f} on the calibration essays"
+
+
+# Each case's configuration, its work, and its limits in minutes and GB.
+CASES = {"cross-entropy": ("kriz-2015", cross_validate, 20, 8), "stacked": ("cimino-stacked2", train, 45, 16)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("case", choices=CASES)
+    parser.add_argument("corpus", type=Location.parse)
+    arguments = parser.parse_args()
+    config, work, minutes, gigabytes = CASES[arguments.case]
+    settings = with_config(Settings(), config)
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    with tempfile.TemporaryDirectory(prefix="toefl-size-") as scratch, measured() as measurement:
+        spark = start_session("toefl-size", settings.spark, Path(scratch) / "spark.log")
+        corpus = generated_corpus(spark, arguments.corpus)
+        outcome = work(Runtime(spark, settings, Location.parse(scratch)), corpus)
+    spark.stop()
+    print(f"{config} on {len(corpus.essays)} essays of {corpus.essays['words'].sum()} tokens: {outcome}")
+    print(f"{measurement}; the limits are {minutes * 60} s and {gigabytes} GB")
+
+
+if __name__ == "__main__":
+    main()

@@ -50,7 +50,7 @@ def annotate_gold_tokens(spark: SparkSession, annotator: Annotator, gold: Column
 
 def word_accuracies(gold: Columns, found: Columns) -> dict[str, float]:
     truth, guess = ({name: np.array(list(chain(*side[name]))) for name in side} for side in (gold, found))
-    scores = {
+    scores: dict[str, float] = {
         name: np.mean(truth[name] == guess[name])
         for name in ("tags", "coarse_tags", "lemmas")
         if name in guess

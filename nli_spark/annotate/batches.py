@@ -1,6 +1,6 @@
 """Arrow batches of texts, for the steps that run in Python."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 _TEXTS_IN_A_SLICE = 100
 
 
-def in_slices(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def in_slices(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Spark's batches have 10,000 texts, whose words would take gigabytes as Python objects."""
     for batch in batches:
         for start in range(0, len(batch), _TEXTS_IN_A_SLICE):

@@ -1,6 +1,6 @@
 """The first step of every annotator: a text in any form becomes plain text, and the layers that it brings."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -23,7 +23,7 @@ def read_forms(texts: DataFrame, masker: Masker | None, *, split: bool) -> DataF
     """Add the annotation's columns, and `PASSAGES` if the texts are to be `split`."""
     kept = [field for field in texts.schema if field.name not in _MADE.names]
 
-    def read(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def read(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in in_slices(batches):
             rows = batch.select(["id", "text", "form"]).to_pylist()
             made = pa.RecordBatch.from_pylist([_read(row, masker, split) for row in rows], _MADE)

@@ -48,7 +48,7 @@ class LookUp:
         layers, content = self.layers, self.lexicon.model_dump_json()
         shipped = Shipped(texts.sparkSession, "lexicon", content, Lexicon.model_validate_json)
 
-        def look_up(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        def look_up(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             entries = {"coarse_tags": shipped.get().coarse_tag, "lemmas": shipped.get().lemma}
             for batch in in_slices(batches):
                 texts = list(zip(batch["tokens"].to_pylist(), batch["tags"].to_pylist(), strict=True))

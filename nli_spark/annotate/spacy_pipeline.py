@@ -1,7 +1,6 @@
 """Annotation with spaCy, which only the workers import."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import metadata, util
@@ -52,9 +51,9 @@ def find_pipeline(name: str) -> Pipeline | None:
     declared = next(iter(metadata.entry_points(group="spacy_models", name=name)), None)
     if declared is None or declared.dist is None or util.find_spec("spacy") is None:
         return None
-    components = json.loads(declared.dist.locate_file(f"{name}/meta.json").read_text("utf-8"))["pipeline"]
+    components = Location.parse(str(declared.dist.locate_file(f"{name}/meta.json"))).read_json()["pipeline"]
     layers = (_LAYERS_OF_COMPONENT.get(component, ()) for component in components)
-    return Pipeline(name, declared.dist.version, frozenset({"tokens"}).union(*layers))
+    return Pipeline(name, declared.dist.version, frozenset[Layer]({"tokens"}).union(*layers))
 
 
 def install_commands(name: str) -> str:
@@ -91,7 +90,7 @@ class SpacyEngine:
         wanted = {*self.layers, "heads", "relations"} if "syntax" in self.layers else self.layers
         names = [name for name in _COLUMNS if name in wanted]
 
-        def annotate(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        def annotate(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for batch in in_slices(batches):
                 yield with_nulls_filled(batch, _annotate(shipped.get(), batch, names))
 
@@ -139,5 +138,5 @@ def _inputs(nlp: Any, batch: pa.RecordBatch, names: list[str]) -> Iterator[tuple
         for passage in batch[PASSAGES][row].as_py() or ():
             yield passage, (row, False)
         for words in batch["tokens"][row].as_py() or ():
-            starts = [position == 0 for position in range(len(words))]
+            starts: list[Any] = [position == 0 for position in range(len(words))]
             yield Doc(nlp.vocab, words=words, sent_starts=starts), (row, True)

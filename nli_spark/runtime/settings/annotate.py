@@ -18,7 +18,7 @@ class AnnotateSettings(Section):
     tagger: str | None = None
     """A pretrained Spark NLP tagger's name, a tagger's folder, or `none` for tokens alone."""
     tagger_repository: str = Field(
-        "https://s3.amazonaws.com/auxdata.johnsnowlabs.com/public/models", pattern="^(https?|file)://"
+        default="https://s3.amazonaws.com/auxdata.johnsnowlabs.com/public/models", pattern="^(https?|file)://"
     )
     """Where pretrained taggers are downloaded from: the address of Spark NLP's models, or of a mirror."""
     spacy_pipeline: str | None = None

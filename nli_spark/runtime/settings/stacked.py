@@ -31,26 +31,28 @@ _DEFAULT_FEATURES = tuple(
 class StackedSettings(Section):
     architecture: Architecture = "stacked"
     """Both classifiers, the document classifier alone, or the sentence classifier by average or by vote."""
-    features: tuple[StackedFeature, ...] = Field(_DEFAULT_FEATURES, min_length=1)
+    features: tuple[StackedFeature, ...] = Field(default=_DEFAULT_FEATURES, min_length=1)
     """The kinds of feature. The default is the paper's Stacked 2 without the prompt."""
-    character_order: int = Field(8, ge=1, le=12)
+    character_order: int = Field(default=8, ge=1, le=12)
     """The longest character n-gram."""
-    token_order: int = Field(4, ge=1, le=8)
+    token_order: int = Field(default=4, ge=1, le=8)
     """The longest n-gram of words, lemmas, tags and dependencies. That of function words is at most 3."""
-    sentence_cost: float = Field(1.0, gt=0, allow_inf_nan=False)
+    sentence_cost: float = Field(default=1.0, gt=0, allow_inf_nan=False)
     """LIBLINEAR's C for the sentence classifier."""
-    document_cost: float = Field(1.0, gt=0, allow_inf_nan=False)
+    sentence_passes: int = Field(default=8, ge=1, le=10_000)
+    """The most passes of the sentence classifier's solver. LIBLINEAR's own limit is 1000."""
+    document_cost: float = Field(default=1.0, gt=0, allow_inf_nan=False)
     """LIBLINEAR's C for the document classifier."""
 
 
 class TfidfSettings(Section):
-    word_order: int = Field(2, ge=0, le=8)
+    word_order: int = Field(default=2, ge=0, le=8)
     """The longest word n-gram, or 0 for none."""
-    character_order: int = Field(5, ge=0, le=12)
+    character_order: int = Field(default=5, ge=0, le=12)
     """The longest character n-gram, or 0 for none."""
-    min_df: int = Field(2, ge=1)
+    min_df: int = Field(default=2, ge=1)
     """An n-gram is a feature if it is in this many training essays."""
-    cost: float = Field(1.0, gt=0, allow_inf_nan=False)
+    cost: float = Field(default=1.0, gt=0, allow_inf_nan=False)
     """The SVM's C."""
 
     @model_validator(mode="after")

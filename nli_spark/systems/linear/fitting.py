@@ -40,21 +40,37 @@ def fit_svm(
 
 
 def fit_logistic(
-    features: sparse.csr_matrix, targets: Rows, labels: int, *, cost: float, seed: int
+    features: sparse.csr_matrix, targets: Rows, labels: int, *, cost: float, seed: int, passes: int
 ) -> LinearModel:
-    """L2-regularised logistic regression."""
+    """L2-regularised logistic regression, stopped after at most `passes` passes over the texts."""
+    from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
     model, present = _blank_model(features, targets, labels)
     if len(present) > 1 and features.shape[1]:
         weights = len(targets) / (len(present) * np.bincount(targets)[targets])
         regression = LogisticRegression(
-            C=cost, solver="liblinear", dual=True, tol=LIBLINEAR_TOLERANCE, random_state=seed
+            C=cost, solver="liblinear", dual=True, tol=LIBLINEAR_TOLERANCE, max_iter=passes, random_state=seed
         )
         for label in present:
-            _fit(regression, features, targets == label, weights)
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                _fit(regression, features, targets == label, weights)
             model.weights[:, label], model.intercepts[label] = regression.coef_[0], regression.intercept_[0]
     return model
+
+
+def with_frequent_columns_first(
+    fit: Callable[[sparse.csr_matrix], LinearModel], features: sparse.csr_matrix
+) -> LinearModel:
+    """`fit(features)`, sooner, as the busy weights stay in the processor's cache. It spoils `features`."""
+    frequencies = np.bincount(features.indices, minlength=features.shape[1])
+    rank = np.empty(len(frequencies), dtype=features.indices.dtype)
+    rank[np.argsort(-frequencies, kind="stable")] = np.arange(len(rank))
+    features.indices[:] = rank[features.indices]
+    ranked = sparse.csr_matrix((features.data, features.indices, features.indptr), features.shape)
+    ranked.sort_indices()
+    model = fit(ranked)
+    return LinearModel(model.weights[rank], model.intercepts)
 
 
 def calibration_splits(corpus: Corpus, train: Rows, seed: int) -> list[Split]:

@@ -15,6 +15,7 @@ from nli_spark.features.sparse.measures import Measures, Table
 from nli_spark.features.sparse.scaling import DenseScale, NgramScale
 from nli_spark.runtime.settings.stacked import Architecture
 from nli_spark.systems.interface import Rows, Scores
+from nli_spark.systems.linear.fitting import with_frequent_columns_first
 from nli_spark.systems.linear.model import LinearModel
 from nli_spark.systems.stacked.design import FeatureSet
 from nli_spark.systems.stacked.extraction import Extracted
@@ -74,7 +75,7 @@ class LevelModel:
             )
         matrix = sparse.hstack([*parts.values(), dense.transform(texts.dense)], format="csr")
         parts.clear()  # LIBLINEAR's own copy of the matrix needs the room.
-        return cls(ngrams, dense, learn(matrix))
+        return cls(ngrams, dense, with_frequent_columns_first(learn, matrix))
 
     def scores(self, texts: Texts) -> Scores:
         parts = [

@@ -107,8 +107,9 @@ class StackedSystem(System):
             for folder, probabilities in zip(folders.values(), found, strict=True):
                 save_arrays(folder / _FILE_NAME, {"probabilities": probabilities})
 
-        features, cost = vars(trainer.design.sentence), trainer.settings.sentence_cost
-        shared = [self.corpus.fingerprint, trainer.targets, trainer.labels, features, cost, trainer.seed]
+        features, settings = vars(trainer.design.sentence), trainer.settings
+        solver = [settings.sentence_cost, settings.sentence_passes, trainer.seed]
+        shared = [self.corpus.fingerprint, trainer.targets, trainer.labels, features, solver]
         keys = {number: [shared, split.train, split.test] for number, split in enumerate(splits)}
         stages = self.runtime.stages("Classifying sentences", keys, build)
         return [load_arrays(stages[number].folder / _FILE_NAME)["probabilities"] for number in keys]

@@ -45,6 +45,7 @@ class Trainer:
             targets=targets,
             labels=self.labels,
             cost=self.settings.sentence_cost,
+            passes=self.settings.sentence_passes,
             seed=self.seed,
         )
         return LevelModel.fit(self._sentences(rows), self.design.sentence, MIN_SENTENCE_COUNT, learn)

@@ -23,7 +23,6 @@ def spark(tmp_path_factory):
     options = {
         "spark.sql.shuffle.partitions": "1",
         "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC",
-        "spark.python.daemon.module": "nli_spark.runtime.worker_daemon",
     }
     settings = SparkSettings(master="local[2]", driver_memory="2g", options=options)
     session = start_session("tests", settings, tmp_path_factory.mktemp("logs") / "spark.log")

@@ -20,6 +20,7 @@ from nli_spark.runtime.settings import SparkSettings
 LOOPBACK = "127.0.0.1"
 # The Arrow in Spark 3.5 fails on newer ones.
 JAVA_VERSIONS = ("1.8", "11", "17")
+_LOCAL_TASK_ATTEMPTS = 3
 _ENVIRONMENT_FOLDER = "nli-spark-environment"
 _LOG_CONFIGURATION = Path(__file__).with_name("log4j2.properties")
 _DEFAULTS = {
@@ -28,6 +29,7 @@ _DEFAULTS = {
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.sql.session.timeZone": "UTC",
     "spark.driver.maxResultSize": "0",
+    "spark.python.daemon.module": "nli_spark.runtime.worker_daemon",
 }
 _LOCAL_DEFAULTS = {
     "spark.driver.bindAddress": LOOPBACK,
@@ -51,6 +53,7 @@ def start_session(name: str, settings: SparkSettings, log_file: Path) -> SparkSe
         conf.setIfMissing(key, value)
     if local:
         os.environ["PYSPARK_PYTHON"] = sys.executable
+        conf.setMaster(_with_retries(str(conf.get("spark.master"))))
     else:
         _equip_executors(conf, settings)
     return SparkSession.builder.config(conf=conf).getOrCreate()
@@ -86,6 +89,12 @@ def prepare_launch(settings: SparkSettings) -> dict[str, str]:
 
 def _is_local(master: str | None) -> bool:
     return master is None or master == "local" or master.startswith("local[")
+
+
+def _with_retries(master: str) -> str:
+    """Local Spark tries a task once unless its URL says more, so one killed worker would end a job."""
+    threads = master.removeprefix("local").strip("[]") or "1"
+    return master if "," in threads else f"local[{threads},{_LOCAL_TASK_ATTEMPTS}]"
 
 
 def _launch_jvm(settings: SparkSettings) -> None:

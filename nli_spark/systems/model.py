@@ -22,6 +22,7 @@ from nli_spark.runtime.storage import Location
 from nli_spark.systems.abstaining import Familiarity, learn_familiarity
 from nli_spark.systems.calibration import fit_temperature
 from nli_spark.systems.corpus import load_corpus, sample_notice
+from nli_spark.systems.explanations.usage import write_usage
 from nli_spark.systems.interface import Classifier
 from nli_spark.systems.registry import SYSTEMS, classifier_class, system_class
 from nli_spark.systems.verdicts import VERDICT_SCHEMA, Judge
@@ -88,6 +89,7 @@ def train_model(runtime: Runtime, out: Location) -> None:
         with progress(f"Training {settings.system}"):
             description, inner = system(runtime, corpus).fit(draft.folder / _CLASSIFIER_FOLDER)
             (draft.folder / _FAMILIARITY_FILE).write_json(asdict(learn_familiarity(corpus)))
+            write_usage(runtime, corpus, draft.folder)
         draft.details.update(
             system=settings.system,
             labels=corpus.labels,

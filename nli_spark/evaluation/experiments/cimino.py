@@ -28,12 +28,11 @@ def _published(figures: tuple[float, ...]) -> dict[Benchmark, float]:
 
 
 def _stacked(config: str, **more: Any) -> dict[str, Any]:
-    chosen = read_config(config)["stacked"]
-    return {"stacked": {key: chosen[key] for key in ("features", "architecture") if key in chosen} | more}
+    return {"stacked": read_config(config)["stacked"] | more}
 
 
 def _configuration_cells() -> Iterator[Cell]:
-    yield Cell("Word unigrams", "macro-F1", read_config("unigram"), {"2017 test": _UNIGRAM_BASELINE})
+    yield Cell("Word unigrams", "macro-F1", _stacked("unigram"), {"2017 test": _UNIGRAM_BASELINE})
     for name, (config, figures) in _CONFIGURATIONS.items():
         yield Cell(name, "macro-F1", _stacked(config), _published(figures))
 
@@ -45,8 +44,9 @@ def _ablation_cells() -> Iterator[Cell]:
 
 
 def _sentence_cells() -> Iterator[Cell]:
-    unigrams = {"stacked": {"features": ["words"], "token_order": 1}}
-    yield Cell("Word unigrams", "macro-F1", unigrams, _published((35.15, 35.19)))
+    yield Cell(
+        "Word unigrams", "macro-F1", _stacked("unigram", architecture="stacked"), _published((35.15, 35.19))
+    )
     yield Cell("All features", "macro-F1", {}, _published((39.36, 39.46)))
 
 

@@ -26,7 +26,7 @@ _SPARK_OPTIONS = "spark.options."
 class Settings(Section):
     system: SystemName = "ensemble"
     """The classifier."""
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     """Seeds the folds, the samples and the classifiers."""
     out: str | None = None
     """Where the job writes."""

@@ -12,18 +12,18 @@ Scheme = Literal["auto", "given-folds", "new-folds", "test", "dev"]
 class EvaluateSettings(Section):
     scheme: Scheme = "auto"
     """What is held out. `auto` takes the `fold` column, else the `split` column, else new folds."""
-    folds: int = Field(5, ge=2)
+    folds: int = Field(default=5, ge=2)
     """The number of new folds."""
     baseline: bool = True
     """Run TF-IDF on the same folds, and report it beside the system."""
 
 
 class UndeterminedSettings(Section):
-    threshold: float = Field(0.0, ge=0, le=1)
+    threshold: float = Field(default=0.0, ge=0, le=1)
     """Answer `undetermined` where the best L1's probability is below this."""
-    min_words: int = Field(10, ge=0)
+    min_words: int = Field(default=10, ge=0)
     """Answer `undetermined` for a text with fewer words."""
-    min_familiarity: float = Field(0.6, ge=0, le=1)
+    min_familiarity: float = Field(default=0.6, ge=0, le=1)
     """Answer `undetermined` where a text's share of known words is below this part of the usual share."""
 
 

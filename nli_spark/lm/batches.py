@@ -66,12 +66,16 @@ def fold(items: Iterable[Item], merge: Callable[[list[Item]], Item], at_once: in
 def resized(batches: Iterable[pa.RecordBatch], size: int = _BATCH_BYTES) -> Iterator[pa.RecordBatch]:
     """The same rows in batches of about this many bytes. Spark's own go by the number of rows."""
     pending: list[pa.RecordBatch] = []
+    pending_bytes = 0.0
     for batch in batches:
-        rows = max(batch.num_rows * size // (batch.nbytes + 1), 1)
+        # `nbytes` crashes on the nested lists with no items that Spark sends for a missing layer.
+        row_bytes = (batch.get_total_buffer_size() + 1) / max(batch.num_rows, 1)
+        rows = max(int(size / row_bytes), 1)
         for start in range(0, batch.num_rows, rows):
             pending.append(batch.slice(start, rows))
-            if sum(piece.nbytes for piece in pending) > size // 2:
+            pending_bytes += row_bytes * pending[-1].num_rows
+            if pending_bytes > size // 2:
                 yield pa.concat_batches(pending)
-                pending = []
+                pending, pending_bytes = [], 0.0
     if pending:
         yield pa.concat_batches(pending)

@@ -1,0 +1,71 @@
+import logging
+from typing import get_args
+
+import pytest
+
+from nli_spark.annotate.schema import Layer
+from nli_spark.runtime.errors import SettingsError
+from nli_spark.runtime.progress import log
+from nli_spark.runtime.settings import Settings
+from nli_spark.runtime.settings.files import with_config
+from nli_spark.runtime.settings.stacked import StackedSettings
+from nli_spark.systems.stacked.design import Design, FeatureSet, wanted_layers
+
+TOKENS = frozenset({"tokens"})
+# The paper's Table 1.
+STACKED_1 = {
+    "characters": 8,
+    "words": 4,
+    "lemmas": 4,
+    "coarse-tags": 4,
+    "tag-lemmas": 4,
+    "function-words": 3,
+    "linear-dependencies": 4,
+    "hierarchical-dependencies": 4,
+    "head-dependents": 1,
+}
+SECOND = {"function-words", "head-dependents"}
+
+
+def design_of(config):
+    return Design.of(with_config(Settings(), config).stacked, frozenset(get_args(Layer)))
+
+
+@pytest.mark.parametrize(
+    ("config", "architecture", "left_out"),
+    [
+        ("stacked1", "stacked", set()),
+        ("stacked2", "stacked", SECOND),
+        ("not-stacked1", "not-stacked", set()),
+        ("not-stacked2", "not-stacked", SECOND),
+        ("no-lexical", "stacked", {"characters", "words"}),
+        ("no-syntax", "stacked", {"linear-dependencies", "hierarchical-dependencies", "head-dependents"}),
+        ("average", "average", set()),
+        ("vote", "vote", set()),
+    ],
+)
+def test_the_configurations_are_the_papers(config, architecture, left_out):
+    design = design_of(f"cimino-{config}")
+    orders = {name: order for name, order in STACKED_1.items() if name not in left_out}
+    assert (design.architecture, design.sentence) == (architecture, FeatureSet(orders, ["lengths"]))
+    if design.classifies_documents:
+        assert design.document == FeatureSet(orders | {"prompt": 1}, ["lengths", "type-token-ratios"])
+
+
+def test_the_unigram_baseline_has_single_words_and_needs_no_tagger():
+    assert design_of("unigram").document == FeatureSet({"words": 1}, [])
+    assert wanted_layers(with_config(Settings(), "unigram").stacked) == TOKENS
+
+
+def test_features_without_their_layers_are_left_out_with_a_notice(caplog, monkeypatch):
+    monkeypatch.setattr(log, "handlers", [caplog.handler])
+    with caplog.at_level(logging.INFO, log.name):
+        design = Design.of(StackedSettings(), TOKENS | {"lemmas"})
+    assert list(design.document.orders) == ["characters", "words", "lemmas"]
+    assert "coarse-tags, hierarchical-dependencies, linear-dependencies, tag-lemmas" in caplog.text
+
+
+@pytest.mark.parametrize("features", [["lemmas"], ["prompt"]])
+def test_a_classifier_with_nothing_to_learn_from_is_refused(features):
+    with pytest.raises(SettingsError, match="none is left for the stacked architecture"):
+        Design.of(StackedSettings(features=features), TOKENS)

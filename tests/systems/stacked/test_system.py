@@ -1,0 +1,134 @@
+import json
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from nli_spark.runtime.settings.stacked import Architecture, StackedFeature
+from nli_spark.runtime.storage import Location
+from nli_spark.systems.folds import grouped_splits
+from nli_spark.systems.stacked import StackedClassifier, StackedSystem, extraction
+from nli_spark.systems.stacked.training import Trainer
+from tests.invented import invented_essays
+from tests.systems.parsed import first_essays, parsed_corpus, parsed_table, split_at
+
+TRAINING = 30
+ALL_FEATURES = get_args(StackedFeature)
+
+
+@pytest.fixture(scope="module")
+def corpus(spark):
+    essays = invented_essays(each=14).sample(frac=1, random_state=0, ignore_index=True)
+    return parsed_corpus(spark, essays.assign(prompt=np.resize(["cats", "dogs", None], len(essays))))
+
+
+def with_architecture(runtime, architecture, features=ALL_FEATURES):
+    return runtime.with_settings({"stacked": {"architecture": architecture, "features": features}})
+
+
+def trained(runtime, corpus, folder):
+    description, inner = StackedSystem(runtime, corpus).fit(Location.parse(folder))
+    stored = json.loads(json.dumps(description, sort_keys=True))
+    return StackedClassifier.load(runtime, Location.parse(folder), stored), inner
+
+
+def scores_of(classifier, table):
+    return np.array(
+        [scores for _, scores in sorted(classifier.score(table).select("row", "scores").collect())]
+    )
+
+
+@pytest.mark.parametrize("architecture", get_args(Architecture))
+def test_held_out_scores_are_those_of_a_stored_model_that_never_met_the_essays(
+    runtime, corpus, tmp_path, architecture
+):
+    runtime = with_architecture(runtime, architecture)
+    [held_out] = StackedSystem(runtime, corpus).held_out([split_at(corpus, TRAINING)])
+    classifier, inner = trained(runtime, first_essays(corpus, TRAINING), tmp_path)
+
+    np.testing.assert_allclose(scores_of(classifier, corpus.annotated)[TRAINING:], held_out.scores, atol=1e-4)
+    np.testing.assert_allclose(inner.scores, held_out.inner.scores, atol=1e-4)
+    assert np.mean(held_out.scores.argmax(axis=1) == corpus.targets[TRAINING:]) > 0.9
+
+
+def test_no_sentence_feature_comes_from_a_model_that_saw_its_author(runtime, spark, monkeypatch):
+    # Each author signs every sentence of two essays, and nothing else tells the L1.
+    essays = invented_essays(each=20, favoured_share=0)
+    essays["author"] = [f"{number // 2 * 7919:x}" for number in range(len(essays))]
+    essays["text"] = [text.replace(".", f" {name}.") for text, name in essays[["text", "author"]].values]
+    corpus = parsed_corpus(spark, essays)
+    split = grouped_splits(np.arange(len(essays)), corpus.targets, corpus.groups, 3, seed=0)[0]
+    sentence_fits, document_fits = [], []
+
+    def recorded(method, calls):
+        return lambda trainer, argument: calls.append((trainer, argument)) or method(trainer, argument)
+
+    monkeypatch.setattr(Trainer, "held_out_sentences", recorded(Trainer.held_out_sentences, sentence_fits))
+    monkeypatch.setattr(Trainer, "fit_documents", recorded(Trainer.fit_documents, document_fits))
+    StackedSystem(with_architecture(runtime, "stacked", ["words"]), corpus).held_out([split])
+
+    fits = [fit for _, fit in sentence_fits]
+    assert len(fits) == 6
+    assert sorted(np.concatenate([fit.test for fit in fits])) == list(range(len(essays)))
+    for fit in fits:
+        assert set(corpus.groups[fit.train]).isdisjoint(corpus.groups[[*fit.test, *split.test]])
+    trainer, task = document_fits[0]
+    sentences = trainer.essays.measures.sentences_of(split.train)
+    truth = corpus.targets[split.train].repeat(5)
+    leaked = trainer.held_out_sentences(replace(split, test=split.train))
+    assert np.mean(task.probabilities[sentences].argmax(axis=1) == truth) < 0.5
+    assert np.mean(leaked.argmax(axis=1) == truth) > 0.95
+
+
+def test_the_document_classifier_gets_five_summaries_of_each_l1(runtime, corpus, tmp_path):
+    trained(with_architecture(runtime, "stacked"), corpus, tmp_path)
+    stored = np.load(tmp_path / "documents.npz")
+    assert len(stored["dense.spans"]) == 4 + 4 + 5 * len(corpus.labels)
+    assert stored["linear.weights"][-5 * len(corpus.labels) :].any(axis=1).all()
+
+
+def test_shuffled_labels_give_chance(runtime, spark):
+    essays = invented_essays(each=40)
+    corpus = parsed_corpus(spark, essays.assign(l1=np.random.default_rng(0).permutation(essays["l1"])))
+    splits = grouped_splits(np.arange(len(essays)), corpus.targets, corpus.groups, 2, seed=0)
+    results = StackedSystem(runtime, corpus).held_out(splits)
+    predicted = np.concatenate([result.scores.argmax(axis=1) for result in results])
+    truth = corpus.targets[np.concatenate([split.test for split in splits])]
+    assert np.mean(predicted == truth) == pytest.approx(1 / 3, abs=0.13)
+
+
+def test_architectures_share_the_extraction_and_the_sentence_fits(runtime, corpus, monkeypatch):
+    split = split_at(corpus, TRAINING)
+    split = replace(split, test=split.test[::-1])
+    StackedSystem(with_architecture(runtime, "stacked"), corpus).held_out([split])
+    monkeypatch.delattr(Trainer, "fit_sentences")
+    monkeypatch.delattr(extraction, "collect_blocks")
+
+    StackedSystem(with_architecture(runtime, "not-stacked", ["lemmas"]), corpus).held_out([split])
+    system = StackedSystem(with_architecture(runtime, "vote"), corpus)
+    system.held_out([split])
+    [(truth, predicted)] = system.sentence_predictions([split])
+    np.testing.assert_array_equal(truth, corpus.targets[split.test].repeat(5))
+    assert np.mean(truth == predicted) > 0.8
+
+
+@pytest.mark.parametrize("architecture", get_args(Architecture))
+def test_an_l1_that_training_lacks_is_impossible(runtime, corpus, architecture):
+    one_of_each = np.array([np.flatnonzero(corpus.targets == label)[0] for label in (0, 2)])
+    split = replace(split_at(corpus, TRAINING), train=one_of_each)
+    [result] = StackedSystem(with_architecture(runtime, architecture), corpus).held_out([split])
+    assert np.isneginf(result.scores[:, 1]).all()
+    assert np.isfinite(result.scores[:, [0, 2]]).all()
+    assert not np.isnan(result.inner.scores).any()
+
+
+def test_odd_essays_are_scored_and_an_unseen_prompt_has_no_effect(runtime, corpus, tmp_path):
+    classifier, _ = trained(with_architecture(runtime, "stacked"), corpus, tmp_path)
+    texts = [*[corpus.essays["text"][0]] * 3, "", "x", "<s> \0 😀", "ban dera " * 40_000, ""]
+    essays = pd.DataFrame({"text": texts, "prompt": [None, "birds", *["cats"] * 6]})
+    scores = scores_of(classifier, parsed_table(runtime.spark, essays))
+    assert scores.shape == (len(texts), 3)
+    assert np.isfinite(scores).all()
+    assert scores[0].tolist() == scores[1].tolist() != scores[2].tolist()

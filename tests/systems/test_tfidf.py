@@ -1,0 +1,59 @@
+import json
+
+import numpy as np
+import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.svm import LinearSVC
+
+from nli_spark.features.sparse import blocks
+from nli_spark.runtime.errors import SettingsError
+from nli_spark.runtime.storage import Location
+from nli_spark.systems.tfidf import TfidfClassifier, TfidfSystem
+from tests.invented import invented_essays
+from tests.systems.parsed import first_essays, parsed_corpus, parsed_table, split_at
+
+TRAINING = 40
+
+
+@pytest.fixture(scope="module")
+def corpus(spark):
+    return parsed_corpus(spark, invented_essays(each=18).sample(frac=1, random_state=0, ignore_index=True))
+
+
+def test_scores_are_those_of_the_usual_script(runtime, corpus, monkeypatch):
+    monkeypatch.setattr(blocks, "_WORDS_IN_TASK", 1_000)
+    common = {"min_df": 2, "sublinear_tf": True}
+    words = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), **common)
+    characters = TfidfVectorizer(analyzer="char", lowercase=False, ngram_range=(1, 5), **common)
+    script = make_pipeline(make_union(words, characters), LinearSVC(class_weight="balanced"))
+    script.fit(corpus.essays["text"][:TRAINING], corpus.targets[:TRAINING])
+
+    [result] = TfidfSystem(runtime, corpus).held_out([split_at(corpus, TRAINING)])
+
+    expected = script.decision_function(corpus.essays["text"][TRAINING:])
+    np.testing.assert_allclose(result.scores, expected, atol=0.01)
+    assert sorted(result.inner.rows) == list(range(TRAINING))
+
+
+def test_a_stored_model_scores_as_cross_validation_does_in_any_block(runtime, corpus, tmp_path):
+    [result] = TfidfSystem(runtime, corpus).held_out([split_at(corpus, TRAINING)])
+    folder = Location.parse(tmp_path)
+    description, _ = TfidfSystem(runtime, first_essays(corpus, TRAINING)).fit(folder)
+    classifier = TfidfClassifier.load(runtime, folder, json.loads(json.dumps(description)))
+    # A long essay divides the batch into blocks.
+    essays = corpus.essays.assign(text=corpus.essays["text"].mask(corpus.essays.index == 5, "ban " * 99_000))
+    scored = classifier.score(parsed_table(runtime.spark, essays)).select("row", "scores").collect()
+    np.testing.assert_allclose([scores for _, scores in sorted(scored)][TRAINING:], result.scores, atol=1e-5)
+
+
+def test_settings_that_leave_no_features_are_refused(runtime):
+    with pytest.raises(SettingsError, match="no features"):
+        runtime.with_settings({"tfidf": {"word_order": 0, "character_order": 0}})
+
+
+@pytest.mark.real_data
+def test_macro_f1_is_that_of_the_usual_script(run, real_data, tmp_path):
+    essays = real_data / "essays" / "merlin-italian.csv"
+    run("evaluate", "--essays", essays, "--system", "tfidf", "--out", tmp_path)
+    assert json.loads((tmp_path / "metrics.json").read_text())["macro_f1"] == pytest.approx(0.772, abs=0.01)

@@ -26,10 +26,10 @@ class Annotation:
         description = annotator.description
         trained = settings.treebank and "tags" in annotator.layers
         return cls(
-            description["language"],
-            description["engine"]["name"],
-            description["mask_names"],
-            fingerprint(description["engine"]),
+            description.language,
+            description.engine.name if description.engine else "none",
+            description.mask_names,
+            fingerprint(description.engine),
             checksum(Location.parse(str(settings.treebank))) if trained else None,
         )
 

@@ -1,18 +1,14 @@
 """What a corpus holds, and what is wrong with it. It reads on where training would stop."""
 
-import difflib
 import hashlib
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable
-from itertools import combinations
 from typing import Any
 
 import pandas as pd
 
 from nli_spark.corpus.essays.discovery import discover
-from nli_spark.corpus.essays.labels import LABEL_COLUMNS, kept_l1s, usual_spellings
+from nli_spark.corpus.essays.labels import LABEL_COLUMNS, kept_l1s, similar_labels, usual_spellings
 from nli_spark.corpus.essays.reading import each_essay, plain_text
 from nli_spark.corpus.essays.record import EMPTY, Essay
 from nli_spark.corpus.essays.stage import no_essays, training_problem
@@ -26,9 +22,6 @@ GROUPINGS = ("l1", "prompt", "split", "proficiency", "fold")
 # Scripts that are written without spaces count by the character: Thai, Lao, Myanmar, Khmer, kana and Han.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
-_SIMILAR_RATIO = 0.82
-_SHORTEST_ABBREVIATION = 3
-_MOST_LABELS_COMPARED = 300
 
 
 def inspect_corpus(location: Location, settings: EssaySettings) -> dict[str, Any]:
@@ -73,25 +66,6 @@ def inspect_corpus(location: Location, settings: EssaySettings) -> dict[str, Any
             if pd.notna(problem)
         ],
     }
-
-
-def similar_labels(labels: Iterable[str]) -> list[list[str]]:
-    """Pairs that may be one label mistyped or shortened. Labels whose numbers differ are not."""
-    commonest = sorted(label for label, _ in Counter(labels).most_common(_MOST_LABELS_COMPARED))
-    keys = {
-        label: re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", label.casefold()))[:100]
-        for label in commonest
-    }
-    return [[one, other] for one, other in combinations(commonest, 2) if _are_similar(keys[one], keys[other])]
-
-
-def _are_similar(one: str, other: str) -> bool:
-    if re.sub(r"\D", "", one) != re.sub(r"\D", "", other):
-        return False
-    short, long = sorted((one, other), key=len)
-    if len(short) >= _SHORTEST_ABBREVIATION and long.startswith(short):
-        return True
-    return difflib.SequenceMatcher(None, one, other).ratio() >= _SIMILAR_RATIO
 
 
 def _describe(essay: Essay, settings: EssaySettings) -> dict[str, Any]:

@@ -1,20 +1,17 @@
 """Text with one tokenized sentence a line, as `lmplz` reads it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession, functions
 
-from nli_spark.corpus.background.sources import _within_reach, damaged
-from nli_spark.corpus.background.stage import _FAILED_FILE, _path
 from nli_spark.corpus.compression import content_ending
 from nli_spark.corpus.listing import is_documentation, report_passed_over, visible_files
+from nli_spark.corpus.reach import naming_damaged_files, spark_location, within_reach
 from nli_spark.runtime.errors import InputError
 from nli_spark.runtime.storage import Location
+
+__all__ = ["naming_damaged_files", "read_lines", "split_lines"]
 
 MAX_LINE_BYTES = 200_000_000
 
@@ -28,7 +25,7 @@ def read_lines(spark: SparkSession, location: Location, scratch: Location) -> Da
     notes = [file for file in files if file.location != location and is_documentation(file.location)]
     report_passed_over(notes, location, "they are documentation")
     paths = [
-        _within_reach(file, scratch / f"{number}{content_ending(file.location.name)}").location.spark_glob
+        within_reach(file, scratch / f"{number}{content_ending(file.location.name)}").location.spark_glob
         for number, file in enumerate(files)
         if file.size and file not in notes
     ]
@@ -36,16 +33,6 @@ def read_lines(spark: SparkSession, location: Location, scratch: Location) -> Da
         raise InputError(f"{location} holds no text. Give --text with one tokenized sentence a line.")
     lines = spark.read.schema("line string").text(paths)
     return lines.withColumn("file", functions.input_file_name()) if len(paths) > 1 else lines
-
-
-@contextmanager
-def naming_damaged_files() -> Iterator[None]:
-    try:
-        yield
-    except Py4JJavaError as error:
-        if failed := _FAILED_FILE.search(str(error)):
-            raise damaged(_path(failed[1]), "Spark's log has the cause") from error
-        raise
 
 
 def split_lines(batch: pa.RecordBatch, location: Location) -> pa.Array:
@@ -66,7 +53,7 @@ def split_lines(batch: pa.RecordBatch, location: Location) -> pa.Array:
 
 def _check(batch: pa.RecordBatch, location: Location) -> None:
     def file_of(row: int) -> Location:
-        return _path(batch.column("file")[row].as_py()) if "file" in batch.column_names else location
+        return spark_location(batch.column("file")[row].as_py()) if "file" in batch.column_names else location
 
     lines = batch.column("line")
     lengths = pc.binary_length(lines).to_numpy()

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from nli_spark.corpus.inspection import inspect_corpus, similar_labels
+from nli_spark.corpus.essays.labels import similar_labels
+from nli_spark.corpus.inspection import inspect_corpus
 from nli_spark.report.inspection import inspection_text
 from nli_spark.runtime.errors import InputError
 from nli_spark.runtime.settings import EssaySettings

@@ -1,7 +1,6 @@
 """Which format each file of a background has. Names say too little (wiki_00), so its start decides."""
 
 import re
-import shutil
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +10,9 @@ from pyspark.sql import SparkSession
 
 from nli_spark.corpus.background.records import Format
 from nli_spark.corpus.background.wikitext import hidden_namespaces
-from nli_spark.corpus.compression import READ_ERRORS, content_ending, ending, open_bytes
+from nli_spark.corpus.compression import content_ending
 from nli_spark.corpus.listing import is_documentation, report_passed_over
+from nli_spark.corpus.reach import damaged, within_reach
 from nli_spark.runtime.errors import InputError
 from nli_spark.runtime.storage import Entry, Location
 
@@ -49,7 +49,7 @@ def find_sources(spark: SparkSession, root: Location, files: list[Entry], scratc
         elif file.size:
             copy = scratch / f"{number}{content_ending(file.location.name)}"
             # One of thousands of files that differ only in their numbers speaks for all.
-            namesakes[re.sub(r"\d+", "0", file.location.name)].append(_within_reach(file, copy))
+            namesakes[re.sub(r"\d+", "0", file.location.name)].append(within_reach(file, copy))
     grouped: dict[tuple[Format, frozenset[str]], list[Entry]] = defaultdict(list)
     for alike in namesakes.values():
         head = _head(spark, alike[0].location)
@@ -63,10 +63,6 @@ def find_sources(spark: SparkSession, root: Location, files: list[Entry], scratc
     return [Source(found, alike, namespaces) for (found, namespaces), alike in grouped.items()]
 
 
-def damaged(name: object, cause: object) -> InputError:
-    return InputError(f"{name} is cut short or cannot be read ({cause}). Download or copy it again.")
-
-
 def _format(file: Location, head: bytes) -> Format | None:
     start = head.removeprefix(b"\xef\xbb\xbf").lstrip()
     for name, pattern in _FORMAT_STARTS.items():
@@ -77,23 +73,6 @@ def _format(file: Location, head: bytes) -> Format | None:
     # A stray NUL does not make a file binary.
     is_binary = head.count(0) > max(8, len(head) // 1000)
     return None if is_binary or content_ending(file.name) in _OTHER_ENDINGS else "plain"
-
-
-def _within_reach(file: Entry, copy: Location) -> Entry:
-    """Hadoop has no codec for xz, needs a native library for zstd, and hides or refuses some names."""
-    name = file.location.name
-    is_awkward = ending(name) in {".xz", ".zst"} or name.startswith((".", "_")) or ":" in name
-    # Work in a shared store is the sign of executors that do not see this disk.
-    if not is_awkward and (copy.is_local or not file.location.is_local):
-        return file
-    with file.location.reading() as path, copy.writing() as draft, draft.open("wb") as target:
-        try:
-            with open_bytes(path) as content:
-                shutil.copyfileobj(content, target)
-        except READ_ERRORS as error:
-            raise damaged(file.location, error) from error
-        size = target.tell()
-    return Entry(copy, False, size, file.modified)
 
 
 def _head(spark: SparkSession, file: Location) -> bytes:

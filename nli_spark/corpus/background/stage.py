@@ -1,14 +1,11 @@
 """The background as a cached table of texts. Spark splits and streams the files, and tasks clean them."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
-from py4j.protocol import Py4JJavaError
 from pyspark import Accumulator
 from pyspark.accumulators import AddingAccumulatorParam
 from pyspark.sql import DataFrame, SparkSession
@@ -16,9 +13,10 @@ from pyspark.sql import functions as F
 
 from nli_spark.corpus.background.cleaning import Cleaner, Tally
 from nli_spark.corpus.background.records import ENDS
-from nli_spark.corpus.background.sources import Source, damaged, find_sources
+from nli_spark.corpus.background.sources import Source, find_sources
 from nli_spark.corpus.compression import ending
 from nli_spark.corpus.listing import visible_files
+from nli_spark.corpus.reach import damaged, naming_damaged_files, spark_location
 from nli_spark.corpus.schema import TEXT_SCHEMA
 from nli_spark.runtime.context import Runtime
 from nli_spark.runtime.errors import InputError
@@ -29,8 +27,6 @@ _MIB = 2**20
 _RECORDS_IN_A_BATCH = 256
 _TEXTS_IN_A_BATCH = 1024
 _CLEANED_SCHEMA = pa.schema([("id", pa.string()), ("text", pa.string())])
-_DAMAGE = re.compile(r"while reading file|hadoop\.io\.compress|not a Parquet file|not read footer")
-_FAILED_FILE = re.compile(r"while reading file (\S+?)\. Details")
 
 
 def background_texts(runtime: Runtime) -> tuple[DataFrame, str]:
@@ -91,23 +87,16 @@ def _write_cleaned(
         "spark.sql.files.openCostInBytes": _MIB // 16,
         "spark.sql.execution.arrow.maxRecordsPerBatch": _RECORDS_IN_A_BATCH,
     }
-    try:
-        with _configured(spark, options):
-            records = _records(spark, root, source)
-            # Gzip cannot be split, and parsing wikitext costs far more than moving it.
-            whole = sum(file.size for file in source.files if ending(file.location.name) == ".gz")
-            if source.format == "dump" and whole > split:
-                records = records.repartition(whole // split + 1)
-            cleaned = records.mapInArrow(clean, "id string, text string")
-            # Small row groups let the next stage split these files again.
-            cleaned.write.option("parquet.block.size", 8 * _MIB).parquet(to.spark_uri, mode="append")
-    except Py4JJavaError as error:
-        if not _DAMAGE.search(str(error)):
-            raise
-        # Spark names the file for some kinds of damage only.
-        named = _FAILED_FILE.search(str(error))
-        suspect = source.files[0].location if len(source.files) == 1 else f"A file of {root}"
-        raise damaged(_path(named[1]) if named else suspect, "Spark's log has the cause") from error
+    suspect = source.files[0].location if len(source.files) == 1 else f"A file of {root}"
+    with naming_damaged_files(suspect), _configured(spark, options):
+        records = _records(spark, root, source)
+        # Gzip cannot be split, and parsing wikitext costs far more than moving it.
+        whole = sum(file.size for file in source.files if ending(file.location.name) == ".gz")
+        if source.format == "dump" and whole > split:
+            records = records.repartition(whole // split + 1)
+        cleaned = records.mapInArrow(clean, "id string, text string")
+        # Small row groups let the next stage split these files again.
+        cleaned.write.option("parquet.block.size", 8 * _MIB).parquet(to.spark_uri, mode="append")
 
 
 def _records(spark: SparkSession, root: Location, source: Source) -> DataFrame:
@@ -132,7 +121,7 @@ def _records(spark: SparkSession, root: Location, source: Source) -> DataFrame:
 def _check(root: Location, tally: Tally, share: float) -> None:
     for file, unclosed in sorted(tally.open_dumps.items()):
         if unclosed:
-            raise damaged(_path(file), "it does not end with </mediawiki>")
+            raise damaged(spark_location(file), "it does not end with </mediawiki>")
     if tally.broken.total() > tally.articles + tally.outside_sample:
         raise InputError(
             f"Most records of {root} are broken: {_by_cause(tally.broken)}. "
@@ -148,10 +137,6 @@ def _check(root: Location, tally: Tally, share: float) -> None:
 
 def _by_cause(broken: dict[str, int]) -> str:
     return ", ".join(f"{count:,} ({cause})" for cause, count in sorted(broken.items()))
-
-
-def _path(uri: str) -> Location:
-    return Location.parse(unquote(uri))
 
 
 @contextmanager

@@ -1,9 +1,12 @@
 """Labels as people type them."""
 
+import difflib
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import combinations
 
 from nli_spark.runtime.errors import InputError
 from nli_spark.runtime.settings.corpus import EssaySettings
@@ -16,9 +19,14 @@ SPLITS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 # How R, pandas, databases and spreadsheets write a missing value.
-_MISSING = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "NULL", "null", "\\N"})
+_MISSING = frozenset(
+    {"NA", "N/A", "n/a", "NaN", "NULL", "null", "\\N", "#N/A", "#REF!", "#VALUE!", "#DIV/0!"}
+)
 _NO_WIDTH = re.compile("[\u200b\ufeff]")
 _LONGEST_SHOWN = 40
+_SIMILAR_RATIO = 0.82
+_SHORTEST_ABBREVIATION = 3
+_MOST_LABELS_COMPARED = 300
 
 
 def tidy(value: str | None) -> str | None:
@@ -27,8 +35,16 @@ def tidy(value: str | None) -> str | None:
 
 
 def tidy_label(value: str | None) -> str | None:
-    label = tidy(value)
-    return None if label in _MISSING else label
+    label = value and tidy(unicodedata.normalize("NFKC", value))
+    return None if not label or label in _MISSING else label
+
+
+def tidy_fold(fold: str) -> str:
+    """1, 01 and 1.0 are one fold."""
+    with suppress(ValueError):
+        if float(fold).is_integer() and "_" not in fold:
+            return str(int(float(fold)))
+    return fold
 
 
 def shown(label: str) -> str:
@@ -41,14 +57,14 @@ def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
     """Map each label to its most frequent spelling. In a tie, German wins over GERMAN and german."""
     spellings = defaultdict(list)
     for label in sorted(counts, key=lambda label: (-counts[label], label.islower(), label.isupper(), label)):
-        spellings[label.casefold()].append(label)
-    return {label: spellings[label.casefold()][0] for label in counts}
+        spellings[_key(label)].append(label)
+    return {label: spellings[_key(label)][0] for label in counts}
 
 
 def kept_l1s(counts: Counter[str], settings: EssaySettings) -> set[str]:
     """Those of the L1s that `keep_l1s` and `min_essays` allow."""
-    by_key = {label.casefold(): label for label in counts}
-    listed = {name: by_key.get((tidy(name) or "").casefold()) for name in settings.keep_l1s}
+    by_key = {_key(label): label for label in counts}
+    listed = {name: by_key.get(_key(tidy_label(name) or "")) for name in settings.keep_l1s}
     present = ", ".join(f"{shown(label)} ({count})" for label, count in counts.most_common(30)) or "none"
     if absent := [name for name, label in listed.items() if label is None]:
         raise InputError(
@@ -62,3 +78,26 @@ def kept_l1s(counts: Counter[str], settings: EssaySettings) -> set[str]:
             f"Lower essays.min_essays. Its L1s: {present}."
         )
     return kept
+
+
+def similar_labels(labels: Iterable[str]) -> list[list[str]]:
+    """Pairs that may be one label mistyped or shortened. Labels whose numbers differ are not."""
+    commonest = sorted(label for label, _ in Counter(labels).most_common(_MOST_LABELS_COMPARED))
+    keys = {
+        label: re.sub(r"[\W_]", "", unicodedata.normalize("NFKD", label.casefold()))[:100]
+        for label in commonest
+    }
+    return [[one, other] for one, other in combinations(commonest, 2) if _are_similar(keys[one], keys[other])]
+
+
+def _key(label: str) -> str:
+    return label.casefold().rstrip(".")
+
+
+def _are_similar(one: str, other: str) -> bool:
+    if re.sub(r"\D", "", one) != re.sub(r"\D", "", other):
+        return False
+    short, long = sorted((one, other), key=len)
+    if len(short) >= _SHORTEST_ABBREVIATION and long.startswith(short):
+        return True
+    return difflib.SequenceMatcher(None, one, other).ratio() >= _SIMILAR_RATIO

@@ -12,7 +12,7 @@ from nli_spark.corpus.compression import READ_ERRORS, content_ending
 from nli_spark.corpus.essays.columns import Wanted, wanted_columns
 from nli_spark.corpus.essays.delimited import read_delimited
 from nli_spark.corpus.essays.discovery import LOOSE_ENDINGS, corpus_root, essay_files
-from nli_spark.corpus.essays.labels import LABEL_COLUMNS, SPLITS, tidy, tidy_label
+from nli_spark.corpus.essays.labels import LABEL_COLUMNS, SPLITS, tidy, tidy_fold, tidy_label
 from nli_spark.corpus.essays.loose import read_conllu, read_text, too_long
 from nli_spark.corpus.essays.published import PublishedLayouts
 from nli_spark.corpus.essays.record import EMPTY, READ_SCHEMA, Essay, UnreadableError
@@ -142,7 +142,7 @@ def _finished(essay: Essay, source: str, settings: EssaySettings) -> Essay:
     essay.id = tidy(essay.id) or (file_id(source) if essay.row is None else f"{source}:{essay.row}")
     for name in _METADATA:
         setattr(essay, name, tidy_label(getattr(essay, name)))
-    essay.fold = essay.fold and essay.fold.removesuffix(".0")
+    essay.fold = essay.fold and tidy_fold(essay.fold)
     essay.split = essay.split and SPLITS.get(essay.split.lower(), essay.split)
     if essay.form == "raw" and settings.tokenized:
         essay.form = "tokenized"

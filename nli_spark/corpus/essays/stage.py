@@ -11,7 +11,14 @@ import pyarrow.parquet as pq
 
 from nli_spark.corpus.compression import content_ending
 from nli_spark.corpus.essays.discovery import LOOSE_ENDINGS, Discovery, discover
-from nli_spark.corpus.essays.labels import LABEL_COLUMNS, SPLITS, kept_l1s, shown, usual_spellings
+from nli_spark.corpus.essays.labels import (
+    LABEL_COLUMNS,
+    SPLITS,
+    kept_l1s,
+    shown,
+    similar_labels,
+    usual_spellings,
+)
 from nli_spark.corpus.essays.reading import each_essay, file_id, in_batches
 from nli_spark.corpus.essays.record import EMPTY, Essay
 from nli_spark.corpus.schema import TEXT_SCHEMA
@@ -107,7 +114,10 @@ def _spool(essays: Iterable[Essay], spool: Path) -> dict[str, Counter[str]]:
 
 def _choose_l1s(counts: Counter[str], spellings: dict[str, str], settings: EssaySettings) -> set[str]:
     sizes = Counter(spellings[label] for label in counts.elements())
-    return kept_l1s(sizes, settings)
+    kept = kept_l1s(sizes, settings)
+    for one, other in similar_labels(kept)[:5]:
+        log.warning("The L1s %r and %r look alike, and are kept apart.", shown(one), shown(other))
+    return kept
 
 
 def _write_parts(

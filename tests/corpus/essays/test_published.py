@@ -73,6 +73,16 @@ def test_a_text_that_the_index_lists_is_not_lost_silently(write, staged):
         staged(path)
 
 
+def test_an_index_that_went_through_a_spreadsheet_is_read_by_its_header_or_refused(write, staged):
+    index = "Language;Score Level;Filename;Prompt\n"
+    index += "DEU;high;00012.txt;P1\nZHO;low;7.txt;P2\nTEL;low;8.txt;P1\n"
+    path = write(TOEFL11 | {"ETS/data/text/index.csv": index})
+    assert fields(staged(path), "l1", "prompt") == [("DEU", "P1"), ("ZHO", "P2"), ("TEL", "P1")]
+    write({"ETS/data/text/index-dev.csv": "7.txt;P2;ZHO;low\n"})
+    with pytest.raises(InputError, match=r"index-dev\.csv is not as it was published.*row 1 has no commas"):
+        staged(path)
+
+
 def test_a_folder_named_responses_is_not_toefl11(write, read):
     path = write({"responses/original/1.txt": "One.", "2.txt": "Two."})
     assert (name_of(path), len(read(path))) == ("folder", 2)

@@ -19,6 +19,14 @@ def test_labels_that_differ_in_case_or_spaces_are_one(write, staged):
     assert column(staged(write({"a.csv": UNTIDY})), "l1") == ["German"] * 3 + ["thai"] * 3 + ["Urdu"]
 
 
+def test_typed_variants_of_a_label_are_one_and_a_slip_gets_a_warning(write, staged, caplog):
+    table = "l1,fold,text\nGerman,1,a\nGerman.,01,b\nＧｅｒｍａｎ,1E+00,c\nGermna,#REF!,d\n"
+    rows = staged(write({"a.csv": table}))
+    assert column(rows, "l1") == ["German"] * 3 + ["Germna"]
+    assert column(rows, "fold") == ["1"] * 3 + [None]
+    assert "'German' and 'Germna' look alike" in caplog.text
+
+
 def test_l1s_are_kept_by_list_or_by_size(write, staged):
     folder = write({"a.csv": UNTIDY + ",h\n"})
     assert column(staged(folder, keep_l1s=["URDU ", "german"]), "text") == list("abcg")

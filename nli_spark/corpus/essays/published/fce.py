@@ -17,7 +17,7 @@ MAX_XML_BYTES = 16 * 2**20
 class Fce(Layout):
     name = "fce"
     companions = "outliers/|prompts/"
-    pattern = re.compile(r"/dataset/(?!outliers/)(?P<script>(?P<sitting>[^/]+_\d{4}_\d+)/[^/]+)\.xml$")
+    pattern = re.compile(r"/dataset/(?!outliers/)(?P<script>(?P<sitting>[^/]+_\d{4}_\d+)/[^/]+)\.(?i:xml)$")
 
     def read(self, file: Location, path: Path) -> Iterator[Essay]:
         found, learner = self.match(file), _parse(path)

@@ -4,10 +4,11 @@ import re
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from nli_spark.corpus.essays.delimited import DelimitedFile
+from nli_spark.corpus.essays.delimited import DelimitedFile, read_delimited
 from nli_spark.corpus.essays.loose import read_text
 from nli_spark.corpus.essays.published.layout import Layout
 from nli_spark.corpus.essays.record import Essay, UnreadableError
@@ -20,7 +21,9 @@ Index = dict[str, dict[str, Any]]  # each essay's labels, by its id
 _TEXT = r"/(?P<form>original|tokenized)/(?P<id>[^/]+)\.txt$"
 _FOLDS_NAME = "folds_ids_public.csv"
 _TOEFL11_CODES = {"CHI": "ZHO", "FRE": "FRA", "GER": "DEU"}
-_HEADER_STARTS = {"filename", "test_taker_id"}
+# An index with a header is read as any table is, with the name of each essay's file as its text.
+_TOEFL11_HEADER = {"text": "Filename", "prompt": "Prompt", "l1": "Language", "proficiency": "Score Level"}
+_NLI2017_HEADER = {"text": "test_taker_id", "prompt": "essay_prompt", "l1": "L1"}
 
 
 class _IndexedTexts(Layout):
@@ -63,7 +66,7 @@ class _IndexedTexts(Layout):
         labels = {"split": found["part"]} | self._index(file).get(found["id"], {})
         essay = Essay(id=found["id"], text=read_text(path, self.settings), **labels)
         essay.form = "tokenized" if found["form"] == "tokenized" else "raw"
-        essay.l1 = essay.l1 and _TOEFL11_CODES.get(essay.l1.upper(), essay.l1)
+        essay.l1 = essay.l1 and _TOEFL11_CODES.get(essay.l1.strip().upper(), essay.l1)
         yield essay
 
     def _index(self, file: Location) -> Index:
@@ -73,30 +76,35 @@ class _IndexedTexts(Layout):
             self._loaded[part_folder] = self.load_index(Location(self.home(file)), found["part"])
         return self._loaded[part_folder]
 
+    def _table(self, index: Location, header: dict[str, str]) -> Index:
+        """An index with a header."""
+        if not self._has(index):
+            return {}
+        with _reading(index) as path:
+            wanted = {column: (name, True) for column, name in header.items()}
+            rows = list(read_delimited(path, self.settings.encoding, wanted))
+            if bad := next((row for row in rows if row.problem), None):
+                raise UnreadableError(f"row {bad.row} does not fit the header")
+        labels = header.keys() - {"text"}
+        return {_id(row.text): {label: getattr(row, label) for label in labels} for row in rows}
+
     def _rows(self, index: Location, *columns: str) -> list[tuple[str, dict[str, str]]]:
-        """Each row's id and the named cells after it. An index that is not there has no rows."""
-        self._looked_for.add(index)
-        if not index.exists():
+        """An index without a header: each row's id, and the named cells after it."""
+        if not self._has(index):
             return []
-        try:
-            with index.reading() as path:
-                rows = [
-                    (number, [cell.strip() for cell in cells])
-                    for number, cells in DelimitedFile(path, self.settings.encoding, ",").rows()
-                    if any(map(str.strip, cells))
-                ]
-        except (UnreadableError, OSError) as error:
-            raise InputError(f"{index} cannot be read: {error}.") from error
-        for number, cells in rows:
-            if columns and len(cells) < 2:
-                raise InputError(
-                    f"{index}, row {number}, has no commas. Restore the file as it was published."
-                )
-        return [
-            (cells[0].removesuffix(".txt"), dict(zip(columns, cells[1:], strict=False)))
-            for _, cells in rows
-            if cells[0].lower() not in _HEADER_STARTS
-        ]
+        rows = []
+        with _reading(index) as path:
+            for number, cells in DelimitedFile(path, self.settings.encoding, ",").rows():
+                if not any(map(str.strip, cells)):
+                    continue
+                if len(cells) == 1 and not cells[0].endswith(".txt"):
+                    raise UnreadableError(f"row {number} has no commas")
+                rows.append((_id(cells[0]), dict(zip(columns, map(str.strip, cells[1:]), strict=False))))
+        return rows
+
+    def _has(self, index: Location) -> bool:
+        self._looked_for.add(index)
+        return index.exists()
 
     def _with_folds(self, index: Index, folds: Location) -> Index:
         """An essay's fold is the one that tests it. Where it is listed once, that row gives its fold."""
@@ -109,7 +117,7 @@ class _IndexedTexts(Layout):
             if len(testing) > 1:
                 raise InputError(f"{folds} tests {name} in two folds. Restore the file as it was published.")
             if testing:
-                index[name]["fold"] = testing[0]["fold"]
+                index[name]["fold"] = testing[0].get("fold")
         return index
 
 
@@ -123,7 +131,7 @@ class Toefl11(_IndexedTexts):
 
     def load_index(self, home: Location, part: str) -> Index:
         folder = home / "data/text" if (home / "data/text/responses").exists() else home
-        index: Index = dict(self._rows(folder / "index.csv", "prompt", "l1", "proficiency"))
+        index = self._table(folder / "index.csv", _TOEFL11_HEADER)
         for split, name in {"train": "training", "dev": "dev", "test": "test"}.items():
             for essay_id, _ in self._rows(folder / f"index-{name}.csv"):
                 if essay_id in index:
@@ -154,5 +162,17 @@ class Nli2017(_IndexedTexts):
 
     def load_index(self, home: Location, part: str) -> Index:
         folder = home / "data" if (home / "data/essays").exists() else home
-        rows = self._rows(folder / f"labels/{part}/labels.{part}.csv", "speech_prompt", "prompt", "l1")
-        return {name: {"prompt": row.get("prompt"), "l1": row.get("l1")} for name, row in rows}
+        return self._table(folder / f"labels/{part}/labels.{part}.csv", _NLI2017_HEADER)
+
+
+def _id(file_name: str) -> str:
+    return file_name.strip().removesuffix(".txt")
+
+
+@contextmanager
+def _reading(index: Location) -> Iterator[Path]:
+    try:
+        with index.reading() as path:
+            yield path
+    except (UnreadableError, OSError) as error:
+        raise InputError(f"{index} is not as it was published. Restore it: {error}.") from error

@@ -1,0 +1,54 @@
+"""Bringing files within reach of Spark's readers, and naming those that it finds damaged."""
+
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import unquote
+
+from py4j.protocol import Py4JJavaError
+
+from nli_spark.corpus.compression import READ_ERRORS, ending, open_bytes
+from nli_spark.runtime.errors import InputError
+from nli_spark.runtime.storage import Entry, Location
+
+_DAMAGE = re.compile(r"while reading file|hadoop\.io\.compress|not a Parquet file|not read footer")
+_FAILED_FILE = re.compile(r"while reading file (\S+?)\. Details")
+
+
+def within_reach(file: Entry, copy: Location) -> Entry:
+    """Hadoop has no codec for xz, needs a native library for zstd, and hides or refuses some names."""
+    name = file.location.name
+    is_awkward = ending(name) in {".xz", ".zst"} or name.startswith((".", "_")) or ":" in name
+    # Work in a shared store is the sign of executors that do not see this disk.
+    if not is_awkward and (copy.is_local or not file.location.is_local):
+        return file
+    with file.location.reading() as path, copy.writing() as draft, draft.open("wb") as target:
+        try:
+            with open_bytes(path) as content:
+                shutil.copyfileobj(content, target)
+        except READ_ERRORS as error:
+            raise damaged(file.location, error) from error
+        size = target.tell()
+    return Entry(copy, False, size, file.modified)
+
+
+@contextmanager
+def naming_damaged_files(suspect: object = "An input file") -> Iterator[None]:
+    """Spark names the file for some kinds of damage only. For the others, the message names `suspect`."""
+    try:
+        yield
+    except Py4JJavaError as error:
+        if not _DAMAGE.search(str(error)):
+            raise
+        named = _FAILED_FILE.search(str(error))
+        raise damaged(spark_location(named[1]) if named else suspect, "Spark's log has the cause") from error
+
+
+def damaged(name: object, cause: object) -> InputError:
+    return InputError(f"{name} is cut short or cannot be read ({cause}). Download or copy it again.")
+
+
+def spark_location(uri: str) -> Location:
+    """From a file's name as Spark reports it."""
+    return Location.parse(unquote(uri))

@@ -14,7 +14,9 @@ _FAMILY = re.compile(r"(characters|tokens|suffixes[2-6]|tags):[1-8]")
 
 
 class CrossEntropySettings(Section):
-    families: tuple[str, ...] = Field(("characters:6", "tokens:3", "suffixes4:3", "tags:3"), min_length=1)
+    families: tuple[str, ...] = Field(
+        default=("characters:6", "tokens:3", "suffixes4:3", "tags:3"), min_length=1
+    )
     """Each is `KIND:ORDER`: characters, tokens, suffixes2 to suffixes6 or tags, and an order from 1 to 8."""
     lowercase: bool = True
     """Lower-case the characters, tokens and suffixes."""
@@ -32,7 +34,7 @@ class CrossEntropySettings(Section):
     """The output of `build_l1_models`."""
     background_models: str | None = None
     """The output of `build_background`, in place of `background.path`."""
-    background_prune: int | None = Field(None, ge=0)
+    background_prune: int | None = Field(default=None, ge=0)
     """Drop the background's bigrams and longer that occur at most this often. Unset, it grows with size."""
     background_by_reference: bool = False
     """Keep in a trained model only the path and fingerprint of `background_models`, and no copy."""

@@ -9,18 +9,15 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from nli_spark.features.background import open_background, stored_models
 from nli_spark.features.categories import indicators
 from nli_spark.features.cross_entropy import Table, as_lists, entropies, normalised, score_families
-from nli_spark.features.model_sets import locate_files
 from nli_spark.features.statistics import text_statistics
 from nli_spark.features.streams import Family
-from nli_spark.lm.scoring import require_loadable
 from nli_spark.lm.token_scores import TokenScores
 from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import ModelError
 from nli_spark.runtime.shipping import Shipped
 from nli_spark.runtime.storage import Location
+from nli_spark.systems.cross_entropy.stored_models import open_models
 from nli_spark.systems.cross_entropy.svm import Svm
 from nli_spark.systems.interface import Classifier
 
@@ -53,11 +50,7 @@ class CrossEntropyClassifier(Classifier):
 
     @classmethod
     def load(cls, runtime: Runtime, folder: Location, description: dict[str, Any]) -> Self:
-        models = locate_files(description["families"], folder)
-        require_loadable(max(family.order for family in models))
-        if reference := description["background_reference"]:
-            background = _referenced_background(runtime, reference["path"], reference["fingerprint"])
-            models = {family: [*files, background[family]] for family, files in models.items()}
+        models = open_models(runtime, folder, description)
         svm = Shipped(runtime.spark, "cross-entropy SVM", (folder / SVM_NAME).read_bytes(), Svm.from_bytes)
         return cls(models, description["statistics"], description["categories"], svm)
 
@@ -81,15 +74,3 @@ def _scores(
         known,
     )
     return [as_lists(svm.get().scores(features))]
-
-
-def _referenced_background(runtime: Runtime, path: str, fingerprint: str) -> dict[Family, Location]:
-    """The settings may say where the background has moved to. Its fingerprint decides whether it serves."""
-    folder = Location.parse(runtime.settings.cross_entropy.background_models or path)
-    remedy = "Say where they are now with --set cross_entropy.background_models=DIR, or train again."
-    if not folder.exists():
-        raise ModelError(f"The model refers to background models in {folder}, which is missing. {remedy}")
-    output = open_background(folder)
-    if output.fingerprint != fingerprint:
-        raise ModelError(f"{folder} holds other background models than those used in training. {remedy}")
-    return stored_models(output)

@@ -7,11 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nli_spark.annotate.schema import Layer
-from nli_spark.features.background import background_models, has_background, open_background
+from nli_spark.features.background import background_models, has_background
 from nli_spark.features.categories import CATEGORIES, known_values
 from nli_spark.features.cross_entropy import Table
-from nli_spark.features.l1_models import copy_models, l1_models
-from nli_spark.features.model_sets import describe_files
 from nli_spark.features.streams import Family
 from nli_spark.runtime.context import Runtime
 from nli_spark.runtime.errors import SettingsError
@@ -20,6 +18,7 @@ from nli_spark.runtime.settings import Settings
 from nli_spark.runtime.storage import Location
 from nli_spark.systems.cross_entropy.classifier import SVM_NAME, feature_matrix
 from nli_spark.systems.cross_entropy.families import usable_families, wanted_layers
+from nli_spark.systems.cross_entropy.stored_models import keep_models
 from nli_spark.systems.cross_entropy.tables import entropy_tables, statistics_table
 from nli_spark.systems.interface import Corpus, HeldOut, InnerScores, Rows, Split, System
 
@@ -60,9 +59,7 @@ class CrossEntropySystem(System):
         tuned = self._tune(features, rows)
         (folder / SVM_NAME).write_bytes(tuned.svm.to_bytes())
         description = {
-            "families": describe_files(copy_models(self._models_to_keep(), folder)),
-            "smoothing": self._settings.smoothing,
-            "background_reference": self._background_reference(),
+            **keep_models(self.runtime, self.corpus, self._families, self._background, folder, pooled=True),
             "statistics": self._settings.statistics,
             "categories": self._known_categories(rows),
             "cost": tuned.cost,
@@ -107,19 +104,3 @@ class CrossEntropySystem(System):
             len(corpus.labels), settings.kernel, settings.multiclass, self.runtime.settings.seed
         )
         return trainer.tune(features, corpus.targets[rows], corpus.groups[rows])
-
-    def _models_to_keep(self) -> dict[Family, list[Location]]:
-        corpus, background = self.corpus, self._background
-        l1s = corpus.labels if background else (*corpus.labels, None)
-        models = l1_models(
-            self.runtime, corpus.annotated, corpus.fingerprint, l1s, self._families, self._settings.smoothing
-        )
-        if background is None or self._settings.background_by_reference:
-            return models
-        return {family: [*files, background[family]] for family, files in models.items()}
-
-    def _background_reference(self) -> dict[str, str] | None:
-        if not self._settings.background_by_reference:
-            return None
-        folder = Location.parse(str(self._settings.background_models))
-        return {"path": folder.uri, "fingerprint": open_background(folder).fingerprint}

@@ -32,7 +32,7 @@ def entropy_tables(
     own = _leave_one_out(runtime, corpus, design, families)
     if background is None:
         return [[own[family][number] for family in families] for number in range(len(splits))]
-    general = _background_entropies(runtime, corpus, background)
+    general = background_entropies(runtime, corpus, background)
     return [
         [np.hstack([own[family][number], general[family][np.concatenate(pair)]]) for family in families]
         for number, pair in enumerate(pairs)
@@ -60,7 +60,7 @@ def _leave_one_out(
     return {scorer.family: _load(stage) for scorer, stage in stages.items()}
 
 
-def _background_entropies(
+def background_entropies(
     runtime: Runtime, corpus: Corpus, background: Mapping[Family, Location]
 ) -> dict[Family, Table]:
     def build(folders: Mapping[Family, Location]) -> None:

@@ -14,8 +14,8 @@ from nli_spark.lm.token_scores import TokenScores
 from nli_spark.runtime.context import Runtime
 from nli_spark.runtime.shipping import Shipped
 from nli_spark.runtime.storage import Location
+from nli_spark.systems.cross_entropy.stored_models import open_models
 from nli_spark.systems.ensemble.model import EnsembleModel
-from nli_spark.systems.ensemble.stored_models import open_models
 from nli_spark.systems.interface import Classifier
 from nli_spark.systems.linear.scoring import with_scores
 

@@ -19,9 +19,9 @@ from nli_spark.runtime.context import Runtime
 from nli_spark.runtime.progress import log, progress
 from nli_spark.runtime.settings import Settings
 from nli_spark.runtime.storage import Location
-from nli_spark.systems.cross_entropy.tables import _background_entropies as background_entropies
+from nli_spark.systems.cross_entropy.stored_models import keep_models
+from nli_spark.systems.cross_entropy.tables import background_entropies
 from nli_spark.systems.ensemble.model import language_columns
-from nli_spark.systems.ensemble.stored_models import keep_models
 from nli_spark.systems.interface import Corpus, HeldOut, InnerScores, Split, System
 from nli_spark.systems.linear.fitting import in_parallel
 

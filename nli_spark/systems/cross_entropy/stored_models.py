@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from nli_spark.features.background import open_background
+from nli_spark.features.background import open_background, stored_models
 from nli_spark.features.l1_models import copy_models, l1_models
 from nli_spark.features.model_sets import describe_files, locate_files
 from nli_spark.features.streams import Family
 from nli_spark.lm.scoring import require_loadable
 from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.errors import ModelError
 from nli_spark.runtime.storage import Location
-from nli_spark.systems.cross_entropy.classifier import _referenced_background
 from nli_spark.systems.interface import Corpus
 
 
@@ -48,3 +48,15 @@ def open_models(
         background = _referenced_background(runtime, reference["path"], reference["fingerprint"])
         models = {family: [*files, background[family]] for family, files in models.items()}
     return models
+
+
+def _referenced_background(runtime: Runtime, path: str, fingerprint: str) -> dict[Family, Location]:
+    """The settings may say where the background has moved to. Its fingerprint decides whether it serves."""
+    folder = Location.parse(runtime.settings.cross_entropy.background_models or path)
+    remedy = "Say where they are now with --set cross_entropy.background_models=DIR, or train again."
+    if not folder.exists():
+        raise ModelError(f"The model refers to background models in {folder}, which is missing. {remedy}")
+    output = open_background(folder)
+    if output.fingerprint != fingerprint:
+        raise ModelError(f"{folder} holds other background models than those used in training. {remedy}")
+    return stored_models(output)

@@ -1,6 +1,6 @@
 """Both annotators against a treebank's test set: splitting, tags, lemmas and dependencies.
 
-python -m benchmarks.annotation_accuracy TRAIN.conllu TEST.conllu --work DIR [--parser-iterations 3]
+python -m benchmarks.annotation_accuracy TRAIN.conllu TEST.conllu --work DIR [--parser-iterations 2]
 """
 
 import argparse
@@ -22,7 +22,7 @@ from nli_spark.annotate.treebank import parse_conllu, read_treebank
 from nli_spark.annotate.udfs import annotation, configured_function, document
 from nli_spark.runtime.context import Runtime
 from nli_spark.runtime.session import start_session
-from nli_spark.runtime.settings import Settings
+from nli_spark.runtime.settings import Settings, SparkSettings
 from nli_spark.runtime.storage import Location
 
 Columns = dict[str, list[list[Any]]]  # for each column, a list for each sentence
@@ -129,12 +129,13 @@ def spark_nlp_syntax(spark: SparkSession, train: Path, tagged: Columns, iteratio
                 approach.setInputCols(*inputs)
                 .setOutputCol("out")
                 .setConllU(str(words_only))
-                .setNumberOfIterations(iterations)
+                .setNumberOfIterations(passes)
                 .fit(table)
             )
-            for approach, inputs in [
-                (DependencyParserApproach(), ("document", "pos", "token")),
-                (TypedDependencyParserApproach(), ("token", "pos", "dependency")),
+            for approach, passes, inputs in [
+                (DependencyParserApproach(), iterations, ("document", "pos", "token")),
+                # Its model keeps none of the trained weights, so more passes would change nothing.
+                (TypedDependencyParserApproach(), 1, ("token", "pos", "dependency")),
             ]
         )
     # The labeller shares state between calls, so it runs in one task.
@@ -153,7 +154,8 @@ def main() -> None:
         "--parser-iterations", type=int, default=0, help="of Spark NLP's parsers; 0 omits them"
     )
     arguments = parser.parse_args()
-    spark = start_session("benchmark", Settings().spark, arguments.work / "logs/annotation-accuracy.log")
+    memory = SparkSettings(driver_memory="10g")  # Spark NLP's labeller does not train in the usual 4
+    spark = start_session("benchmark", memory, arguments.work / "logs/annotation-accuracy.log")
     runtime = Runtime(spark, Settings(), Location.parse(arguments.work))
     gold = read_treebank(Location.parse(arguments.test)).columns
     results = {}

@@ -1,4 +1,4 @@
-"""Character n-grams that see where the writer began a new line."""
+"""Character n-grams that see where the writer began a new line, and no other difference between blanks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,20 +13,21 @@ _SPACE, _LINE_BREAK = ord(" "), ord("\n")
 
 @dataclass(frozen=True)
 class LayoutNgrams(TextNgrams):
-    """White space at a text's ends, which is the file's and not the writer's, is left out.
+    """With `layout`, a run of blanks is one line break if it holds any, and otherwise one space.
 
-    With `line_breaks`, a run of white space that holds one is a line break and not a space.
+    Blanks at a text's ends, which are the file's and not the writer's, are then left out.
     """
 
-    line_breaks: bool = False
+    layout: bool = False
 
     def _symbols(self, texts: Sequence[str]) -> tuple[Keys, Positions, Positions]:
         symbols, starts, ends = super()._symbols(texts)
-        if self.unit == "words":
+        if not self.layout:
             return symbols, starts, ends
+        is_blank = np.strings.isspace(symbols.astype(np.uint32).view("U1"))
+        breaks = np.flatnonzero(code_points("".join(texts)) == _LINE_BREAK)
+        symbols[is_blank] = _SPACE
+        symbols[np.searchsorted(starts, breaks, side="right") - 1] = _LINE_BREAK
         bounds = offsets_of([len(text) for text in texts])
-        kept = (symbols != _SPACE) | ~(np.isin(starts, bounds) | np.isin(ends, bounds))
-        if self.line_breaks:
-            breaks = np.flatnonzero(code_points("".join(texts)) == _LINE_BREAK)
-            symbols[np.searchsorted(starts, breaks, side="right") - 1] = _LINE_BREAK
+        kept = ~(is_blank & (np.isin(starts, bounds) | np.isin(ends, bounds)))
         return symbols[kept], starts[kept], ends[kept]

@@ -38,6 +38,12 @@ def add_package(spark: SparkSession, coordinate: str, probe_class: str, *, trans
                 context.addJar(uri)
 
 
+def java_cause(error: Py4JJavaError | CapturedException) -> str:
+    """The first line of a JVM exception."""
+    cause = error.java_exception.toString() if isinstance(error, Py4JJavaError) else error.desc
+    return str(cause).partition("\n")[0]
+
+
 def _shared_loader(jvm: Any, coordinate: str) -> Any:
     """The class loader that spark-submit made: the outermost that takes jars, which all threads share."""
     extensible = jvm.org.apache.spark.util.MutableURLClassLoader._java_lang_class
@@ -58,9 +64,8 @@ def _resolve(spark: SparkSession, coordinate: str, transitive: bool) -> list[str
         with progress(f"Resolving {coordinate}"), _ivy_silenced(jvm):
             jars = resolve(coordinate, _ivy_settings(spark), no_fallback, transitive, no_exclusions, False)
     except (Py4JJavaError, CapturedException) as error:
-        cause = error.java_exception.getMessage() if isinstance(error, Py4JJavaError) else error
         raise SetupError(
-            f"{coordinate} cannot be fetched from Maven Central: {str(cause).splitlines()[0]}. Check the "
+            f"{coordinate} cannot be fetched from Maven Central: {java_cause(error)}. Check the "
             "network, name a mirror in spark.jars.repositories, or give the jar in spark.jars."
         ) from error
     return [jars.apply(position) for position in range(jars.size())]

@@ -17,12 +17,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from stat import S_ISDIR
 from typing import Any
 
 from py4j.protocol import Py4JJavaError
+from pyspark.errors.exceptions.captured import CapturedException
 from pyspark.sql import SparkSession
 
-from nli_spark.runtime.jars import add_package
+from nli_spark.runtime.errors import SetupError
+from nli_spark.runtime.jars import add_package, java_cause
 
 PACKAGE_FOLDER = Path(__file__).resolve().parent.parent
 SAMPLE_PREFIX = "sample:"
@@ -30,7 +33,7 @@ _REMOTE = re.compile(r"[a-z][a-z0-9+]+://")
 _GLOB_CHARACTERS = re.compile(r"[\\*?\[\]{}]")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
     """One row of a listing."""
 
@@ -40,7 +43,7 @@ class Entry:
     modified: float  # seconds since the epoch
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True, order=True, slots=True)
 class Location:
     """An absolute local path, or a URI such as s3a://bucket/key. Failures are raised as OSError."""
 
@@ -52,14 +55,14 @@ class Location:
         if text.startswith(SAMPLE_PREFIX):
             return Location(str(PACKAGE_FOLDER / "sample" / text.removeprefix(SAMPLE_PREFIX)))
         if _REMOTE.match(text):
-            return Location(text.rstrip("/"))
+            return Location(_without_last_slash(text))
         return Location(str(Path(text).expanduser().resolve()))
 
     def __str__(self) -> str:
         return self.uri
 
     def __truediv__(self, name: str) -> Location:
-        return Location(f"{self.uri.rstrip('/')}/{name}")
+        return Location(f"{self.uri.removesuffix('/')}/{name}")
 
     @property
     def is_local(self) -> bool:
@@ -73,7 +76,7 @@ class Location:
     def parent(self) -> Location:
         """The folder above. A disk's or a bucket's root is its own parent."""
         above = self.uri.rpartition("/")[0]
-        return self if above.endswith(":/") else Location(above or "/")
+        return self if above.endswith(":/") else Location(_without_last_slash(above) or "/")
 
     @property
     def spark_uri(self) -> str:
@@ -92,9 +95,9 @@ class Location:
         """This path's entry, or None where nothing is there."""
         try:
             if self.is_local:
-                path = Path(self.uri)
-                status = path.stat()
-                return Entry(self, path.is_dir(), status.st_size, status.st_mtime)
+                # Not through pathlib, which would take most of the time of a long listing.
+                status = os.stat(self.uri)  # noqa: PTH116
+                return Entry(self, S_ISDIR(status.st_mode), status.st_size, status.st_mtime)
             with self._hadoop() as (filesystem, remote):
                 return _hadoop_entry(self, filesystem.getFileStatus(remote))
         except (FileNotFoundError, NotADirectoryError):
@@ -108,16 +111,10 @@ class Location:
         entry = self.stat()
         if entry is None or not entry.is_dir:
             return []
-        if self.is_local:
-            found = ((self / path.name).stat() for path in Path(self.uri).iterdir())
-            entries = [child for child in found if child]
-        else:
-            with self._hadoop() as (filesystem, remote):
-                entries = [
-                    _hadoop_entry(self / status.getPath().getName(), status)
-                    for status in filesystem.listStatus(remote)
-                ]
-        return sorted(entries, key=lambda child: child.location)
+        try:
+            return sorted(self._listing(), key=lambda child: child.location.uri)
+        except FileNotFoundError:  # another run has just removed it
+            return []
 
     def walk(self) -> Iterator[Entry]:
         """Every file at or below this path, by name."""
@@ -200,6 +197,13 @@ class Location:
         else:
             Path(self.uri).unlink(missing_ok=True)
 
+    def _listing(self) -> list[Entry]:
+        if self.is_local:
+            return [entry for name in os.listdir(self.uri) if (entry := (self / name).stat())]  # noqa: PTH208
+        with self._hadoop() as (filesystem, remote):
+            statuses = filesystem.listStatus(remote)
+            return [_hadoop_entry(self / status.getPath().getName(), status) for status in statuses]
+
     def _replace_with(self, source: Location) -> None:
         # An object store shows an upload only once it is whole. HDFS needs a rename for that.
         in_place = not self.uri.startswith(("hdfs:", "viewfs:", "webhdfs:"))
@@ -218,10 +222,16 @@ class Location:
         try:
             path = _hadoop_path(self.spark_uri)
             yield _filesystem(_session(), "/".join(self.spark_uri.split("/")[:3])), path
-        except Py4JJavaError as error:
-            cause = str(error.java_exception.toString()).splitlines()[0]
+        except (Py4JJavaError, CapturedException) as error:
+            cause = java_cause(error)
             kind = FileNotFoundError if cause.startswith("java.io.FileNotFoundException") else OSError
             raise kind(f"{self}: {cause}") from error
+
+
+def _without_last_slash(uri: str) -> str:
+    """The root of the default store, as in hdfs:///, keeps its slash."""
+    bare = uri.rstrip("/")
+    return f"{bare}///" if bare.endswith(":") and not bare.startswith("/") else bare
 
 
 def _session() -> Any:
@@ -243,7 +253,13 @@ def add_connectors(session: Any, paths: str) -> None:
 @lru_cache(maxsize=32)
 def _filesystem(session: Any, store: str) -> Any:
     add_connectors(session, store)
-    return _hadoop_path(f"{store}/").getFileSystem(session._jsparkSession.sessionState().newHadoopConf())
+    try:
+        return _hadoop_path(f"{store}/").getFileSystem(session._jsparkSession.sessionState().newHadoopConf())
+    except (Py4JJavaError, CapturedException) as error:
+        raise SetupError(
+            f"Spark cannot open {store}: {java_cause(error)}. Check the path and the store's settings, "
+            "which docs/cluster.md lists. A path in S3 starts with s3a://."
+        ) from error
 
 
 def _hadoop_package() -> Any:

@@ -3,14 +3,14 @@ import pytest
 
 from nli_spark.features.layout import LayoutNgrams
 
-CHARACTERS = LayoutNgrams("characters", 3, lowercase=False, line_breaks=True)
+CHARACTERS = LayoutNgrams("characters", 3, lowercase=False, layout=True)
 
 
 def keys(text):
     return CHARACTERS.occurrences(text).keys.tolist()
 
 
-@pytest.mark.parametrize("saved", ["Hi,\nyou two\n", "\n Hi, \n\n\tyou  two "])
+@pytest.mark.parametrize("saved", ["Hi,\nyou\ttwo\n", "\n Hi, \n\n\tyou  two "])
 def test_only_the_presence_of_a_line_break_counts(saved):
     assert keys(saved) == keys("Hi,\nyou two") != keys("Hi, you two")
 

@@ -1,73 +1,20 @@
-import itertools
 import json
 import shutil
 import threading
 
-import pandas as pd
 import pytest
 
 from nli_spark.runtime.errors import ModelError, OutputError
 from nli_spark.runtime.fingerprints import fingerprint
 from nli_spark.runtime.outputs import publish
 from nli_spark.runtime.storage import Location
-from nli_spark.scheduling.ledger import TABLES, Ledger
-
-
-class Killed(BaseException):
-    pass
-
-
-def staged(ledger, ids):
-    """An attempt that adds to both tables the ids that they lack."""
-    attempt = ledger.new_attempt(ledger.settle())
-    new = sorted(set(ids) - set(stored(ledger.out, "predictions")))
-    for table in TABLES:
-        frame = pd.DataFrame({"id": pd.Series(new, dtype="string")})
-        (attempt.staged(table) / "part.parquet").write_bytes(frame.to_parquet())
-    return attempt
-
-
-def add(out, ids):
-    ledger = Ledger(out)
-    while not ledger.commit(staged(ledger, ids), "setup", {}, {}):
-        pass
-
-
-def stored(out, table):
-    has_files = any(not entry.location.name.startswith(".") for entry in (out / table).children())
-    return sorted(pd.read_parquet((out / table).uri)["id"]) if has_files else []
-
-
-def die_at(patch, step):
-    """From this change to storage on, every one fails, those that clean up included."""
-    steps = itertools.count()
-    for name in ("writing", "delete"):
-
-        def dying(location, operation=getattr(Location, name)):  # noqa: B008
-            if next(steps) >= step:
-                raise Killed
-            return operation(location)
-
-        patch.setattr(Location, name, dying)
+from nli_spark.scheduling.ledger import Ledger
+from tests.scheduling.ledgers import add, check_kills_at_every_step, staged, stored
 
 
 @pytest.mark.parametrize("earlier", [[], ["a"]])
 def test_a_run_killed_at_any_step_doubles_and_loses_nothing(tmp_path, monkeypatch, earlier):
-    for step in itertools.count():
-        out = Location.parse(tmp_path / str(step))
-        if earlier:
-            add(out, earlier)
-        try:
-            with monkeypatch.context() as patch:
-                die_at(patch, step)
-                add(out, "abc")
-            break
-        except Killed:
-            assert all(stored(out, table) in (earlier, list("abc")) for table in TABLES)
-        add(out, "abcd")
-        assert [stored(out, table) for table in TABLES] == [list("abcd")] * 2
-        assert not [file for file in out.walk() if "staged" in file.location.relative_to(out)]
-    assert step > 8
+    check_kills_at_every_step(Location.parse(tmp_path), monkeypatch, earlier)
 
 
 def test_of_two_attempts_on_the_same_results_one_is_committed(tmp_path):

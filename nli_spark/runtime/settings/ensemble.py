@@ -8,7 +8,7 @@ from nli_spark.runtime.settings.section import Section
 class EnsembleSettings(Section):
     language_models: bool = True
     """Use the token, suffix and tag models of `cross_entropy.families`. Without them no tokenizer runs."""
-    kernel_essays: int = Field(6000, ge=1)
+    kernel_essays: int = Field(default=6000, ge=1)
     """Up to this many training essays the kernel is inverted. Above it, an iterative solver takes over."""
 
 
@@ -19,5 +19,5 @@ class ExplainSettings(Section):
     """The L1 to show the evidence for. Unset, it is each essay's most probable one."""
     against: str | None = None
     """The L1 to contrast it with. Unset, it is each essay's most probable other one."""
-    examples: int = Field(2, ge=0, le=10)
+    examples: int = Field(default=2, ge=0, le=10)
     """Example lines for each n-gram. With 0, `train` puts no line of an essay into the model folder."""

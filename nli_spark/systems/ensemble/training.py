@@ -17,7 +17,7 @@ from nli_spark.systems.interface import HeldOut, InnerScores, Rows, Scores, Spli
 from nli_spark.systems.linear.model import LinearModel
 
 NGRAMS = (
-    LayoutNgrams("characters", 5, lowercase=False, line_breaks=True),
+    LayoutNgrams("characters", 5, lowercase=False, layout=True),
     LayoutNgrams("words", 2, lowercase=True),
 )
 _REPEATS_COUNT = (True, False)  # for each of NGRAMS

@@ -1,0 +1,42 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from nli_spark.runtime.storage import Location
+from nli_spark.scheduling.ledger import TABLES, Ledger
+from tests.runtime.stores import check_store
+from tests.scheduling.ledgers import add, check_kills_at_every_step, staged, stored
+
+pytestmark = pytest.mark.integration
+
+
+@pytest.fixture(scope="module")
+def bucket(store, spark):
+    for name, value in store.hadoop_options.items():
+        spark.sparkContext._jsc.hadoopConfiguration().set(name, value)
+    return Location.parse(f"s3a://{store.bucket}")
+
+
+def test_paths(bucket, tmp_path, spark):
+    check_store(bucket / "paths", tmp_path, spark)
+
+
+def test_a_run_killed_at_any_step_doubles_and_loses_nothing(bucket, monkeypatch):
+    check_kills_at_every_step(bucket / "killed", monkeypatch, [])
+
+
+def test_of_runs_that_commit_at_once_one_wins(bucket):
+    out, inputs = bucket / "overlapping", ["ab", "bc", "cd"]
+    ledger, together = Ledger(out), threading.Barrier(len(inputs))
+
+    def commit(attempt):
+        together.wait()
+        return ledger.commit(attempt, "setup", {}, {})
+
+    with ThreadPoolExecutor(len(inputs)) as pool:
+        won = list(pool.map(commit, [staged(ledger, ids) for ids in inputs]))
+    assert sum(won) == 1
+    assert stored(out, "predictions") == list(inputs[won.index(True)])
+    add(out, "abcd")
+    assert [stored(out, table) for table in TABLES] == [list("abcd")] * 2

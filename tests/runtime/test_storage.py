@@ -1,0 +1,49 @@
+from pathlib import Path
+
+import pytest
+
+from nli_spark.runtime.errors import SetupError
+from nli_spark.runtime.storage import PACKAGE_FOLDER, Location
+from tests.runtime.stores import check_store
+
+
+@pytest.mark.parametrize(
+    ("text", "uri"),
+    [
+        ("essays/../a b.csv", f"{Path.cwd()}/a b.csv"),
+        ("~/a", f"{Path.home().resolve()}/a"),
+        ("file:///corpus/a", "/corpus/a"),
+        ("file:/corpus/a/", "/corpus/a"),
+        ("sample:essays.csv", f"{PACKAGE_FOLDER}/sample/essays.csv"),
+        ("s3a://bucket/key/", "s3a://bucket/key"),
+        ("hdfs:///user/a", "hdfs:///user/a"),
+    ],
+)
+def test_parse(text, uri):
+    assert Location.parse(text).uri == uri
+
+
+@pytest.mark.parametrize(
+    ("uri", "parent"),
+    [
+        ("/a/b", "/a"),
+        ("/a", "/"),
+        ("/", "/"),
+        ("s3a://bucket/a", "s3a://bucket"),
+        ("s3a://bucket", "s3a://bucket"),
+        ("hdfs:///a", "hdfs:///"),
+        ("hdfs:///", "hdfs:///"),
+    ],
+)
+def test_parent(uri, parent):
+    assert Location.parse(uri).parent == Location.parse(parent)
+    assert (Location.parse(parent) / "x").uri == f"{parent.removesuffix('/')}/x"
+
+
+def test_the_local_disk(tmp_path, spark):
+    check_store(Location.parse(tmp_path / "store"), tmp_path / "local", spark)
+
+
+def test_a_store_that_spark_cannot_reach_is_named(spark):
+    with pytest.raises(SetupError, match=r"s3://bucket: .* s3a://"):
+        Location.parse("s3://bucket/key").exists()

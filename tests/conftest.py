@@ -59,3 +59,15 @@ def real_data():
     if "NLI_SPARK_DATA" not in os.environ:
         pytest.skip("NLI_SPARK_DATA does not name the folder of public corpora")
     return Path(os.environ["NLI_SPARK_DATA"]).resolve()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Count a skipped test as a failure.")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", str(report.longrepr[-1])
+    return report

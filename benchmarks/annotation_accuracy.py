@@ -18,8 +18,8 @@ from pyspark.sql import functions as F
 from nli_spark.annotate.annotator import Annotator, prepare_annotator
 from nli_spark.annotate.jars import add_spark_nlp
 from nli_spark.annotate.schema import Layer
-from nli_spark.annotate.treebank import parse_conllu, read_treebank
 from nli_spark.annotate.udfs import annotation, configured_function, document
+from nli_spark.corpus.treebank import parse_conllu, read_treebank
 from nli_spark.runtime.context import Runtime
 from nli_spark.runtime.session import start_session
 from nli_spark.runtime.settings import Settings, SparkSettings

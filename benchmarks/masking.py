@@ -8,7 +8,7 @@ import argparse
 import pandas as pd
 
 from nli_spark.annotate.masking import Masker, known_places, masked
-from nli_spark.annotate.treebank import read_treebank
+from nli_spark.corpus.treebank import read_treebank
 from nli_spark.runtime.storage import Location
 
 _SENTENCES_IN_A_TEXT = 15

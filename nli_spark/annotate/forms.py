@@ -10,9 +10,10 @@ from pyspark.sql.types import StructType
 
 from nli_spark.annotate.batches import in_slices
 from nli_spark.annotate.masking import Masker, masked
-from nli_spark.annotate.plain_text import normalised, passages, split_lines
+from nli_spark.annotate.plain_text import passages, split_lines
 from nli_spark.annotate.schema import ANNOTATION_FIELDS
-from nli_spark.annotate.treebank import parse_conllu
+from nli_spark.corpus.normal_form import normalised
+from nli_spark.corpus.treebank import parse_conllu
 
 # The raw text that is still to be split. It is null where the tokens are given.
 PASSAGES = "_passages"

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 
 from nli_spark.annotate.batches import in_slices, with_nulls_filled
 from nli_spark.annotate.schema import Layer
-from nli_spark.annotate.treebank import Treebank
+from nli_spark.corpus.treebank import Treebank
 from nli_spark.runtime.shipping import Shipped
 
 Key = TypeVar("Key", bound=Hashable)

@@ -1,19 +1,12 @@
-"""Text as the annotators take it: in one Unicode form, and in passages of bounded length."""
+"""Text as the annotators take it: in passages of bounded length."""
 
 import re
-import unicodedata
 from collections.abc import Iterator
 
 MAX_PASSAGE_CHARACTERS = 5_000
 
-_LINE_BREAK = re.compile(r"\r\n?")
 # Control characters and spaces of no width part words, as every other space does.
 _INVISIBLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u200b\ufeff]")
-
-
-def normalised(text: str) -> str:
-    """The same text whether it was saved with CRLF or LF, and with composed or decomposed accents."""
-    return unicodedata.normalize("NFC", _LINE_BREAK.sub("\n", text))
 
 
 def split_lines(text: str) -> list[list[str]]:

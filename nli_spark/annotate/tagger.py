@@ -13,8 +13,8 @@ from nli_spark.annotate.lexicon import Lexicon, learn_lexicon
 from nli_spark.annotate.pretrained import pretrained_tagger
 from nli_spark.annotate.tagger_folder import TAGGER_CLASS, check_class, read_weights
 from nli_spark.annotate.tagger_training import train_perceptron
-from nli_spark.annotate.treebank import read_treebank
 from nli_spark.annotate.udfs import ColumnFunction, annotation, column_function, document
+from nli_spark.corpus.treebank import read_treebank
 from nli_spark.runtime.context import Runtime
 from nli_spark.runtime.errors import InputError, ModelError
 from nli_spark.runtime.fingerprints import checksum, fingerprint

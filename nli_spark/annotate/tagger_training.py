@@ -12,8 +12,8 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from nli_spark.annotate.jars import add_spark_nlp
-from nli_spark.annotate.treebank import Treebank
 from nli_spark.annotate.udfs import annotation
+from nli_spark.corpus.treebank import Treebank
 
 # A word that the treebank has this often, with one tag in this share of cases, is tagged by look-up.
 _MIN_COUNT_TO_LOOK_UP = 5

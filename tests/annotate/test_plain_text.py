@@ -3,7 +3,8 @@ import unicodedata
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nli_spark.annotate.plain_text import MAX_PASSAGE_CHARACTERS, normalised, passages
+from nli_spark.annotate.plain_text import MAX_PASSAGE_CHARACTERS, passages
+from nli_spark.corpus.normal_form import normalised
 
 
 def test_line_ends_and_accents_have_one_form():

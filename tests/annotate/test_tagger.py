@@ -11,7 +11,7 @@ import pytest
 
 from nli_spark.annotate.tagger import LEXICON_NAME
 from nli_spark.annotate.tagger_folder import TAGGER_CLASS
-from nli_spark.annotate.treebank import read_treebank
+from nli_spark.corpus.treebank import read_treebank
 from nli_spark.runtime.errors import InputError, ModelError, SetupError
 from nli_spark.runtime.storage import Location
 

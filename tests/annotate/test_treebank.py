@@ -1,7 +1,7 @@
 import pytest
 
 from nli_spark.annotate.lexicon import learn_lexicon
-from nli_spark.annotate.treebank import parse_conllu, read_treebank
+from nli_spark.corpus.treebank import parse_conllu, read_treebank
 from nli_spark.runtime.errors import InputError
 from nli_spark.runtime.storage import Location
 

@@ -6,8 +6,6 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from nli_spark.annotate.plain_text import normalised
-from nli_spark.annotate.treebank import parse_conllu
 from nli_spark.corpus.compression import READ_ERRORS, content_ending
 from nli_spark.corpus.essays.columns import Wanted, wanted_columns
 from nli_spark.corpus.essays.delimited import read_delimited
@@ -17,6 +15,8 @@ from nli_spark.corpus.essays.loose import read_conllu, read_text, too_long
 from nli_spark.corpus.essays.published import PublishedLayouts
 from nli_spark.corpus.essays.record import EMPTY, READ_SCHEMA, Essay, UnreadableError
 from nli_spark.corpus.essays.tables import read_json_lines, read_parquet, read_workbook
+from nli_spark.corpus.normal_form import normalised
+from nli_spark.corpus.treebank import parse_conllu
 from nli_spark.runtime.errors import InputError
 from nli_spark.runtime.settings.corpus import EssaySettings
 from nli_spark.runtime.storage import Entry, Location

@@ -8,7 +8,7 @@ from typing import Any
 import conllu
 from conllu.exceptions import ParseException
 
-from nli_spark.annotate.plain_text import normalised
+from nli_spark.corpus.normal_form import normalised
 from nli_spark.runtime.errors import InputError
 from nli_spark.runtime.storage import Location
 

@@ -44,6 +44,7 @@ class NliModel:
         if threshold is not None:
             settings = settings.changed({"undetermined.threshold": threshold}, origin="the arguments")
         _check_columns(texts, text_column)
+        self._model.require_unchanged()
         predictions = self._model.predict(_as_texts(texts, text_column, settings), settings.undetermined)
         verdicts = predictions.withColumn(
             "reason", F.when(F.col(_TOO_LONG), "too long").otherwise(F.col("reason"))

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.outputs import MANIFEST_NAME
+from nli_spark.runtime.outputs import MANIFEST_NAME, is_output
 from nli_spark.runtime.progress import log
 from nli_spark.runtime.storage import Entry, Location
 
 _SYSTEM_NAMES = {
     "__MACOSX",
+    "nli-spark-work",
     "Thumbs.db",
     "desktop.ini",
     "_SUCCESS",
@@ -52,7 +53,9 @@ def _below(folder: Location) -> Iterator[Entry]:
         if name in _SYSTEM_NAMES or name.startswith(_HIDDEN_STARTS):
             continue
         if entry.is_dir:
-            if not _leads_back(entry.location):
+            if is_output(entry.location):
+                log.info("Not read, as it is a job's output: %s.", entry.location)
+            elif not _leads_back(entry.location):
                 yield from _below(entry.location)
         elif not name.lower().endswith(_TEMPORARY_ENDS):
             yield entry

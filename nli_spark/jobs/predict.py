@@ -3,7 +3,7 @@
 from nli_spark.jobs.job import ENCODING, ESSAYS, MODEL, THRESHOLD, Flag, Job
 from nli_spark.runtime.context import Runtime
 from nli_spark.runtime.errors import SettingsError, TooManyRejectsError
-from nli_spark.runtime.outputs import writing_to
+from nli_spark.runtime.outputs import taking_turns, writing_to
 from nli_spark.runtime.storage import Location
 from nli_spark.scheduling.export import export_csv, require_own
 from nli_spark.scheduling.ledger import PREDICTIONS, REJECTED, SUMMARY_NAME, Ledger
@@ -15,10 +15,12 @@ from nli_spark.systems.model import ensure_sample_model, load_model
 def run(runtime: Runtime, out: Location) -> None:
     settings = runtime.settings
     csv = Location.parse(settings.predict.csv) if settings.predict.csv else None
-    _check_paths(Location.parse(str(settings.essays.path)), out, csv)
+    _check_paths(Location.parse(str(settings.essays.path)), out, runtime.work, csv)
     ensure_sample_model(runtime)
     model = load_model(runtime, Location.parse(str(settings.model)))
-    with writing_to(out), (ledger := Ledger(out)).taking_turns():
+    # Taking turns only saves work. The ledger makes overlap safe.
+    with writing_to(out), taking_turns(out):
+        ledger = Ledger(out)
         summary = score_what_is_new(runtime, model, ledger)
         rejected = summary.counts[Outcome.REJECTED]
         new = rejected + summary.counts[Outcome.SCORED]
@@ -37,8 +39,8 @@ def run(runtime: Runtime, out: Location) -> None:
         )
 
 
-def _check_paths(essays: Location, out: Location, csv: Location | None) -> None:
-    for flag, target in ("--out", out), ("--csv", csv):
+def _check_paths(essays: Location, out: Location, work: Location, csv: Location | None) -> None:
+    for flag, target in ("--out", out), ("--work", work), ("--csv", csv):
         if target and f"{target}/".startswith(str(essays / "")):
             raise SettingsError(
                 f"{flag} {target} lies in --essays {essays}, so the next run would read it as essays. "

@@ -4,12 +4,14 @@ A run writes into a folder of its own, and commits by writing the manifest, whic
 Only then do its files take their places at the top. At every moment the manifest describes a whole output.
 """
 
+import fcntl
+import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pydantic import BaseModel, ValidationError, field_validator
@@ -17,6 +19,7 @@ from pydantic import BaseModel, ValidationError, field_validator
 from nli_spark import __version__
 from nli_spark.runtime.errors import ModelError, OutputError
 from nli_spark.runtime.fingerprints import RUN_TIME_FORMAT, checksum, fingerprint, new_run_id
+from nli_spark.runtime.progress import progress
 from nli_spark.runtime.storage import Location
 
 MANIFEST_NAME = "_manifest.json"
@@ -83,17 +86,41 @@ def publish(out: Location, kind: str, format_version: int = 1, *, checksums: boo
     with writing_to(out):
         _earlier_manifest(out, kind)
         (draft.folder / ".started").write_bytes(b"")
-    try:
+    with ExitStack() as on_failure:
+        on_failure.callback(_discard, draft)
         yield draft
-        with writing_to(out):
+        with writing_to(out), taking_turns(out):
             earlier = _earlier_manifest(out, kind)
-            manifest = _commit(out, draft, earlier, kind, format_version, checksums)
-    except BaseException:
+            manifest = _describe(out, draft, earlier, kind, format_version, checksums)
+            # A write that is reported to fail may still have happened, and then the draft is the output.
+            on_failure.pop_all()
+            _write_manifest(out, manifest)
+            _move_to_top(out, manifest, earlier)
+
+
+def claim(out: Location, kind: str, format_version: int) -> None:
+    """Write a manifest of no files. It gives the format, and keeps other jobs out."""
+    _write_manifest(out, _manifest(kind, format_version, {}, {}))
+
+
+@contextmanager
+def taking_turns(folder: Location) -> Iterator[None]:
+    """Wait for other runs on this folder, where its disk has locks. A killed run's lock ends with it."""
+    if not folder.is_local:
+        yield
+        return
+    Path(folder.uri).mkdir(parents=True, exist_ok=True)
+    lock = os.open(folder.uri, os.O_RDONLY)
+    try:
         with suppress(OSError):
-            draft.folder.delete()
-        raise
-    with writing_to(out):
-        _move_to_top(out, manifest, earlier)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                with progress(f"Waiting for another run on {folder}"):
+                    fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(lock)
 
 
 def open_output(folder: Location, kind: str, format_version: int = 1) -> Output:
@@ -153,7 +180,12 @@ def _earlier_manifest(out: Location, kind: str) -> Manifest | None:
     return earlier
 
 
-def _commit(
+def _discard(draft: Draft) -> None:
+    with suppress(OSError):
+        draft.folder.delete()
+
+
+def _describe(
     out: Location, draft: Draft, earlier: Manifest | None, kind: str, format_version: int, checksums: bool
 ) -> Manifest:
     files = {
@@ -164,23 +196,29 @@ def _commit(
         if not entry.location.name.startswith(".")
     }
     ours = {*earlier.files, *earlier.superseded} if earlier else set()
-    for name in files.keys() - ours:
-        if (out / name).exists():
+    folders = {str(parent) for name in files for parent in PurePosixPath(name).parents[:-1]}
+    for name in sorted((files.keys() | folders) - ours):
+        if (entry := (out / name).stat()) and not (entry.is_dir and name in folders):
             raise OutputError(
                 f"{out / name} exists, and nli-spark did not write it. Move it away, or give another --out."
             )
-    manifest = Manifest(
+    moving = {"run_folder": draft.folder.name, "superseded": sorted(ours - files.keys())}
+    return _manifest(kind, format_version, draft.details, files).model_copy(update=moving)
+
+
+def _manifest(kind: str, version: int, details: dict[str, Any], files: dict[str, StoredFile]) -> Manifest:
+    return Manifest(
         kind=kind,
-        format_version=format_version,
+        format_version=version,
         written_by=f"nli-spark {__version__}",
-        details=draft.details,
+        details=details,
         files=files,
-        fingerprint=fingerprint(draft.details, files),
-        run_folder=draft.folder.name,
-        superseded=sorted(ours - files.keys()),
+        fingerprint=fingerprint(details, files),
     )
+
+
+def _write_manifest(out: Location, manifest: Manifest) -> None:
     (out / MANIFEST_NAME).write_json(manifest.model_dump(exclude_defaults=True))
-    return manifest
 
 
 def _move_to_top(out: Location, manifest: Manifest, earlier: Manifest | None) -> None:
@@ -188,8 +226,7 @@ def _move_to_top(out: Location, manifest: Manifest, earlier: Manifest | None) ->
         (out / name).delete()
     for name in manifest.files:
         _link_or_copy(out / f"{manifest.run_folder}/{name}", out / name)
-    settled = manifest.model_copy(update={"run_folder": None, "superseded": []})
-    (out / MANIFEST_NAME).write_json(settled.model_dump(exclude_defaults=True))
+    _write_manifest(out, manifest.model_copy(update={"run_folder": None, "superseded": []}))
     spent = (manifest.run_folder, earlier.run_folder if earlier else None)
     for entry in out.children():
         if entry.location.name in spent or _is_abandoned(entry.location.name):
@@ -204,6 +241,11 @@ def _link_or_copy(source: Location, target: Location) -> None:
         if target.exists() and Path(target.uri).samefile(source.uri):
             return
     source.copy_to(target)
+
+
+def is_output(folder: Location) -> bool:
+    """Whether a job has written this folder, or has begun to."""
+    return _RUN_FOLDER.fullmatch(folder.name) is not None or (folder / MANIFEST_NAME).exists()
 
 
 def _is_abandoned(name: str) -> bool:

@@ -45,8 +45,10 @@ class Intake:
     changed: bool  # whether any row differs from the latest run's
 
 
-def take_in(settings: Settings, known: Mapping[str, FileState] | None, spool: Location) -> Intake:
-    """Read the files that `known` does not vouch for."""
+def take_in(
+    settings: Settings, known: Mapping[str, FileState] | None, spool: Location, layers: Set[str] = frozenset()
+) -> Intake:
+    """Read the files that `known` does not vouch for. A text must bring these `layers` as CoNLL-U."""
     location = Location.parse(str(settings.essays.path))
     settled_before = time.time() - _SETTLED_AFTER_SECONDS
     files: dict[str, FileState] = {}
@@ -61,7 +63,7 @@ def take_in(settings: Settings, known: Mapping[str, FileState] | None, spool: Lo
             to_read.append(entry)
     if to_read:
         with spool.writing() as path, pq.ParquetWriter(path, SPOOL_SCHEMA) as writer:
-            for batch in _spooled(read_essays(location, settings.essays, files=to_read), files, settings):
+            for batch in _spooled(read_essays(location, settings.essays, to_read, layers), files, settings):
                 writer.write_batch(batch)
     changed = (
         known is None
@@ -71,13 +73,13 @@ def take_in(settings: Settings, known: Mapping[str, FileState] | None, spool: Lo
     return Intake(files, unread, spool if to_read else None, changed)
 
 
-def save_files(files: Mapping[str, FileState], recheck: Set[str], target: Location) -> None:
+def save_files(files: Mapping[str, FileState], target: Location) -> None:
     columns = {
         "source": list(files),
         "size": [state.size for state in files.values()],
         "modified": [state.modified for state in files.values()],
         "digest": [state.digest for state in files.values()],
-        "recheck": [state.recheck or source in recheck for source, state in files.items()],
+        "recheck": [state.recheck for state in files.values()],
     }
     with target.writing() as path:
         pq.write_table(pa.table(columns, _FILE_SCHEMA), path)

@@ -5,19 +5,15 @@ whose manifest commits the run. Only then are its files copied into the tables, 
 run comes next. So the tables hold committed rows alone, and can be read with no knowledge of all this.
 """
 
-import fcntl
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
 from nli_spark.runtime.errors import OutputError
 from nli_spark.runtime.fingerprints import fingerprint, new_run_id
-from nli_spark.runtime.outputs import MANIFEST_NAME, open_output, publish
-from nli_spark.runtime.progress import progress
+from nli_spark.runtime.outputs import MANIFEST_NAME, claim, open_output
 from nli_spark.runtime.storage import Location
 from nli_spark.scheduling.election import elect
 
@@ -29,7 +25,8 @@ _RUNS = "_runs"
 _RUN_MANIFEST = "manifest.json"
 _ATTEMPT = "attempt-"
 _STAGED = "staged"
-_TABLE_FILE = re.compile(r"run-(\d+)\.parquet")
+TABLE_FILE_GLOB = "run-*.parquet"
+_TABLE_FILE = re.compile(r"run-\d+\.parquet")
 
 
 class Run(BaseModel):
@@ -77,30 +74,13 @@ class Ledger:
                 f"{out / taken[0]} exists, and nli-spark did not write it. "
                 "Move it away, or give another --out."
             )
-        # A manifest of no files: it gives the format, and keeps other jobs out.
-        with publish(out, KIND, FORMAT_VERSION):
-            pass
-
-    @contextmanager
-    def taking_turns(self) -> Iterator[None]:
-        """Wait for other runs where the disk has locks. That saves work: the election makes overlap safe."""
-        if not self.out.is_local:
-            yield
-            return
-        with Path((self.out / ".lock").uri).open("a") as lock:
-            with suppress(OSError):
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    with progress(f"Waiting for another run on {self.out}"):
-                        fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
+        claim(out, KIND, FORMAT_VERSION)
 
     def settle(self) -> Run | None:
         """The latest run, with its files in the tables even if it was killed before it could copy them."""
-        published = [match for name in self.table_files() if (match := _TABLE_FILE.search(name))]
+        published = max(map(run_of_file, self.table_files()), default=0)
         run = self._latest()
-        if max((int(match[1]) for match in published), default=0) > (run.number if run else 0):
+        if published > (run.number if run else 0):
             raise OutputError(
                 f"{self.out} is incomplete: the latest run's folder in {_RUNS} is missing. "
                 "Restore it, or give another --out."
@@ -173,6 +153,10 @@ class Ledger:
         for entry in [*self._folder(run.number - 1).children(), *self._folder(run.number).children()]:
             if entry.location.name.startswith(_ATTEMPT) and entry.location != attempt.folder:
                 _tidy_away(entry.location)
+
+
+def run_of_file(name: str) -> int:
+    return int(name.removesuffix(".parquet").rpartition("-")[2])
 
 
 def _table_file(table: str, number: int) -> str:

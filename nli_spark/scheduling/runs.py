@@ -12,7 +12,7 @@ from nli_spark.runtime.errors import OutputError
 from nli_spark.runtime.fingerprints import fingerprint
 from nli_spark.runtime.progress import log, progress
 from nli_spark.scheduling.changes import read_history
-from nli_spark.scheduling.intake import FileState, load_files, save_files, take_in
+from nli_spark.scheduling.intake import load_files, save_files, take_in
 from nli_spark.scheduling.ledger import FORMAT_VERSION, TABLES, Attempt, Ledger, Run
 from nli_spark.scheduling.schema import Outcome
 from nli_spark.scheduling.scoring import stage_empty, stage_predictions, stage_rejects, triage
@@ -68,6 +68,8 @@ def score_what_is_new(runtime: Runtime, model: Model, ledger: Ledger) -> Summary
             changed = _prepare(runtime, model, ledger, attempt, previous, table_files, summary)
         except BaseException as error:
             attempt.discard()
+            if isinstance(error, Exception):
+                model.require_unchanged()
             # The run that overtook this one has tidied its files away.
             if not (isinstance(error, Exception) and ledger.is_committed(attempt.number)):
                 raise
@@ -97,29 +99,30 @@ def _prepare(
     """Fill the attempt and the summary, and say whether there is anything to commit."""
     base = ledger.attempt_of(previous) if previous else None
     with summary.step("read", "Reading new and changed files"):
-        intake = take_in(runtime.settings, _known_files(base), attempt.scratch / "texts.parquet")
+        known = load_files(base.folder / _FILES_NAME) if base else None
+        intake = take_in(runtime.settings, known, attempt.scratch / "texts.parquet", model.conllu_layers)
     summary.files, summary.files_read = len(intake.files), len(intake.files) - len(intake.unread)
-    if previous and not intake.changed:
+    if previous and base and not intake.changed:
+        # Files that have settled, or were only touched, need not be read yet again.
+        if intake.files != known:
+            save_files(intake.files, base.folder / _FILES_NAME)
         summary.counts = _a_run_later(previous.counts)
         return False
     with summary.step("compare", "Comparing with earlier runs"):
         history = read_history(runtime.spark, ledger.out, table_files)
         found = triage(runtime.spark, attempt, base, intake, history, model.fingerprint)
-        save_files(intake.files, found.sources_of_duplicates, attempt.folder / _FILES_NAME)
+        save_files(intake.files, attempt.folder / _FILES_NAME)
         if found.counts[Outcome.REJECTED]:
             stage_rejects(attempt, found, model)
     if new := found.counts[Outcome.SCORED]:
         with summary.step("score", f"Scoring {new:,} {'text' if new == 1 else 'texts'}"):
             stage_predictions(runtime, attempt, intake, found, model)
+        model.require_unchanged()
     for table in TABLES:
         if not (attempt.staged_file(table) or any(name.startswith(table) for name in table_files)):
             stage_empty(attempt, table)
     summary.counts = {outcome.value: count for outcome, count in found.counts.items()}
     return True
-
-
-def _known_files(base: Attempt | None) -> dict[str, FileState] | None:
-    return load_files(base.folder / _FILES_NAME) if base else None
 
 
 def _a_run_later(counts: dict[str, int]) -> dict[str, int]:

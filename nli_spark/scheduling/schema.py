@@ -1,4 +1,4 @@
-"""The tables of scheduled scoring. docs/scheduling.md describes the two that users read."""
+"""The tables of scheduled scoring. docs/formats.md describes the two that users read."""
 
 from enum import StrEnum
 

@@ -10,8 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.storage import Location
-from nli_spark.scheduling.changes import read_files, with_outcomes
+from nli_spark.scheduling.changes import read_parquet, with_outcomes
 from nli_spark.scheduling.intake import Intake
 from nli_spark.scheduling.ledger import PREDICTIONS, REJECTED, Attempt
 from nli_spark.scheduling.schema import (
@@ -34,8 +33,6 @@ class Triage:
     rows: DataFrame  # the whole input without its texts, each row with its outcome
     counts: dict[Outcome, int]
     new_characters: int
-    # Their duplicates are scored once the id is free, and then their texts must be at hand.
-    sources_of_duplicates: frozenset[str]
 
 
 def triage(
@@ -47,13 +44,14 @@ def triage(
     model: str,
 ) -> Triage:
     """Write the attempt's inventory: the rows just read, and the previous run's rows of unread files."""
-    rows = _spool(spark, intake).select(*INVENTORY_SCHEMA.names, "characters", "position")
+    spool = read_parquet(spark, intake.spool, SPOOL_SCHEMA)
+    rows = spool.select(*INVENTORY_SCHEMA.names, "characters", "position")
     if previous and intake.unread:
         listing, sources = attempt.scratch / "unread.parquet", pa.table({"source": intake.unread})
         with listing.writing() as path:
             pq.write_table(sources, path)
-        inventory = read_files(spark, [previous.folder / _INVENTORY], INVENTORY_SCHEMA)
-        carried = inventory.join(read_files(spark, [listing], sources.schema), "source", "left_semi")
+        inventory = read_parquet(spark, previous.folder / _INVENTORY, INVENTORY_SCHEMA)
+        carried = inventory.join(read_parquet(spark, listing, sources.schema), "source", "left_semi")
         rows = rows.unionByName(carried, allowMissingColumns=True)
     sorted_out = with_outcomes(rows, history, model)
     sorted_out.write.parquet((attempt.folder / _INVENTORY).spark_uri)
@@ -61,18 +59,13 @@ def triage(
     totals = {
         total["outcome"]: total
         for total in stored.groupBy("outcome")
-        .agg(
-            F.count("*").alias("rows"),
-            F.sum("characters").alias("characters"),
-            F.collect_set(F.when(F.col("duplicate_id"), F.col("source"))).alias("sources"),
-        )
+        .agg(F.count("*").alias("rows"), F.sum("characters").alias("characters"))
         .collect()
     }
     return Triage(
         stored,
         {outcome: totals[outcome]["rows"] if outcome in totals else 0 for outcome in Outcome},
         totals[Outcome.SCORED]["characters"] if Outcome.SCORED in totals else 0,
-        frozenset(source for total in totals.values() for source in total["sources"]),
     )
 
 
@@ -82,7 +75,7 @@ def stage_predictions(
     new = found.rows.where(F.col("outcome") == Outcome.SCORED.value).select("position")
     tasks = _task_count(found.new_characters, runtime.spark.sparkContext.defaultParallelism)
     # Both sides are cut alike, so the join is also what spreads the texts over the tasks.
-    texts = _spool(runtime.spark, intake).repartition(tasks, "position")
+    texts = read_parquet(runtime.spark, intake.spool, SPOOL_SCHEMA).repartition(tasks, "position")
     texts = texts.join(new.repartition(tasks, "position").hint("shuffle_hash"), "position", "left_semi")
     predictions = model.predict(texts, runtime.settings.undetermined)
     _stage(predictions, PREDICTION_SCHEMA, attempt, PREDICTIONS, model)
@@ -99,11 +92,6 @@ def stage_empty(attempt: Attempt, table: str) -> None:
     schema = PREDICTION_SCHEMA if table == PREDICTIONS else REJECT_SCHEMA
     with (attempt.staged(table) / "empty.parquet").writing() as path:
         pq.write_table(schema.empty_table(), path)
-
-
-def _spool(spark: SparkSession, intake: Intake) -> DataFrame:
-    files: list[Location] = [intake.spool] if intake.spool else []
-    return read_files(spark, files, SPOOL_SCHEMA)
 
 
 def _task_count(characters: int, cores: int) -> int:

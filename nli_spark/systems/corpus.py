@@ -21,7 +21,7 @@ from nli_spark.runtime.settings import Settings
 from nli_spark.runtime.storage import SAMPLE_PREFIX, Location
 from nli_spark.systems.abstaining import UNDETERMINED
 from nli_spark.systems.interface import Corpus, Rows
-from nli_spark.systems.words import lower_case_words
+from nli_spark.systems.words import lower_case_words, text_digest
 
 # One to hold out, one to leave out in training, and one to learn from.
 MIN_WRITERS_OF_AN_L1 = 3
@@ -89,10 +89,7 @@ def some_of(names: Iterable[str], most: int = 10) -> str:
 
 
 def _describe(texts: DataFrame, with_test_split: bool) -> pd.DataFrame:
-    words = texts.select(*_METADATA, lower_case_words().alias("words"))
-    described = words.select(
-        *_METADATA, F.size("words").alias("words"), F.sha1(F.array_join("words", " ")).alias("digest")
-    )
+    described = texts.select(*_METADATA, F.size(lower_case_words()).alias("words"), text_digest())
     essays = pd.DataFrame(described.toPandas()).sort_values("id")
     if with_test_split or not (held_back := essays["split"] == "test").any():
         return essays

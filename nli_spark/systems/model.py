@@ -10,6 +10,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructType
 
 from nli_spark.annotate.annotator import Annotator, load_annotator
+from nli_spark.corpus.essays import missing_layers
 from nli_spark.runtime.context import Runtime
 from nli_spark.runtime.errors import InputError, ModelError
 from nli_spark.runtime.outputs import MANIFEST_NAME, Output, open_output, publish
@@ -38,8 +39,9 @@ _FAMILIARITY_FILE = "familiarity.json"
 class Model:
     """A checked model folder. Its annotator and its classifier load on first use."""
 
-    def __init__(self, runtime: Runtime, output: Output) -> None:
+    def __init__(self, runtime: Runtime, home: Location, output: Output) -> None:
         self._runtime = runtime
+        self._home = home
         self.folder = output.folder
         self.details = output.details
         self.fingerprint = output.fingerprint
@@ -47,6 +49,8 @@ class Model:
         self.labels: tuple[str, ...] = tuple(self.details["labels"])
         self.temperature: float = self.details["temperature"]
         self.notice: str | None = self.details["notice"]
+        # Layers that it learned from and cannot make, so that a text must bring them.
+        self.conllu_layers: frozenset[str] = frozenset(self.details["conllu_layers"])
 
     @cached_property
     def annotator(self) -> Annotator:
@@ -57,13 +61,17 @@ class Model:
         folder = self.folder / _CLASSIFIER_FOLDER
         return classifier_class(self.system).load(self._runtime, folder, self.details["classifier"])
 
+    def require_unchanged(self) -> None:
+        """Its files are read late. `train` replaces the manifest before any of them, so one look will do."""
+        if (self._home / MANIFEST_NAME).read_json()["fingerprint"] != self.fingerprint:
+            raise ModelError(
+                f"{self._home} was trained anew while it was in use. Load it again, or rerun the job."
+            )
+
     def predict(self, texts: DataFrame, undetermined: UndeterminedSettings) -> DataFrame:
         """Keep every row and column of a table of texts, and add those of VERDICT_SCHEMA."""
-        if (brought := self.details["conllu_layers"]) and not texts.where("form != 'conllu'").isEmpty():
-            raise InputError(
-                f"{self.folder} learned from the {', '.join(brought)} of CoNLL-U essays, and cannot make "
-                "them itself. Give it CoNLL-U, or train it again with a --treebank or --annotator spacy."
-            )
+        if self.conllu_layers and not texts.where("form != 'conllu'").isEmpty():
+            raise InputError(f"{self._home} cannot score plain text: {missing_layers(self.conllu_layers)}.")
         familiarity = Familiarity(**(self.folder / _FAMILIARITY_FILE).read_json())
         judge = Judge(self.labels, self.temperature, familiarity, undetermined)
         shipped = Shipped(self._runtime.spark, "judge", judge, lambda content: content)
@@ -107,7 +115,7 @@ def load_model(runtime: Runtime, folder: Location) -> Model:
     output = open_output(folder, MODEL_KIND, MODEL_FORMAT)
     if (system := output.details.get("system")) not in SYSTEMS:
         raise ModelError(f"{folder} holds the system {system!r}, which we do not know. Upgrade nli-spark.")
-    return Model(runtime, output)
+    return Model(runtime, folder, output)
 
 
 def ensure_sample_model(runtime: Runtime) -> None:

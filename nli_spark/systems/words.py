@@ -10,3 +10,8 @@ _WORD = rf"[{_UNSPACED}]|[\p{{L}}\p{{M}}\p{{N}}&&[^{_UNSPACED}]]+"
 
 def lower_case_words(text: str = "text") -> Column:
     return F.regexp_extract_all(F.lower(text), F.lit(_WORD), 0)
+
+
+def text_digest() -> Column:
+    """The same for texts with the same words, whatever their case, spacing and punctuation."""
+    return F.sha1(F.array_join(lower_case_words(), " ")).alias("digest")

@@ -42,3 +42,50 @@ def test_several_models_are_built_at_once_in_shards_and_in_process(spark, tmp_pa
         assert counts[name] == [sum(len(g) == n for g in expected) for n in range(1, spec.order + 1)]
     assert targets["gzipped"].read_bytes().startswith(b"\x1f\x8b")
     assert list((folder / "scratch").walk()) == []
+
+
+def built(table, spec, folder, streams=lambda batch: {"model": batch.column("words")}):
+    target = Location.parse(folder) / "model.arpa"
+    estimate(table, streams, {"model": spec}, {"model": target}, target.parent / "scratch", IN_SHARDS)
+    return target.read_bytes()
+
+
+@pytest.mark.parametrize(("partitions", "step"), [(1, 1), (5, -1)])
+def test_a_model_does_not_depend_on_partitions_or_on_the_order_of_lines(spark, tmp_path, partitions, step):
+    spec = ModelSpec(3, "kneser-ney")
+    arpa = built(table_of(spark, SENTENCES[::step], partitions), spec, tmp_path)
+    assert read_arpa(arpa) == local_model(SENTENCES, spec)
+    assert load_model(arpa, "the model").order == 3
+
+
+def test_a_task_whose_process_is_killed_runs_again_and_counts_once(spark, tmp_path):
+    def streams(batch):
+        # The first call surveys the text, and the second is in the shuffle.
+        with (tmp_path / "calls").open("ab") as calls:
+            calls.write(b".")
+            is_second = calls.tell() == 2
+        if is_second:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return {"model": batch.column("words")}
+
+    spec = ModelSpec(3, "modified-kneser-ney")
+    assert read_arpa(built(table_of(spark, SENTENCES, 1), spec, tmp_path, streams)) == local_model(
+        SENTENCES, spec
+    )
+    assert (tmp_path / "calls").read_bytes() == b"..."
+
+
+def test_a_text_that_changes_between_the_passes_is_refused(spark, tmp_path):
+    def streams(batch):
+        seen_before = (tmp_path / "seen").exists()
+        (tmp_path / "seen").touch()
+        return {"model": batch.column("words").slice(20 if seen_before else 0)}
+
+    with pytest.raises(InputError, match="changed while it was read"):
+        built(table_of(spark, SENTENCES, 1), ModelSpec(2, "kneser-ney"), tmp_path, streams)
+    assert not (tmp_path / "model.arpa").exists()
+
+
+def test_a_table_with_no_sentence_is_refused(spark, tmp_path):
+    with pytest.raises(InputError, match="no sentence"):
+        built(table_of(spark, [], 1), ModelSpec(2, "kneser-ney"), tmp_path)

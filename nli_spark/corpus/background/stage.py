@@ -49,10 +49,12 @@ def background_texts(runtime: Runtime) -> tuple[DataFrame, str]:
         return {"articles": tally.value.articles, "broken": dict(tally.value.broken)}
 
     listing = [(file.location.uri, file.size, file.modified) for file in files]
+    told_of = frozenset(runtime.seen_stages)
     stage = runtime.stage("Reading the background", [listing, settings.sample, seed], build)
-    log.info("The background has %s articles or lines.", f"{stage.details['articles']:,}")
-    if broken := stage.details["broken"]:
-        log.warning("Broken records of the background were skipped: %s.", _by_cause(broken))
+    if stage.folder.parent not in told_of:
+        log.info("The background has %s articles or lines.", f"{stage.details['articles']:,}")
+        if broken := stage.details["broken"]:
+            log.warning("Broken records of the background were skipped: %s.", _by_cause(broken))
     # Naming the schema saves the Spark job that would look it up.
     texts = spark.read.schema("id string, text string").parquet((stage.folder / "table").spark_glob)
     known = {"id": F.col("id"), "text": F.col("text"), "form": F.lit("raw")}

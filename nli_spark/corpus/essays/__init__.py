@@ -1,7 +1,7 @@
 """Users' essays in every layout: tables, folders of texts, and published corpora as they unpack."""
 
 from nli_spark.corpus.essays.discovery import essay_files, layout_name
-from nli_spark.corpus.essays.reading import read_essays, source_name
+from nli_spark.corpus.essays.reading import missing_layers, read_essays, source_name
 from nli_spark.corpus.essays.stage import essay_stage
 
-__all__ = ["essay_files", "essay_stage", "layout_name", "read_essays", "source_name"]
+__all__ = ["essay_files", "essay_stage", "layout_name", "missing_layers", "read_essays", "source_name"]

@@ -29,9 +29,9 @@ class DelimitedFile:
     path: Path
     encoding: str
     delimiter: str
-    header: Header | None = None
-    header_row: int = 0  # the rows, and the lines, down to the end of the header
-    header_line: int = 0
+    header: Header
+    header_row: int  # the rows, and the lines, down to the end of the header
+    header_line: int
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row below the header, with its number."""
@@ -59,7 +59,7 @@ class DelimitedFile:
 
     def _has_literal_quotes(self) -> bool:
         """Spreadsheets quote a TSV file's cells, and scripts often do not. It must be valid in one way."""
-        if self.delimiter != "\t" or self.header is None:
+        if self.delimiter != "\t":
             return False
         with suppress(UnreadableError):
             for _ in self._rows(quoted=True):
@@ -72,7 +72,7 @@ class DelimitedFile:
 
 def read_delimited(path: Path, encoding: str, wanted: Wanted) -> Iterator[Essay]:
     table = find_header(path, encoding, wanted)
-    if table.header is None:
+    if table is None:
         return
     for number, cells in table.rows():
         if not table.header.holds_no_essay(cells):
@@ -93,12 +93,12 @@ def essay_of_row(header: Header, cells: list[str], number: int) -> Essay:
     return header.essay(cells, number)
 
 
-def find_header(path: Path, encoding: str, wanted: Wanted) -> DelimitedFile:
+def find_header(path: Path, encoding: str, wanted: Wanted) -> DelimitedFile | None:
     """A file of nothing but spaces has no header."""
     with open_text(path, encoding) as file:
         head = file.read(_HEAD_CHARACTERS)
     if not head.strip():
-        return DelimitedFile(path, encoding, _DELIMITERS[0])
+        return None
     lines = [f"{line}\n" for line in head.split("\n")]
     candidates = [_likeliest_header(lines, delimiter, wanted) for delimiter in _DELIMITERS]
     delimiter, names, row, line = max(

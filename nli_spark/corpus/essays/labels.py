@@ -23,6 +23,8 @@ _MISSING = frozenset(
     {"NA", "N/A", "n/a", "NaN", "NULL", "null", "\\N", "#N/A", "#REF!", "#VALUE!", "#DIV/0!"}
 )
 _NO_WIDTH = re.compile("[\u200b\ufeff]")
+# Pandas saves 5 as 5.0 where its column has a gap.
+_WHOLE_NUMBER = re.compile(r"(\d+)\.0")
 _LONGEST_SHOWN = 40
 _SIMILAR_RATIO = 0.82
 _SHORTEST_ABBREVIATION = 3
@@ -36,7 +38,10 @@ def tidy(value: str | None) -> str | None:
 
 def tidy_label(value: str | None) -> str | None:
     label = value and tidy(unicodedata.normalize("NFKC", value))
-    return None if not label or label in _MISSING else label
+    if not label or label in _MISSING:
+        return None
+    whole = _WHOLE_NUMBER.fullmatch(label)
+    return whole[1] if whole else label
 
 
 def tidy_fold(fold: str) -> str:

@@ -1,6 +1,6 @@
 """Every essay below a path, one after another. A bad row or file is a record too, with its problem."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -41,11 +41,18 @@ _UNKNOWN_KIND = (
 
 
 def read_essays(
-    location: Location, settings: EssaySettings, files: Sequence[Entry] | None = None
+    location: Location,
+    settings: EssaySettings,
+    files: Sequence[Entry] | None = None,
+    layers: Set[str] = frozenset(),
 ) -> Iterator[pa.RecordBatch]:
-    """Batches of READ_SCHEMA, in bounded memory. `files` is some of what `essay_files` lists."""
+    """Batches of READ_SCHEMA, in bounded memory. `files` is some of what `essay_files` lists.
+
+    A text that does not bring these `layers` as CoNLL-U has a problem.
+    """
     files = essay_files(location, settings) if files is None else files
-    return in_batches(each_essay(location, settings, files), READ_SCHEMA)
+    essays = each_essay(location, settings, files)
+    return in_batches((_with_layers(essay, layers) for essay in essays), READ_SCHEMA)
 
 
 def each_essay(location: Location, settings: EssaySettings, files: Iterable[Entry]) -> Iterator[Essay]:
@@ -165,6 +172,22 @@ def _text_problem(essay: Essay, settings: EssaySettings) -> str | None:
     if len(text) > settings.max_characters:
         return too_long(settings)
     return None if text else EMPTY
+
+
+def missing_layers(layers: Set[str]) -> str:
+    names = ", ".join(sorted(layers)).replace("_", " ")
+    return (
+        f"the model learned from the {names} of CoNLL-U essays, and cannot make them itself. "
+        "Give CoNLL-U that has them, or train again with a --treebank or --annotator spacy"
+    )
+
+
+def _with_layers(essay: Essay, layers: Set[str]) -> Essay:
+    if layers and not essay.problem:
+        columns = parse_conllu(essay.text, "it").columns if essay.form == "conllu" else {}
+        if missing := {layer for layer in layers if ("heads" if layer == "syntax" else layer) not in columns}:
+            essay.problem, essay.text = missing_layers(missing), ""
+    return essay
 
 
 def _cause(error: Exception) -> str:

@@ -25,6 +25,13 @@ class EssaySettings(Section):
     max_characters: int = Field(500_000, ge=1, le=1_000_000)
     """The longest text that is accepted."""
 
+    @field_validator("columns")
+    @classmethod
+    def _has_text(cls, columns: dict[Column, str]) -> dict[Column, str]:
+        if not columns.get("text", "text").strip():
+            raise ValueError("The text column cannot be ignored, so give its name")
+        return columns
+
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, name: str) -> str:

@@ -19,7 +19,8 @@ from nli_spark.runtime.context import Runtime
 from nli_spark.runtime.progress import progress
 from nli_spark.runtime.storage import Location
 from nli_spark.systems.corpus import writer_groups
-from nli_spark.systems.cross_entropy.l1_folder import L1Folder, text_digest
+from nli_spark.systems.cross_entropy.l1_folder import L1Folder
+from nli_spark.systems.words import text_digest
 
 _METADATA = ("id", "l1", "author", "prompt", "proficiency", "fold", "split")
 

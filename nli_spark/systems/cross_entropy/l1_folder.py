@@ -3,8 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Self
 
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame
 
 from nli_spark.annotate.annotator import Annotator, load_annotator
 from nli_spark.features.l1_models import copy_models, l1_models
@@ -16,7 +15,7 @@ from nli_spark.runtime.settings.lm import Smoothing
 from nli_spark.runtime.storage import Location
 from nli_spark.systems.corpus import load_corpus
 from nli_spark.systems.cross_entropy.families import usable_families, wanted_layers
-from nli_spark.systems.words import lower_case_words
+from nli_spark.systems.words import text_digest
 
 _KIND = "L1 models"
 _ANNOTATOR_FOLDER = "annotator"
@@ -77,8 +76,3 @@ class L1Folder:
     def essays(self, runtime: Runtime) -> DataFrame:
         """Those in the models: `l1`, `author`, `digest` and the layers."""
         return runtime.spark.read.parquet((self.output.folder / _ESSAYS_FOLDER).spark_glob)
-
-
-def text_digest() -> Column:
-    """The same for texts with the same words, whatever their case, spacing and punctuation."""
-    return F.sha1(F.array_join(lower_case_words(), " ")).alias("digest")

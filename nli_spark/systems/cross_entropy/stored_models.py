@@ -9,9 +9,18 @@ from nli_spark.features.model_sets import describe_files, locate_files
 from nli_spark.features.streams import Family
 from nli_spark.lm.scoring import require_loadable
 from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import ModelError
+from nli_spark.runtime.errors import ModelError, SettingsError
+from nli_spark.runtime.settings.cross_entropy import CrossEntropySettings
 from nli_spark.runtime.storage import Location
 from nli_spark.systems.interface import Corpus
+
+
+def check_reference(settings: CrossEntropySettings) -> None:
+    if settings.background_by_reference and not settings.background_models:
+        raise SettingsError(
+            "cross_entropy.background_by_reference has nothing to refer to. "
+            "Run build_background, and give its output as --background-models."
+        )
 
 
 def keep_models(

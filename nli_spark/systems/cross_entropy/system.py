@@ -12,13 +12,12 @@ from nli_spark.features.categories import CATEGORIES, known_values
 from nli_spark.features.cross_entropy import Table
 from nli_spark.features.streams import Family
 from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import SettingsError
 from nli_spark.runtime.progress import log, progress
 from nli_spark.runtime.settings import Settings
 from nli_spark.runtime.storage import Location
 from nli_spark.systems.cross_entropy.classifier import SVM_NAME, feature_matrix
 from nli_spark.systems.cross_entropy.families import usable_families, wanted_layers
-from nli_spark.systems.cross_entropy.stored_models import keep_models
+from nli_spark.systems.cross_entropy.stored_models import check_reference, keep_models
 from nli_spark.systems.cross_entropy.tables import entropy_tables, statistics_table
 from nli_spark.systems.interface import Corpus, HeldOut, InnerScores, Rows, Split, System
 
@@ -36,11 +35,7 @@ class CrossEntropySystem(System):
 
     @staticmethod
     def layers(settings: Settings) -> frozenset[Layer]:
-        if settings.cross_entropy.background_by_reference and not settings.cross_entropy.background_models:
-            raise SettingsError(
-                "cross_entropy.background_by_reference has nothing to refer to. "
-                "Run build_background, and give its output as --background-models."
-            )
+        check_reference(settings.cross_entropy)
         return wanted_layers(settings.cross_entropy)
 
     def held_out(self, splits: Sequence[Split]) -> list[HeldOut]:

@@ -19,7 +19,7 @@ from nli_spark.runtime.context import Runtime
 from nli_spark.runtime.progress import log, progress
 from nli_spark.runtime.settings import Settings
 from nli_spark.runtime.storage import Location
-from nli_spark.systems.cross_entropy.stored_models import keep_models
+from nli_spark.systems.cross_entropy.stored_models import check_reference, keep_models
 from nli_spark.systems.cross_entropy.tables import background_entropies
 from nli_spark.systems.ensemble.model import language_columns
 from nli_spark.systems.interface import Corpus, HeldOut, InnerScores, Split, System
@@ -42,6 +42,7 @@ class EnsembleSystem(System):
     def layers(settings: Settings) -> frozenset[Layer]:
         if not (families := _wanted_families(settings)):
             return frozenset()
+        check_reference(settings.cross_entropy)
         require_loadable(max(family.order for family in families))
         return layers_of(families)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nli_spark.corpus.essays.columns import wanted_columns
 from nli_spark.corpus.essays.delimited import read_delimited
+from nli_spark.corpus.essays.labels import tidy_label
 from nli_spark.corpus.essays.published.layout import Layout
 from nli_spark.corpus.essays.record import Essay
 from nli_spark.runtime.progress import log
@@ -39,9 +40,9 @@ class Pelic(Layout):
     def _redraft_rows(self, path: Path) -> set[int | None]:
         """Rows with a later version than the first that the table has of that answer."""
         drafts = [
-            ((draft.author, draft.prompt), int(draft.text), draft.row)
+            ((tidy_label(draft.author), tidy_label(draft.prompt)), int(version), draft.row)
             for draft in read_delimited(path, self.settings.encoding, wanted_columns(_DRAFT_COLUMNS))
-            if draft.text.strip().isdecimal()
+            if (version := tidy_label(draft.text) or "").isdecimal()
         ]
         first = {answer: version for answer, version, _ in sorted(drafts, key=lambda draft: -draft[1])}
         return {row for answer, version, row in drafts if version > first[answer]}

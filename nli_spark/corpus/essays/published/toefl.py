@@ -8,10 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from nli_spark.corpus.essays.delimited import DelimitedFile, read_delimited
+from nli_spark.corpus.essays.delimited import read_delimited
+from nli_spark.corpus.essays.labels import tidy_label
 from nli_spark.corpus.essays.loose import read_text
 from nli_spark.corpus.essays.published.layout import Layout
 from nli_spark.corpus.essays.record import Essay, UnreadableError
+from nli_spark.corpus.essays.text_files import bounded_lines, open_text
 from nli_spark.runtime.errors import InputError
 from nli_spark.runtime.settings.corpus import EssaySettings
 from nli_spark.runtime.storage import Entry, Location
@@ -19,6 +21,7 @@ from nli_spark.runtime.storage import Entry, Location
 Index = dict[str, dict[str, Any]]  # each essay's labels, by its id
 
 _TEXT = r"/(?P<form>original|tokenized)/(?P<id>[^/]+)\.txt$"
+_FILE_NAME = re.compile(r"\d+|.+\.txt", re.IGNORECASE)
 _FOLDS_NAME = "folds_ids_public.csv"
 _TOEFL11_CODES = {"CHI": "ZHO", "FRE": "FRA", "GER": "DEU"}
 # An index with a header is read as any table is, with the name of each essay's file as its text.
@@ -93,13 +96,16 @@ class _IndexedTexts(Layout):
         if not self._has(index):
             return []
         rows = []
-        with _reading(index) as path:
-            for number, cells in DelimitedFile(path, self.settings.encoding, ",").rows():
-                if not any(map(str.strip, cells)):
-                    continue
-                if len(cells) == 1 and not cells[0].endswith(".txt"):
-                    raise UnreadableError(f"row {number} has no commas")
-                rows.append((_id(cells[0]), dict(zip(columns, map(str.strip, cells[1:]), strict=False))))
+        with _reading(index) as path, open_text(path, self.settings.encoding) as file:
+            for number, line in enumerate(bounded_lines(file), 1):
+                # Its cells are names and codes, which hold no delimiter.
+                name, *cells = (cell.strip().strip('"') for cell in re.split("[,;\t]", line))
+                if _FILE_NAME.fullmatch(name):
+                    rows.append((_id(name), dict(zip(columns, cells, strict=False))))
+                elif rows and (name or any(cells)):  # above the first, it is a title
+                    raise UnreadableError(f"row {number} does not start with the name of a text's file")
+            if not rows:
+                raise UnreadableError("no row starts with the name of a text's file")
         return rows
 
     def _has(self, index: Location) -> bool:
@@ -110,10 +116,13 @@ class _IndexedTexts(Layout):
         """An essay's fold is the one that tests it. Where it is listed once, that row gives its fold."""
         listed = defaultdict(list)
         for name, row in self._rows(folds, "fold", "role"):
+            row["role"] = (tidy_label(row.get("role")) or "test").lower().rstrip(".")
+            if row["role"] not in ("train", "test"):
+                raise InputError(f"{folds} lists {name} for neither train nor test. Restore the file.")
             listed[name].append(row)
         for name in listed.keys() & index.keys():
             rows = listed[name]
-            testing = rows if len(rows) == 1 else [row for row in rows if row.get("role") == "test"]
+            testing = rows if len(rows) == 1 else [row for row in rows if row["role"] == "test"]
             if len(testing) > 1:
                 raise InputError(f"{folds} tests {name} in two folds. Restore the file as it was published.")
             if testing:
@@ -136,6 +145,10 @@ class Toefl11(_IndexedTexts):
             for essay_id, _ in self._rows(folder / f"index-{name}.csv"):
                 if essay_id in index:
                     index[essay_id]["split"] = split
+                elif index:
+                    raise InputError(
+                        f"{folder / f'index-{name}.csv'} lists {essay_id}, and index.csv does not. Restore both."
+                    )
         return self._with_folds(index, folder / _FOLDS_NAME)
 
 
@@ -166,7 +179,7 @@ class Nli2017(_IndexedTexts):
 
 
 def _id(file_name: str) -> str:
-    return file_name.strip().removesuffix(".txt")
+    return re.sub(r"(?i)\.txt$", "", file_name.strip())
 
 
 @contextmanager

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, LinearSVC
+
+from nli_spark.systems.cross_entropy.svm import Svm
+from nli_spark.systems.cross_entropy.tuning import SvmTrainer
+
+RANDOM = np.random.default_rng(0)
+TARGETS = np.repeat(np.arange(4), [40, 30, 20, 10])
+FEATURES = (np.eye(6)[TARGETS] + RANDOM.normal(size=(100, 6))) * [1, 10, 100, 1, 1, 1] + 5
+NEW = RANDOM.normal(size=(300, 6)) * [1, 10, 100, 1, 1, 1] + 5
+
+
+@pytest.mark.parametrize("kernel", ["poly", "rbf"])
+def test_a_stored_kernel_machine_has_the_margins_of_scikit_learn(kernel):
+    svm = Svm.from_bytes(SvmTrainer(2, kernel, "one-vs-one", 0).train(FEATURES, TARGETS % 2, 3).to_bytes())
+    theirs = SVC(C=3, kernel=kernel, gamma="auto", coef0=1, class_weight="balanced")
+    margins = make_pipeline(StandardScaler(), theirs).fit(FEATURES, TARGETS % 2 == 0).decision_function(NEW)
+    assert svm.scores(NEW) == pytest.approx(np.column_stack([margins, -margins]))
+
+
+def test_the_highest_score_is_that_of_a_label_with_the_most_votes():
+    scaler, votes = StandardScaler().fit(FEATURES), np.zeros((len(NEW), 4))
+    for pair in (0, 1), (0, 2), (0, 3), (1, 2), (1, 3), (2, 3):
+        rows = np.isin(TARGETS, pair)
+        machine = LinearSVC(class_weight="balanced").fit(scaler.transform(FEATURES[rows]), TARGETS[rows])
+        votes[np.arange(len(NEW)), machine.predict(scaler.transform(NEW))] += 1
+    winners = SvmTrainer(4, "linear", "one-vs-one", 0).train(FEATURES, TARGETS, 1).scores(NEW).argmax(axis=1)
+    assert (votes.max(axis=1) < 3).any()
+    assert votes[np.arange(len(NEW)), winners].tolist() == votes.max(axis=1).tolist()
+
+
+@pytest.mark.parametrize("multiclass", ["one-vs-one", "one-vs-all"])
+def test_a_missing_feature_is_an_average_one_and_an_untrained_label_never_wins(multiclass):
+    svm = SvmTrainer(5, "linear", multiclass, 0).train(FEATURES, TARGETS, 1)
+    missing, average = NEW.copy(), NEW.copy()
+    missing[:, 1], average[:, 1] = np.nan, FEATURES[:, 1].mean()
+    assert svm.scores(missing) == pytest.approx(svm.scores(average))
+    assert np.isneginf(svm.scores(NEW)).all(axis=0).tolist() == [False] * 4 + [True]
+
+
+def test_the_cost_is_tuned_on_folds_that_keep_a_writer_together():
+    writers = np.repeat(np.arange(40), 4)
+    features = RANDOM.normal(size=(40, 60))[writers] + RANDOM.normal(size=(160, 60)) / 100
+    tuned = SvmTrainer(2, "linear", "one-vs-one", 0).tune(features, writers % 2, writers)
+    assert np.mean(tuned.svm.scores(features).argmax(axis=1) == writers % 2) > 0.85
+    assert np.mean(tuned.inner_scores.argmax(axis=1) == writers % 2) < 0.7

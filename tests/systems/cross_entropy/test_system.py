@@ -1,0 +1,96 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from pyspark.sql import functions as F
+
+from nli_spark.cli import load_job
+from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.errors import SetupError
+from nli_spark.runtime.storage import Location
+from nli_spark.systems.corpus import load_corpus
+from nli_spark.systems.cross_entropy import CrossEntropyClassifier, CrossEntropySystem
+from nli_spark.systems.interface import Split
+from tests.invented import invented_essays, saved
+
+PAPER = {
+    "annotate.treebank": "sample:treebank.conllu",
+    "background.path": "sample:background.txt",
+    "cross_entropy.prompt_and_proficiency": True,
+}
+
+
+def macro_f1(run, essays, out):
+    flags = ["--system", "cross-entropy", "--set", "evaluate.baseline=false"]
+    run("evaluate", "--essays", essays, *flags, "--out", out)
+    return json.loads((out / "metrics.json").read_text())["macro_f1"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "families"),
+    # With no tagger the other layers are all null, and Spark sends them as nested lists with no items.
+    [(PAPER, 4), ({"annotate.tagger": "none"}, 3)],
+    ids=["as the paper", "pooled background and no tagger"],
+)
+def test_a_moved_model_that_never_saw_the_held_out_essays_scores_them_as_cross_validation_does(
+    runtime, tmp_path, changes, families
+):
+    runtime = runtime.with_settings({"essays.path": "sample:essays.csv", **changes})
+    corpus = load_corpus(runtime, CrossEntropySystem.layers(runtime.settings))
+    train, test = np.split(np.arange(len(corpus.targets)), [60])
+    [held_out] = CrossEntropySystem(runtime, corpus).held_out([Split("0", train, test)])
+
+    training = replace(
+        corpus,
+        annotated=corpus.annotated.where(F.col("row") < len(train)),
+        essays=corpus.essays.iloc[train],
+        targets=corpus.targets[train],
+        groups=corpus.groups[train],
+        fingerprint=f"{corpus.fingerprint} in part",
+    )
+    description, _ = CrossEntropySystem(runtime, training).fit(Location.parse(tmp_path / "model"))
+    moved = Location.parse((tmp_path / "model").rename(tmp_path / "moved"))
+    classifier = CrossEntropyClassifier.load(runtime, moved, json.loads(json.dumps(description)))
+    scored = classifier.score(corpus.annotated.where(F.col("row") >= len(train))).select("row", "scores")
+
+    categories = corpus.essays[["prompt", "proficiency"]].nunique().sum() if changes is PAPER else 0
+    assert len(classifier.svm.get().mean) == families * len(corpus.labels) + 9 + categories
+    np.testing.assert_allclose([scores for _, scores in sorted(scored.collect())], held_out.scores, atol=1e-3)
+
+
+def test_it_learns_the_labels_and_nothing_from_shuffled_ones(run, tmp_path):
+    essays = invented_essays(40)
+    shuffled = essays.assign(l1=np.random.default_rng(0).permutation(essays["l1"]))
+    assert macro_f1(run, saved(essays, tmp_path), tmp_path / "true") > 0.9
+    assert macro_f1(run, saved(shuffled, tmp_path, "shuffled.csv"), tmp_path / "shuffled") < 0.45
+
+
+@pytest.mark.parametrize("job", ["evaluate", "train", "build_background", "build_l1_models", "score_essays"])
+def test_an_order_that_kenlm_cannot_load_is_refused_before_any_work(runtime, tmp_path, job):
+    settings = runtime.settings.changed(
+        {"system": "cross-entropy", "essays.path": "sample:essays.csv"} | PAPER
+    )
+    # Past the settings' own check, so that it is also too high for the KenLM of submit.sh.
+    too_high = settings.cross_entropy.model_copy(update={"families": ("tokens:3", "characters:9")})
+    settings = settings.model_copy(update={"cross_entropy": too_high})
+    with pytest.raises(SetupError, match=r"order 9 .* MAX_ORDER=8 .* pip install"):
+        load_job(job).run(
+            Runtime(runtime.spark, settings, Location.parse(tmp_path / "work")),
+            Location.parse(tmp_path / "out"),
+        )
+    assert not (tmp_path / "work").exists()
+
+
+@pytest.mark.real_data
+@pytest.mark.parametrize(("corpus", "least"), [("merlin-german", 0.259), ("merlin-italian", 0.660)])
+def test_the_defaults_keep_their_macro_f1_on_exam_texts(run, real_data, tmp_path, corpus, least):
+    assert macro_f1(run, real_data / f"essays/{corpus}.csv", tmp_path) >= least
+
+
+@pytest.mark.real_data
+def test_exam_texts_with_shuffled_labels_give_chance(run, real_data, tmp_path):
+    essays = pd.read_csv(real_data / "essays/merlin-italian.csv", dtype=str)
+    essays["l1"] = np.random.default_rng(0).permutation(essays["l1"])
+    assert macro_f1(run, saved(essays, tmp_path), tmp_path / "out") < 0.29

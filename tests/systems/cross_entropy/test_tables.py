@@ -1,0 +1,38 @@
+from functools import cache
+
+import numpy as np
+import pytest
+
+from nli_spark.features.streams import Family
+from nli_spark.systems.corpus import load_corpus
+from nli_spark.systems.cross_entropy.tables import entropy_tables
+from nli_spark.systems.interface import Split
+from tests.invented import saved
+from tests.systems.cross_entropy.rebuilt import awkward_essays, entropy, rebuilt_model
+
+FAMILIES = [Family("characters", 6, True), Family("tokens", 3, True), Family("suffixes4", 3, True)]
+
+
+def test_each_entropy_is_that_of_models_rebuilt_without_the_author_and_the_held_out_essays(runtime, tmp_path):
+    changes = {"essays.path": str(saved(awkward_essays(), tmp_path)), "annotate.tagger": "none"}
+    runtime = runtime.with_settings(changes)
+    corpus = load_corpus(runtime, frozenset({"tokens"}))
+    texts = [tokens for _, tokens in sorted(corpus.annotated.select("row", "tokens").collect())]
+    rows = np.arange(24)
+    # The second split divides authors, as a corpus's own folds may.
+    splits = [Split("", rows[~held], rows[held]) for held in (rows % 8 >= 6, rows % 8 == 5)]
+    writers = np.where(rows < 4, 0, rows // 2)
+
+    @cache
+    def model(members, family):
+        return rebuilt_model([texts[row] for row in members], family)
+
+    def expected(row, split, family):
+        others = [other for other in split.train if row in split.test or writers[other] != writers[row]]
+        by_l1 = [tuple(other for other in others if other // 8 == l1) for l1 in range(3)]
+        return [entropy(texts[row], model(members, family), family) for members in [*by_l1, tuple(others)]]
+
+    for split, tables in zip(splits, entropy_tables(runtime, corpus, splits, FAMILIES, None), strict=True):
+        for family, table in zip(FAMILIES, tables, strict=True):
+            wanted = [expected(row, split, family) for row in [*split.train, *split.test]]
+            assert table == pytest.approx(np.array(wanted), abs=1e-4)

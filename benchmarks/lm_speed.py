@@ -89,9 +89,7 @@ def main() -> None:
                     continue
                 peer = run_lmplz(text, order, given.prune, theirs)
                 print(f"  lmplz    {peer}")
-                print(
-                    f"  ratio    {seconds / peer.seconds:.2f}, or {whole.seconds / peer.seconds:.2f} with them"
-                )
+                print(f"  ratio    {seconds / peer.seconds:.2f}, or {whole.seconds / peer.seconds:.2f} whole")
                 if given.compare:
                     print(f"  largest difference {largest_difference(ours, theirs):.1e}", flush=True)
 

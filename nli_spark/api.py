@@ -113,12 +113,12 @@ def _as_texts(texts: DataFrame, text_column: str, settings: Settings) -> DataFra
     text = F.regexp_replace(F.coalesce(_column(text_column), F.lit("")), _SPACE_AT_THE_ENDS, "")
     too_long = F.length(text) > settings.essays.max_characters
     given = {name.lower(): F.trim(_column(name).cast("string")) for name in texts.columns}
-    ours = {
+    ours: dict[str, Column] = {
         "id": F.monotonically_increasing_id(),
         "text": F.when(too_long, "").otherwise(text),
         "form": F.lit("tokenized" if settings.essays.tokenized else "raw"),
-        **{name: given[name] for name in ("prompt", "proficiency") if name in given},
     }
+    ours |= {name: given[name] for name in ("prompt", "proficiency") if name in given}
     return texts.select(
         *(ours.get(name, F.lit(None)).cast("string").alias(name) for name in TEXT_SCHEMA.names),
         too_long.alias(_TOO_LONG),

@@ -1,4 +1,4 @@
-"""The package away from its checkout. It borrows this environment's dependencies, which take minutes to build."""
+"""The package away from its checkout. It borrows this environment's dependencies, which are slow to build."""
 
 import json
 import os

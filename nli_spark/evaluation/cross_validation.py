@@ -44,8 +44,8 @@ def cross_validate_sentences(runtime: Runtime, corpus: Corpus, protocol: Protoco
     def predict() -> dict[str, Any]:
         by_split = StackedSystem(runtime, corpus).sentence_predictions(protocol.splits)
         truth, predicted = map(np.concatenate, zip(*by_split, strict=True))
-        counts = corpus.annotated.select("row", F.size("tokens").alias("sentences")).toPandas()
-        return {"truth": truth, "predicted": predicted, "counts": counts.sort_values("row")["sentences"]}
+        counts = corpus.annotated.select("row", F.size("tokens")).collect()
+        return {"truth": truth, "predicted": predicted, "counts": [count for _, count in sorted(counts)]}
 
     found = _cached(runtime, "Cross-validating sentences", corpus, protocol, predict)
     essays = pooled(corpus, protocol, corpus.targets[protocol.tested])

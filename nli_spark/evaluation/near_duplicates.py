@@ -19,7 +19,8 @@ def near_duplicates(corpus: Corpus) -> pd.DataFrame:
     words = corpus.annotated.select("row", lower_case_words().alias("words"))
     starts = F.sequence(F.lit(1), F.greatest(F.size("words") - SHINGLE_WORDS + 1, F.lit(1)))
     hashes = F.transform(starts, lambda start: F.xxhash64(F.slice("words", start, SHINGLE_WORDS)))
-    shingles = words.select("row", F.array_distinct(hashes).alias("shingles")).toPandas().sort_values("row")
+    shingles = pd.DataFrame(words.select("row", F.array_distinct(hashes).alias("shingles")).toPandas())
+    shingles = shingles.sort_values("row")
     sizes = shingles["shingles"].map(len).to_numpy()
     _, columns, essay_counts = np.unique(
         np.concatenate(shingles["shingles"].tolist()), return_inverse=True, return_counts=True

@@ -1,6 +1,6 @@
 """The nine statistics of a text's length and lexical variety (Kríž et al., section 4.6)."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -50,6 +50,6 @@ def with_statistics(annotated: DataFrame) -> DataFrame:
     return annotated.mapInArrow(_add_statistics, schema)
 
 
-def _add_statistics(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def _add_statistics(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for batch in batches:
         yield batch.append_column("statistics", as_lists(text_statistics(batch["tokens"])))

@@ -23,7 +23,7 @@ _SMALLEST_WAVE = 32
 def arrow_batches(table: DataFrame) -> "RDD[pa.RecordBatch]":
     """The table's rows in batches of a few megabytes, or of one row where that is larger."""
     schema = to_arrow_schema(table.schema)
-    serialized = RDD(
+    serialized: RDD[bytes] = RDD(
         table._jdf.toArrowBatchRdd().toJavaRDD(), table.sparkSession.sparkContext, NoOpSerializer()
     )
     return serialized.mapPartitions(
@@ -32,7 +32,7 @@ def arrow_batches(table: DataFrame) -> "RDD[pa.RecordBatch]":
 
 
 def computed_once(table: DataFrame) -> DataFrame:
-    """The same table, kept on the executors' disks. Unlike `persist`, it is freed when nothing refers to it."""
+    """The same table, kept on the executors' disks. Unlike `persist`, it is freed once it is unused."""
     spark: Any = table.sparkSession
     rows = table._jdf.javaRDD().persist(spark.sparkContext._getJavaStorageLevel(StorageLevel.DISK_ONLY))
     return DataFrame(spark._jsparkSession.createDataFrame(rows, table._jdf.schema()), spark)

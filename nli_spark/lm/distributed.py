@@ -67,12 +67,12 @@ def estimate(
     specs: Mapping[str, ModelSpec],
     targets: Mapping[str, Location],
     scratch: Location,
-    sizes: Sizes = Sizes(),  # noqa: B008
+    sizes: Sizes = Sizes(),
 ) -> Mapping[str, list[int]]:
     """Write an ARPA file for each name in `specs`, and return its number of n-grams of each order.
 
-    `streams` gives a batch's sentences by those names, each as a list<string> array of escaped symbols. It may
-    leave out a name that has none in the batch. The table is read twice, and must not change in between.
+    `streams` gives a batch's sentences by those names, each as a list<string> array of escaped symbols.
+    It may leave out a name that has none in the batch. The table is read twice, and must not change between.
     A target that ends in .gz is gzipped. Executors must reach `scratch`, which is left as it was found.
     """
     spark, batches, numbers = table.sparkSession, arrow_batches(table), {n: i for i, n in enumerate(specs)}

@@ -43,8 +43,9 @@ def load_model(arpa: bytes, name: str) -> kenlm.Model:
             if too_high := _ORDER_TOO_HIGH.search(str(error)):
                 raise SetupError(
                     f"A model of order {too_high[1]} is needed, and the installed KenLM loads orders up to "
-                    f"{too_high[2]}. Use a lower order, or rebuild it: MAX_ORDER={MAX_ORDER} {sys.executable} "
-                    "-m pip install --force-reinstall --no-cache-dir --no-binary kenlm kenlm==0.3.0"
+                    f"{too_high[2]}. Use a lower order, or rebuild it: MAX_ORDER={MAX_ORDER} "
+                    f"{sys.executable} -m pip install --force-reinstall --no-cache-dir --no-binary kenlm "
+                    "kenlm==0.3.0"
                 ) from None
             # KenLM's own message quotes the model's words, which may be an essay's.
             raise ModelError(f"{name} is no ARPA model that KenLM can load. Build it again.") from None

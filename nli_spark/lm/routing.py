@@ -1,7 +1,7 @@
 """Which shard an n-gram belongs to.
 
-An n-gram goes where its second-to-last word says. Its suffixes, and all n-grams with its context, then meet in
-one shard. A context that is too frequent for one shard is *split*: the word before it decides, and so on.
+An n-gram goes where its second-to-last word says. Its suffixes, and all n-grams with its context, then meet
+in one shard. A context that is too frequent for one shard is *split*: the word before it decides, and so on.
 The n-grams that directly continue a split context make up the trunk.
 """
 

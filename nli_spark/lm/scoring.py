@@ -53,7 +53,7 @@ def score_texts(
     models: Mapping[str, Sequence[Location]],
     summarise: Summarise,
     columns: pa.Schema,
-    limits: Limits = Limits(),  # noqa: B008
+    limits: Limits = Limits(),
 ) -> DataFrame:
     """The table with `columns` added, which `summarise` makes from each batch's scores.
 
@@ -76,7 +76,7 @@ def score_texts(
                 added = pa.record_batch(list(summarise(batch, scores)), schema=columns)
                 yield pa.record_batch([*batch.columns, *added.columns], names=schema.names)
 
-        return group.mapInArrow(score_partition, schema)  # type: ignore[arg-type]
+        return group.mapInArrow(score_partition, schema)
 
     if not large:
         return scored(table, whole)

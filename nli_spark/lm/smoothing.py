@@ -61,7 +61,7 @@ def discounts(smoothing: Smoothing, counts_of_counts: ArrayLike) -> tuple[Floats
     # A discount of 0 can leave a context no spare mass. One of k leaves a seen n-gram nothing of its own,
     # which only interpolation makes up for.
     in_range = (modified > 0) & ((modified <= k) if is_interpolated(smoothing) else (modified < k))
-    usable = (in_range & (t[..., :3] > 0)).all(axis=-1)
+    usable = np.asarray((in_range & (t[..., :3] > 0)).all(axis=-1))
     return np.where(usable[..., None], modified, FALLBACK_DISCOUNTS), ~usable
 
 

@@ -242,7 +242,7 @@ def _session() -> Any:
 
 
 def add_connectors(session: Any, paths: str) -> None:
-    """Add the jars for the stores that a text names. Do it before Spark NLP's part of the AWS SDK is added."""
+    """Add the jars for the stores that a text names. Do it before Spark NLP adds part of the AWS SDK."""
     if "s3a://" in paths:
         # hadoop-aws must be of the very version of the Hadoop that Spark was built with.
         version = session._jvm.org.apache.hadoop.util.VersionInfo.getVersion()

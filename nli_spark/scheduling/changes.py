@@ -47,7 +47,7 @@ def read_history(spark: SparkSession, out: Location, table_files: Iterable[str])
 
 def is_latest(*preferences: Column) -> Column:
     """Marks each id's latest result in a history. Within a run, a prediction wins, then the last file."""
-    order = ("duplicate_id", *preferences, F.desc("run"), F.desc("scored"), F.desc("source"))
+    order = (F.col("duplicate_id"), *preferences, F.desc("run"), F.desc("scored"), F.desc("source"))
     return (F.row_number().over(Window.partitionBy("id").orderBy(*order)) == 1) & ~F.col("duplicate_id")
 
 

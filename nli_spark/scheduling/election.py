@@ -4,7 +4,6 @@ This is single-decree Paxos with a folder as its one acceptor. It needs only tha
 that a listing shows every file written before it began. A run that is killed at any point holds up no other.
 """
 
-import itertools
 import random
 import time
 
@@ -16,11 +15,11 @@ _LONGEST_PAUSE_SECONDS = 5.0
 
 def elect(folder: Location, candidate: str) -> str:
     """Propose a name that no other caller has. Every caller on this folder is given the same winner."""
-    for retries in itertools.count():
-        if winner := _try_ballot(folder, candidate):
-            break
+    retries = 0
+    while not (winner := _try_ballot(folder, candidate)):
         # Two runs could outbid each other for ever in step.
         time.sleep(random.uniform(0, min(0.05 * 2**retries, _LONGEST_PAUSE_SECONDS)))
+        retries += 1
     return winner
 
 

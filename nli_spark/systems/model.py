@@ -1,6 +1,6 @@
 """The model folder: an annotator, a classifier and what calibrates it, movable as one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from functools import cached_property
 
@@ -76,7 +76,7 @@ class Model:
         judge = Judge(self.labels, self.temperature, familiarity, undetermined)
         shipped = Shipped(self._runtime.spark, "judge", judge, lambda content: content)
 
-        def add_verdicts(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        def add_verdicts(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for batch in batches:
                 *kept, words, scores = batch.columns
                 names = [*batch.schema.names[:-2], *VERDICT_SCHEMA.names]
@@ -85,7 +85,7 @@ class Model:
         scored = self.classifier.score(self.annotator.annotate(texts))
         inputs = scored.select(*texts.columns, lower_case_words().alias("_words"), "scores")
         schema = StructType([*texts.schema, *from_arrow_schema(VERDICT_SCHEMA)])
-        return inputs.mapInArrow(add_verdicts, schema)  # type: ignore[arg-type]
+        return inputs.mapInArrow(add_verdicts, schema)
 
 
 def train_model(runtime: Runtime, out: Location) -> None:

@@ -6,11 +6,11 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from nli_spark.lm.local import estimate_arpa
 
 from nli_spark.lm import smoothing as array_formulas
 from nli_spark.lm.leave_one_out import CountedTexts, formulas
 from nli_spark.lm.leave_one_out.index import ROOT, index_ngrams
+from nli_spark.lm.local import estimate_arpa
 from nli_spark.lm.spec import ModelSpec
 from nli_spark.runtime.settings.lm import Smoothing
 

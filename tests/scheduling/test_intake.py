@@ -17,10 +17,10 @@ def inbox(tmp_path):
 
 @pytest.fixture
 def take(inbox, tmp_path):
-    def take(previous=None, recheck=frozenset(), **changes):
+    def take(previous=None, **changes):
         known = None
         if previous:
-            save_files(previous.files, recheck, Location.parse(tmp_path / "files.parquet"))
+            save_files(previous.files, Location.parse(tmp_path / "files.parquet"))
             known = load_files(Location.parse(tmp_path / "files.parquet"))
         settings = Settings().changed({"essays.path": str(inbox), **changes})
         return take_in(settings, known, Location.parse(tmp_path / "spool.parquet"))
@@ -76,11 +76,10 @@ def test_a_removed_file_is_a_change(inbox, take):
     assert take(first).changed
 
 
-def test_unreadable_files_and_those_with_duplicates_are_read_on_every_run(inbox, take):
+def test_unreadable_files_are_read_on_every_run(inbox, take):
     write_old(inbox / "bad.txt", b"caf\xe9")
     write_old(inbox / "good.txt", b"good")
-    write_old(inbox / "twin.txt", b"twin")
-    again = take(take(), recheck={"twin.txt"})
+    again = take(take())
     assert (again.changed, again.unread) == (False, ["good.txt"])
     write_old(inbox / "bad.txt", b"th\xe9", 2000)
     assert take(again).changed

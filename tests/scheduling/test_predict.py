@@ -6,10 +6,10 @@ from contextlib import nullcontext
 import pandas as pd
 import pytest
 
+from nli_spark.jobs import predict as predict_job
 from nli_spark.runtime.errors import OutputError, SettingsError, TooManyRejectsError
 from nli_spark.runtime.storage import Location
 from nli_spark.scheduling import runs
-from nli_spark.scheduling.ledger import Ledger
 from nli_spark.scheduling.schema import PREDICTION_SCHEMA, REJECT_SCHEMA
 from nli_spark.systems.model import Model
 
@@ -52,10 +52,8 @@ def test_an_inbox_over_several_runs(predict, inbox, out, spark, tmp_path, monkey
     table["text"] = [TEXT_OF["German"], TEXT_OF["Russian"], " ", "word " * 100_001]
     put(inbox / "batch.csv", table.to_csv(index=False))
     put(inbox / "a.txt", TEXT_OF["Spanish"])
-    put(
-        inbox / "twin.csv",
-        pd.DataFrame({"id": "a", "text": TEXT_OF[["German", "Spanish"]]}).to_csv(index=False),
-    )
+    twins = pd.DataFrame({"id": "a", "text": TEXT_OF[["Spanish", "German"]]})
+    put(inbox / "twin.csv", twins.to_csv(index=False))
     put(inbox / "latin.txt", b"caf\xe9")
     with pytest.raises(TooManyRejectsError, match="4 of 7 new texts"):
         predict()
@@ -73,7 +71,7 @@ def test_an_inbox_over_several_runs(predict, inbox, out, spark, tmp_path, monkey
     assert list(dict(first.loc["a", "scores"])) == list(TEXT_OF.index)
     assert abs(first["time"].max() - pd.Timestamp.now("UTC")) < pd.Timedelta(minutes=30)
     reasons = pd.read_parquet(out / "rejected").set_index("id")["reason"]
-    expected = {"blank": "empty", "long": "longer than 500,000", "latin": "--encoding", "a": "in a.txt"}
+    expected = {"blank": "empty", "long": "longer than 500,000", "latin": "--encoding", "a": "in row 2"}
     assert {name: words for name, words in expected.items() if words in reasons[name]} == expected
 
     with monkeypatch.context() as patch:
@@ -82,11 +80,11 @@ def test_an_inbox_over_several_runs(predict, inbox, out, spark, tmp_path, monkey
         assert predict() == {"input": 8, "already_scored": 3, "already_rejected": 4, "repeated": 1}
     assert (summary(out)["run"], summary(out)["status"]) == (None, "success")
 
-    # The id `a` passes to a row of a file that has not changed.
-    (inbox / "a.txt").unlink()
+    # The text of `a` changes, and then changes back.
+    (inbox / "twin.csv").unlink()
+    put(inbox / "a.txt", TEXT_OF["German"])
     put(inbox / "latin.txt", TEXT_OF["Japanese"])
-    counts = predict("--max-rejected", 1)
-    assert counts == {"input": 7, "scored": 2, "rejected": 1, "already_scored": 2, "already_rejected": 2}
+    assert predict() == {"input": 6, "scored": 2, "already_scored": 2, "already_rejected": 2}
     assert summary(out)["files"] == {"listed": 3, "read": 2}
 
     put(inbox / "a.txt", TEXT_OF["Spanish"])
@@ -99,7 +97,7 @@ def test_an_inbox_over_several_runs(predict, inbox, out, spark, tmp_path, monkey
     ]
     assert sorted(exported.loc[exported["current"], "id"]) == ["'=1+1", "00012", "a", "latin"]
     assert exported.filter(like="probability_").sum(axis=1).tolist() == pytest.approx([1] * 6)
-    for name, schema, rows in ("predictions", PREDICTION_SCHEMA, 6), ("rejected", REJECT_SCHEMA, 5):
+    for name, schema, rows in ("predictions", PREDICTION_SCHEMA, 6), ("rejected", REJECT_SCHEMA, 4):
         stored = spark.read.parquet(Location.parse(out / name).spark_glob)
         assert (stored.columns, len(stored.collect())) == (schema.names, rows)
     assert not any(TEXT_OF["Spanish"][:40].encode() in file.read_bytes() for file in out.rglob("*.parquet"))
@@ -121,7 +119,7 @@ def test_an_empty_inbox_then_an_overtaken_run_then_lost_results(predict, inbox, 
         stage_predictions(*arguments)
 
     monkeypatch.setattr(runs, "stage_predictions", overtaken)
-    monkeypatch.setattr(Ledger, "taking_turns", lambda _: nullcontext())
+    monkeypatch.setattr(predict_job, "taking_turns", lambda _: nullcontext())
     assert predict() == {"input": 1, "already_scored": 1}
     assert pd.read_parquet(out / "predictions")["predicted"].tolist() == ["Russian"]
 
@@ -151,7 +149,7 @@ def test_the_export_replaces_no_file_of_the_users(predict, tmp_path, out):
     assert not out.exists()
 
 
-@pytest.mark.parametrize("flag", ["--out", "--csv"])
+@pytest.mark.parametrize("flag", ["--out", "--work", "--csv"])
 def test_results_may_not_go_into_the_inbox(predict, inbox, flag):
     with pytest.raises(SettingsError, match="would read it as essays"):
         predict(flag, inbox / "results")

@@ -1,6 +1,6 @@
 """The background as a cached table of texts. Spark splits and streams the files, and tasks clean them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
@@ -70,7 +70,7 @@ def split_bytes(total: int, cores: int) -> int:
 def _write_cleaned(
     spark: SparkSession, root: Location, source: Source, cleaner: Cleaner, tally: Accumulator, to: Location
 ) -> None:
-    def clean(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def clean(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         counts = Tally()
         texts = (
             text

@@ -41,7 +41,7 @@ def read_conllu(path: Path, settings: EssaySettings) -> Iterator[Essay]:
 
 
 def _documents(path: Path, encoding: str) -> Iterator[Essay]:
-    essay, lines, size, has_words = Essay(form="conllu", row=1), [], 0, False
+    essay, lines, size, has_words = Essay(form="conllu", row=1), list[str](), 0, False
     with open_text(path, encoding) as file:
         for number, line in enumerate(bounded_lines(file), 1):
             if start := _NEW_DOCUMENT.match(line):

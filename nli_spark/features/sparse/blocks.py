@@ -1,9 +1,10 @@
 """Extraction in Spark. Features reach the driver as a few sparse blocks, never as a row for each n-gram."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
@@ -36,7 +37,7 @@ def collect_blocks(
     For each name that it gives, the result has its packed arrays from every block, in one order.
     """
 
-    def extract_all(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def extract_all(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for block in (block for batch in batches for block in in_blocks(batch)):
             for name, arrays in extract(block).items():
                 yield pa.RecordBatch.from_pydict({"name": [name], "arrays": [pack(arrays)]})
@@ -44,7 +45,7 @@ def collect_blocks(
     if words > _WORDS_IN_TASK:
         cores = essays.sparkSession.sparkContext.defaultParallelism
         essays = essays.repartition(max(cores, words // _WORDS_IN_TASK))
-    collected = essays.mapInArrow(extract_all, "name string, arrays binary").toPandas()
+    collected = pd.DataFrame(essays.mapInArrow(extract_all, "name string, arrays binary").toPandas())
     return {str(name): list(group["arrays"]) for name, group in collected.groupby("name")}
 
 

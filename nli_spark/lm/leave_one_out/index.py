@@ -41,9 +41,9 @@ def index_ngrams(texts: pa.Array | pa.ChunkedArray, order: int) -> NgramIndex:
     position = 0
     while position < len(unigram):
         capacity = 1 << max(2 * size, 1 << 12).bit_length()
-        suffix, context, last, length = (
-            np.pad(column[:size], (0, capacity - size)) for column in (suffix, context, last, length)
-        )
+        room = (0, capacity - size)
+        suffix, context, last = np.pad([suffix[:size], context[:size], last[:size]], [(0, 0), room])
+        length = np.pad(length[:size], room)
         position, size = _add_ngrams(unigram, longest, position, order, suffix, context, last, length, size)
     return NgramIndex(offsets, unigram, longest, suffix[:size].copy(), context[:size].copy(), length[:size])
 

@@ -75,7 +75,7 @@ def score_rounds(
                 listed = _with_suffixes(longest[start:stop], ngrams, len(of_counts) - 1)
                 found = _probabilities(ngrams, of_counts, estimator, listed, stop - start, turn)
             elif number == first:  # Most texts come in this round, so it does every n-gram once.
-                found = _probabilities(ngrams, of_counts, estimator, longest[:0], np.int64(0), turn)
+                found = _probabilities(ngrams, of_counts, estimator, longest[:0], 0, turn)
             target = rounds.starts[number] - start
             for position in range(start, stop):
                 place = len(found) - stop + position if turn < last else longest[position]

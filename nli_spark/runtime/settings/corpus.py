@@ -14,15 +14,15 @@ class EssaySettings(Section):
     """The essays: a table, a folder of texts, or a published corpus as it unpacks."""
     encoding: str = "utf-8"
     """The encoding of the essays' files, such as `cp1252` or `utf-16`."""
-    columns: dict[Column, str] = Field({})
+    columns: dict[Column, str] = Field(default={})
     """A table's own names for our columns, as in `essays.columns.text=essay`. An empty name ignores one."""
     keep_l1s: tuple[str, ...] = ()
     """Train and evaluate on these L1s alone. Empty, it keeps all."""
-    min_essays: int = Field(1, ge=1)
+    min_essays: int = Field(default=1, ge=1)
     """Leave out of training and evaluation each L1 that has fewer essays than this."""
     tokenized: bool = False
     """The texts are already tokenized: a sentence a line, with spaces between the tokens."""
-    max_characters: int = Field(500_000, ge=1, le=1_000_000)
+    max_characters: int = Field(default=500_000, ge=1, le=1_000_000)
     """The longest text that is accepted."""
 
     @field_validator("columns")
@@ -45,5 +45,5 @@ class EssaySettings(Section):
 class BackgroundSettings(Section):
     path: str | None = None
     """General text in the essays' language, such as Wikipedia."""
-    sample: float = Field(1.0, gt=0, le=1)
+    sample: float = Field(default=1.0, gt=0, le=1)
     """The share of the background's articles to use, such as 0.1. The seed chooses them."""

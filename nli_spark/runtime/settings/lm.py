@@ -21,7 +21,7 @@ MAX_ORDER = 8
 class LmSettings(Section):
     text: str | None = None
     """For `build_lm`: a file or a folder of UTF-8 text, with one tokenized sentence a line."""
-    order: int = Field(3, ge=1, le=MAX_ORDER)
+    order: int = Field(default=3, ge=1, le=MAX_ORDER)
     """For `build_lm`: the length of the longest n-grams, from 1 to 8."""
     smoothing: Smoothing = "modified-kneser-ney"
     """For `build_lm`: modified-kneser-ney, kneser-ney or witten-bell, which interpolate, or chen-goodman,
@@ -29,7 +29,7 @@ class LmSettings(Section):
     prune: tuple[NonNegativeInt, ...] = ()
     """For `build_lm`: drop n-grams that occur at most this often. One number for each order from 1, and the
     last serves the higher orders: `0 0 1` drops singletons from order 3 up."""
-    vocabulary: int | None = Field(None, ge=1)
+    vocabulary: int | None = Field(default=None, ge=1)
     """For `build_lm`: keep this many of the most frequent words, and count the others as `<unk>`."""
 
     @field_validator("prune", mode="before")

@@ -8,5 +8,5 @@ from nli_spark.runtime.settings.section import Section
 class PredictSettings(Section):
     csv: str | None = None
     """A file to export every prediction so far to."""
-    max_rejected: float = Field(0.1, ge=0, le=1)
+    max_rejected: float = Field(default=0.1, ge=0, le=1)
     """Exit with status 3 where a run rejects more than this share of its new and changed texts."""

@@ -16,7 +16,7 @@ class SparkSettings(Section):
     """The driver JVM's heap. Under a bare spark-submit, use its `--driver-memory`."""
     ship_environment: bool = True
     """On a cluster, send the executors nli-spark and the driver's Python packages."""
-    options: dict[str, str] = Field({})
+    options: dict[str, str] = Field(default={})
     """Further Spark properties, by name."""
 
     @field_validator("driver_memory")

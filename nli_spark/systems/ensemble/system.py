@@ -56,7 +56,7 @@ class EnsembleSystem(System):
         trainer, [language] = self._trainer, self._language_columns([Split("all", rows, rows[:0])])
         with progress("Fitting the ensemble"):
             trained = trainer.fit(rows, language)
-        names = [member.ngrams.unit for member in trained.model.members]
+        names: list[str] = [member.ngrams.unit for member in trained.model.members]
         names += [family.name for family in self._families]
         description = {
             **trained.model.save(folder),

@@ -1,10 +1,11 @@
 """Essays with their words' evidence for one L1 against another, computed in Spark from a trained model."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -67,7 +68,9 @@ class Explainer:
             essay: (labels.index(l1), labels.index(against)) for essay, (l1, against) in pairs.items()
         }
         add = partial(_evidence, self.take_apart, numbered)
-        evidence = dict(self._with_evidence(self.model.annotator.annotate(texts), add).collect())
+        evidence: dict[str, str] = dict(
+            self._with_evidence(self.model.annotator.annotate(texts), add).collect()
+        )
         return [
             Explanation(
                 id=essay,
@@ -111,7 +114,7 @@ class Explainer:
         if self.language_models:
             return score_families(annotated, self.language_models, add, _EVIDENCE).select("id", "evidence")
 
-        def add_to_all(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        def add_to_all(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for batch in batches:
                 yield pa.record_batch([batch["id"], *add(batch, {})], ["id", "evidence"])
 
@@ -169,7 +172,7 @@ def _evidence(
         in_text = {source: float(terms.values.sum()) for source, terms in found.in_text.items()}
         elsewhere, words = found.elsewhere, []
         if len(WORDS.occurrences(text).keys):
-            words = sum(terms.by_word(text) for terms in found.in_text.values()).tolist()
+            words = np.sum([terms.by_word(text) for terms in found.in_text.values()], axis=0).tolist()
         else:
             in_text, elsewhere = {}, {**elsewhere, "white space": sum(in_text.values())}
         rows.append(json.dumps({"text": text, "words": words, "in_text": in_text, "elsewhere": elsewhere}))

@@ -118,7 +118,8 @@ class UsageCounts:
         """Each writer's counts, words and L1. A group with two L1s is two writers."""
         pairs, writer = np.unique(np.column_stack([self.targets, self.groups]), axis=0, return_inverse=True)
         writer = writer.ravel()
-        return summed_by(writer, self.ngrams.matrix, len(pairs)), np.bincount(writer, self.words), pairs[:, 0]
+        words = np.bincount(writer, self.words).astype(np.float64)
+        return summed_by(writer, self.ngrams.matrix, len(pairs)), words, pairs[:, 0]
 
     def _by_l1(self, by_writer: sparse.csr_matrix) -> Floats:
         return summed_by(self._by_writer[2], by_writer.astype(np.float64), len(self.labels)).toarray()

@@ -3,9 +3,10 @@
 It describes the training essays, and so is the same for every system.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pyspark.sql import functions as F
 
@@ -53,7 +54,7 @@ def _count_background(runtime: Runtime, keys: Keys) -> Tally | None:
     """How often the background has each of `keys`. None if it has no words."""
     shipped = Shipped(runtime.spark, "usage keys", keys, lambda keys: keys)
 
-    def count(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def count(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         totals = np.zeros(len(shipped.get()) + 1, dtype=np.int64)
         for block in (block for batch in batches for block in in_blocks(batch)):
             found = WORD_NGRAMS.count(block["text"].to_pylist()).over(shipped.get())
@@ -66,7 +67,7 @@ def _count_background(runtime: Runtime, keys: Keys) -> Tally | None:
     by_task = texts.select("text", F.size(lower_case_words()).alias("words")).mapInArrow(
         count, "column long, count long"
     )
-    summed = by_task.groupBy("column").agg(F.sum("count").alias("count")).toPandas()
+    summed = pd.DataFrame(by_task.groupBy("column").agg(F.sum("count").alias("count")).toPandas())
     totals = np.zeros(len(keys) + 1)
     totals[summed["column"].to_numpy(np.int64)] = summed["count"]
     return Tally(totals[:_WORDS], totals[:_WORDS], int(totals[_WORDS])) if totals[_WORDS] else None

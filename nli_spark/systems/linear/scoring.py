@@ -1,6 +1,6 @@
 """Scoring in Spark's workers, with weights that are shipped to each once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -21,7 +21,7 @@ class BlockScorer(Protocol):
 def with_scores(annotated: DataFrame, model: Shipped[Any]) -> DataFrame:
     """Add `scores` from a shipped BlockScorer."""
 
-    def score(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def score(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         scorer: BlockScorer = model.get()
         for block in (block for batch in batches for block in in_blocks(batch)):
             scores = scorer.score_block(block)

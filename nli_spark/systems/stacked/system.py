@@ -1,10 +1,9 @@
 """Which fits a stack needs, and in what order: the paper's Figure 1."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
-from operator import call
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,7 @@ from nli_spark.systems.stacked.levels import pooled_sentences
 from nli_spark.systems.stacked.training import DocumentTask, Trainer
 
 SENTENCE_FOLDS = 5
+Fit = Callable[[], Any]
 _FILE_NAME = "probabilities.npz"
 
 
@@ -53,18 +53,17 @@ class StackedSystem(System):
             design, sentence, probabilities = trainer.design, None, None
             if design.classifies_sentences:
                 folds = self._sentence_folds(rows)
-                fits = [partial(trainer.held_out_sentences, fold) for fold in folds]
+                fits: list[Fit] = [partial(trainer.fit_sentences, rows)]
+                fits += [partial(trainer.held_out_sentences, fold) for fold in folds]
                 with progress("Classifying sentences"):
-                    sentence, *by_fold = in_parallel(
-                        call, [partial(trainer.fit_sentences, rows), *fits], trainer.entries
-                    )
+                    sentence, *by_fold = in_parallel(_call, fits, trainer.entries)
                 probabilities = trainer.gather(folds, by_fold)
             whole = DocumentTask(Split("all", rows, rows[:0]), probabilities)
             inner = self._calibration_tasks(whole)
-            final = [partial(trainer.fit_documents, whole)] if design.classifies_documents else []
-            fits = [partial(_essay_scores, trainer, task) for task in inner]
+            final: list[Fit] = [partial(trainer.fit_documents, whole)] if design.classifies_documents else []
+            calibrating: list[Fit] = [partial(_essay_scores, trainer, task) for task in inner]
             with progress("Classifying documents"):
-                results = in_parallel(call, [*final, *fits], _document_entries(trainer))
+                results = in_parallel(_call, final + calibrating, _document_entries(trainer))
         document = results.pop(0) if final else None
         description = StackedModel(design, sentence, document).save(folder)
         return description, inner_scores([[task.split for task in inner]], results)[0]
@@ -113,6 +112,10 @@ class StackedSystem(System):
         keys = {number: [shared, split.train, split.test] for number, split in enumerate(splits)}
         stages = self.runtime.stages("Classifying sentences", keys, build)
         return [load_arrays(stages[number].folder / _FILE_NAME)["probabilities"] for number in keys]
+
+
+def _call(fit: Fit) -> Any:
+    return fit()
 
 
 def _essay_scores(trainer: Trainer, task: DocumentTask) -> Scores:

@@ -12,7 +12,7 @@ from tests.invented import invented_essays, invented_text, saved
 
 RANDOM = np.random.default_rng(7)
 TEXTS = {
-    "marked": f"{invented_text(RANDOM, None, sentences=2)} Ban zorblax den. {invented_text(RANDOM, None, sentences=2)}",
+    "marked": " Ban zorblax den. ".join(invented_text(RANDOM, None, sentences=2) for _ in range(2)),
     "odd": "\n <s> \0 İ don't 😀 <unk>\r\n\r\n" + invented_text(RANDOM, None) + " ",
     "blank": " ",
 }

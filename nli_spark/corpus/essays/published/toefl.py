@@ -66,7 +66,7 @@ class _IndexedTexts(Layout):
 
     def read(self, file: Location, path: Path) -> Iterator[Essay]:
         found = self.match(file)
-        labels = {"split": found["part"]} | self._index(file).get(found["id"], {})
+        labels: dict[str, Any] = {"split": found["part"]} | self._index(file).get(found["id"], {})
         essay = Essay(id=found["id"], text=read_text(path, self.settings), **labels)
         essay.form = "tokenized" if found["form"] == "tokenized" else "raw"
         essay.l1 = essay.l1 and _TOEFL11_CODES.get(essay.l1.strip().upper(), essay.l1)
@@ -147,7 +147,7 @@ class Toefl11(_IndexedTexts):
                     index[essay_id]["split"] = split
                 elif index:
                     raise InputError(
-                        f"{folder / f'index-{name}.csv'} lists {essay_id}, and index.csv does not. Restore both."
+                        f"{folder}/index-{name}.csv lists {essay_id}, and index.csv does not. Restore both."
                     )
         return self._with_folds(index, folder / _FOLDS_NAME)
 

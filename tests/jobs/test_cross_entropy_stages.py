@@ -178,7 +178,7 @@ def test_without_l1_models_the_essays_are_scored_against_each_other(run, folder,
     table = pd.read_parquet(tmp_path / "features").set_index("id").drop("empty")
     assert table["left_out"].tolist() == [True] * 24
     assert not (tmp_path / "l1-models").exists()
-    assert "l1-models" not in json.dumps(json.loads((tmp_path / "manifest.json").read_text()))
+    assert "l1-models" not in (tmp_path / "_manifest.json").read_text()
 
 
 def test_an_l1_with_too_few_essays_is_named(run, tmp_path):

@@ -1,4 +1,5 @@
 import json
+import threading
 
 import pytest
 
@@ -105,3 +106,19 @@ def test_a_manifest_cannot_name_files_outside_its_folder(tmp_path):
     with pytest.raises(OutputError, match="damaged"):
         write(tmp_path / "out", {"a": "2"})
     assert (tmp_path / "precious").exists()
+
+
+def test_local_runs_take_turns(tmp_path):
+    folder, order = Location.parse(tmp_path), []
+
+    def second():
+        with outputs.taking_turns(folder):
+            order.append("second")
+
+    with outputs.taking_turns(folder):
+        waiting = threading.Thread(target=second)
+        waiting.start()
+        waiting.join(0.3)
+        order.append("first")
+    waiting.join()
+    assert order == ["first", "second"]

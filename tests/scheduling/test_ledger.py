@@ -1,6 +1,5 @@
 import json
 import shutil
-import threading
 
 import pytest
 
@@ -33,22 +32,6 @@ def test_the_manifest_fingerprints_the_tables_as_they_come_to_be(tmp_path):
     add(ledger.out, "a")
     ledger.commit(staged(ledger, "ab"), "setup", ledger.table_files(), {})
     assert ledger.settle().tables == fingerprint(ledger.table_files())
-
-
-def test_local_runs_take_turns(tmp_path):
-    ledger, order = Ledger(Location.parse(tmp_path)), []
-
-    def second():
-        with ledger.taking_turns():
-            order.append("second")
-
-    with ledger.taking_turns():
-        waiting = threading.Thread(target=second)
-        waiting.start()
-        waiting.join(0.3)
-        order.append("first")
-    waiting.join()
-    assert order == ["first", "second"]
 
 
 @pytest.mark.parametrize("name", ["summary.json", "predictions/mine.parquet", "rejected/notes.txt"])

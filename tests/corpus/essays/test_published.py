@@ -78,8 +78,10 @@ def test_an_index_that_went_through_a_spreadsheet_is_read_by_its_header_or_refus
     index += "DEU;high;00012.txt;P1\nZHO;low;7.txt;P2\nTEL;low;8.txt;P1\n"
     path = write(TOEFL11 | {"ETS/data/text/index.csv": index})
     assert fields(staged(path), "l1", "prompt") == [("DEU", "P1"), ("ZHO", "P2"), ("TEL", "P1")]
-    write({"ETS/data/text/index-dev.csv": "7.txt;P2;ZHO;low\n"})
-    with pytest.raises(InputError, match=r"index-dev\.csv is not as it was published.*row 1 has no commas"):
+    write({"ETS/data/text/index-dev.csv": "Development\n7.txt;P2;ZHO;low\n"})
+    assert [split for [split] in fields(staged(path), "split")][1] == "dev"
+    write({"ETS/data/text/index-dev.csv": "7.txt;P2;ZHO;low\nP1;TEL;low\n"})
+    with pytest.raises(InputError, match=r"index-dev\.csv is not as it was published.*row 2 does not start"):
         staged(path)
 
 

@@ -11,8 +11,19 @@ from nli_spark.systems.model import load_model
 from tests.invented import invented_essays, invented_text, saved
 
 RANDOM = np.random.default_rng(7)
+
+
+def marked(text):
+    """The marker takes the place of three words, so that the text's length gives nothing away."""
+    words = text.split()
+    inside_a_sentence = [place for place, word in enumerate(words) if word.isalpha() and word.islower()]
+    for place in RANDOM.choice(inside_a_sentence, 3, replace=False):
+        words[place] = "zorbl"
+    return " ".join(words)
+
+
 TEXTS = {
-    "marked": " Ban zorblax den. ".join(invented_text(RANDOM, None, sentences=2) for _ in range(2)),
+    "marked": marked(invented_text(RANDOM, None)),
     "odd": "\n <s> \0 İ don't 😀 <unk>\r\n\r\n" + invented_text(RANDOM, None) + " ",
     "blank": " ",
 }
@@ -30,11 +41,7 @@ SYSTEMS = {
 def marked_essays(labels):
     """Noise, but for a marker word that Beta's writers put anywhere."""
     essays = invented_essays(labels=["Alpha", "Beta", "Gamma"][:labels], favoured_share=0)
-    for row in essays.index[essays["l1"] == "Beta"]:
-        words = essays["text"][row].split()
-        for _ in range(3):
-            words.insert(RANDOM.integers(1, len(words)), "zorblax")
-        essays.loc[row, "text"] = " ".join(words)
+    essays.loc[essays["l1"] == "Beta", "text"] = essays["text"].map(marked)
     return essays.assign(prompt=RANDOM.choice(["p", "q"], len(essays)))
 
 
@@ -74,7 +81,7 @@ def test_the_evidence_adds_up_to_the_difference_of_the_two_best_scores(trained, 
 def test_a_planted_marker_is_the_strongest_word_for_its_l1(explained):
     essay = explained["marked"]
     words, strongest = WORDS.occurrences(essay.text), np.argmax(essay.words)
-    assert (essay.l1, essay.text[words.starts[strongest] : words.ends[strongest]]) == ("Beta", "zorblax")
+    assert (essay.l1, essay.text[words.starts[strongest] : words.ends[strongest]]) == ("Beta", "zorbl")
 
 
 @pytest.mark.parametrize("trained", ["tfidf"], indirect=True)

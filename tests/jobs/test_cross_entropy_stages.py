@@ -1,6 +1,5 @@
 """build_background, build_l1_models and score_essays, and the jobs that take their outputs."""
 
-import json
 import shutil
 
 import numpy as np

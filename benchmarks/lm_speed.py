@@ -1,16 +1,19 @@
 """Time `build_lm` beside `lmplz`, and compare their models on every n-gram.
 
-python -m benchmarks.lm_speed wiki.txt --orders 3 5 --compare
+python -m benchmarks.lm_speed wiki.txt --orders 3 5 --compare --warm 3
 python -m benchmarks.lm_speed wiki.txt --orders 3 5 --compare --prune 0 1 2
 python -m benchmarks.lm_speed small.txt large.txt --alone
 """
 
 import argparse
+import io
 import re
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +24,9 @@ from pandas.util import hash_array
 from pyarrow import csv
 
 from benchmarks.measure import Measurement, measure_command
+from nli_spark.cli import job_folders, load_job, read_settings
+from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.session import start_session
 
 
 def run_lmplz(text: Path, order: int, prune: list[str], model: Path) -> Measurement:
@@ -41,6 +47,18 @@ def run_build_lm(text: Path, order: int, flags: list[str], model: Path) -> tuple
     notes = [f"{ngrams:,} n-grams", f"{model.stat().st_size / 1e6:,.0f} MB"]
     notes += re.findall(r"\d+ shards(?= \.\.\.)|the largest shard .*", said)
     return whole, float(seconds), ", ".join(notes)
+
+
+def warm_seconds(text: Path, order: int, flags: list[str], model: Path) -> float:
+    """In this process's session. The first call also starts Spark SQL, the Python workers and Numba."""
+    settings = read_settings("build_lm", [f"--text={text}", f"--order={order}", f"--out={model}", *flags])
+    out, work = job_folders(settings)
+    spark = start_session("lm-speed", settings.spark, model.with_name("spark.log"))
+    model.unlink(missing_ok=True)
+    started = time.perf_counter()
+    with redirect_stdout(io.StringIO()):
+        load_job("build_lm").run(Runtime(spark, settings, work), out)
+    return time.perf_counter() - started
 
 
 def largest_difference(model: Path, other: Path) -> float:
@@ -74,9 +92,11 @@ def main() -> None:
     parser.add_argument("--orders", type=int, nargs="+", default=[3])
     parser.add_argument("--prune", nargs="+", default=[])
     parser.add_argument("--compare", action="store_true", help="Compare the two models.")
+    parser.add_argument("--warm", type=int, default=0, help="Pairs of runs in a session that has run once.")
     parser.add_argument("--alone", action="store_true", help="Do not run lmplz.")
     given, flags = parser.parse_known_args()
     flags += ["--prune", *given.prune] if given.prune else []
+    warmed = False
     for text in given.texts:
         for order in given.orders:
             with tempfile.TemporaryDirectory() as folder:
@@ -90,6 +110,12 @@ def main() -> None:
                 peer = run_lmplz(text, order, given.prune, theirs)
                 print(f"  lmplz    {peer}")
                 print(f"  ratio    {seconds / peer.seconds:.2f}, or {whole.seconds / peer.seconds:.2f} whole")
+                if given.warm and not warmed:
+                    warmed = bool(warm_seconds(text, order, flags, ours))
+                for _ in range(given.warm):
+                    warm = warm_seconds(text, order, flags, ours)
+                    beside = run_lmplz(text, order, given.prune, theirs).seconds
+                    print(f"  warm     {warm:.1f} s beside {beside:.1f} s: {warm / beside:.2f}", flush=True)
                 if given.compare:
                     print(f"  largest difference {largest_difference(ours, theirs):.1e}", flush=True)
 

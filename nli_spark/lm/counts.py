@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from nli_spark.lm.vocabulary import NOTHING_ID, Windows
@@ -108,47 +109,80 @@ def count(source: Windows | Tally, vocabulary_size: int) -> Counts:
     its adjusted count (Heafield et al. 2013, equation 1).
     """
     tally, windows = (source, source.windows) if isinstance(source, Tally) else (None, source)
+    word_bits = vocabulary_size.bit_length()
     active = np.arange(windows.shape[1])  # the windows that reach this far back, sorted by their n-gram
     ranks = np.zeros(len(active), np.int64)
     levels: list[Level] = []
-    words = windows[0]
-    for depth in range(len(windows)):
-        order, is_new = group(ranks * vocabulary_size + words)
-        starts = np.flatnonzero(is_new)
-        firsts = order[starts]
-        suffix, first, window = ranks[firsts], words[firsts], active[firsts]
-        active, ranks = active[order], np.cumsum(is_new) - 1
+    for words in windows:
+        keys, active = _one_word_longer(ranks, active, np.require(words, np.uint32, "CW"), word_bits)
+        keys, active = _sorted_together(keys, active, windows.shape[1])
+        ranks, distinct, window, occurrences = _runs(keys, active)
+        suffix, first = distinct >> word_bits, (distinct & ((1 << word_bits) - 1)).astype(windows.dtype)
         if tally:
-            occurrences = _sums(ranks, tally.occurrences[active], len(starts))
-        else:
-            occurrences = np.diff(starts, append=len(active))
+            occurrences = _sums(ranks, tally.occurrences[active], len(distinct))
+        adjusted = _sums(ranks, tally.adjusted[active], len(distinct)) if tally else occurrences.copy()
         if levels:
-            np.add(levels[-1].adjusted, _sums(suffix, None, len(levels[-1])), out=levels[-1].adjusted)
-        words = windows[depth + 1][active] if depth + 1 < len(windows) else np.zeros_like(words)
-        goes_on = words != NOTHING_ID
-        ended = np.flatnonzero(~goes_on)
-        adjusted = _sums(ranks[ended], tally.adjusted[active[ended]] if tally else None, len(starts))
+            _count_once(levels[-1].adjusted, suffix, adjusted)
         levels.append(Level(suffix, first, window, occurrences, adjusted, active))
-        active, ranks, words = active[goes_on], ranks[goes_on], words[goes_on]
     return Counts(windows, vocabulary_size, levels)
 
 
-def group(keys: Integers) -> tuple[Integers, NDArray[np.bool_]]:
-    """The order that sorts these keys, and where in that order each distinct key starts. It spoils `keys`."""
-    position_bits = len(keys).bit_length()
-    if int(keys.max(initial=0)).bit_length() + position_bits <= _KEY_BITS:
-        # NumPy sorts values several times faster than it sorts indices, so the index rides in the low bits.
-        keys <<= position_bits
-        keys |= np.arange(len(keys))
-        keys.sort()
-        order = keys & ((1 << position_bits) - 1)
-        keys >>= position_bits
-    else:
+def group(keys: Integers) -> tuple[Integers, Integers]:
+    """Each key's rank among the distinct ones, and a position of each of those. It spoils `keys`."""
+    keys, positions = _sorted_together(keys, np.arange(len(keys)), len(keys))
+    sorted_ranks, _, examples, _ = _runs(keys, positions)
+    ranks = np.empty(len(keys), np.int64)
+    ranks[positions] = sorted_ranks
+    return ranks, examples
+
+
+def _sorted_together(keys: Integers, positions: Integers, limit: int) -> tuple[Integers, Integers]:
+    """Both in the order of the keys. The positions are below `limit`. It spoils `keys`."""
+    position_bits = limit.bit_length()
+    if int(keys.max(initial=0)).bit_length() + position_bits > _KEY_BITS:
         order = np.argsort(keys)
-        keys = keys[order]
-    is_new = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
-    return order, is_new
+        return keys[order], positions[order]
+    # NumPy sorts values several times faster than it sorts indices, so the position rides in the low bits.
+    keys <<= position_bits
+    keys |= positions
+    keys.sort()
+    positions = keys & ((1 << position_bits) - 1)
+    keys >>= position_bits
+    return keys, positions
+
+
+@njit(cache=True)
+def _one_word_longer(
+    ranks: Integers, active: Integers, words: NDArray[np.uint32], word_bits: int
+) -> tuple[Integers, Integers]:
+    """The keys of the next order, and their windows. A window that has no further word drops out."""
+    keys, longer, size = np.empty_like(active), np.empty_like(active), 0
+    for place, window in enumerate(active):
+        keys[size], longer[size] = ranks[place] << word_bits | words[window], window
+        size += words[window] != NOTHING_ID
+    return keys[:size], longer[:size]
+
+
+@njit(cache=True)
+def _runs(keys: Integers, positions: Integers) -> tuple[Integers, Integers, Integers, Integers]:
+    """Each sorted key's rank, and then for each distinct key: itself, a position, and how often it occurs."""
+    ranks, rank, previous = np.empty_like(keys), -1, -1
+    for place, key in enumerate(keys):
+        rank += key != previous
+        ranks[place], previous = rank, key
+    distinct, examples = np.empty(rank + 1, np.int64), np.empty(rank + 1, np.int64)
+    occurrences = np.zeros(rank + 1, np.int64)
+    for place, rank in enumerate(ranks):
+        distinct[rank], examples[rank] = keys[place], positions[place]
+        occurrences[rank] += 1
+    return ranks, distinct, examples, occurrences
+
+
+@njit(cache=True)
+def _count_once(shorter: Integers, suffix: Integers, counts: Integers) -> None:
+    """In its suffix's adjusted count, an n-gram stands for one, however often it occurs."""
+    for place, rank in enumerate(suffix):
+        shorter[rank] -= counts[place] - 1
 
 
 def _sums(groups: Integers, values: Integers | None, size: int) -> Integers:

@@ -53,7 +53,7 @@ def estimate_levels(
     probabilities = np.empty(0)
     for depth, level in enumerate(counts.levels):
         if depth:
-            context, examples = _contexts(context[level.suffix] * counts.vocabulary_size + level.first)
+            context, examples = group(context[level.suffix] * counts.vocabulary_size + level.first)
         own, weights, kept = discount(level, depth, context, len(examples), spec, discounts)
         if depth == 0:
             probabilities = own if given else _unigrams(level, own, weights[0], kept, spec)
@@ -90,13 +90,6 @@ def discount(
 def context_weights(counts: Counts, depth: int, estimate: Estimate, chosen: NDArray | slice) -> Weights:
     """The weights of the chosen contexts of one level, with their words."""
     return Weights(counts.ngrams(depth, estimate.examples[chosen])[1:], estimate.weights[chosen])
-
-
-def _contexts(keys: Integers) -> tuple[Integers, Integers]:
-    order, is_new = group(keys)
-    context = np.empty(len(keys), np.int64)
-    context[order] = np.cumsum(is_new) - 1
-    return context, order[is_new]
 
 
 def _unigrams(level: Level, own: Floats, spare: float, kept: Mask, spec: ModelSpec) -> Floats:

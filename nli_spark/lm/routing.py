@@ -9,6 +9,7 @@ import heapq
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from nli_spark.lm.vocabulary import Windows
@@ -91,14 +92,33 @@ def _with_their_parts(contexts: list[Windows], longest: int) -> list[Hashes]:
 
 
 def _descend(ngrams: Windows, split: list[Hashes], buckets: int) -> tuple[NDArray[np.int8], NDArray[np.intp]]:
-    depths, hashes = np.zeros(ngrams.shape[1], np.int8), np.zeros(ngrams.shape[1], np.uint64)
-    active: NDArray[np.intp] | slice = slice(None)
-    for words, known in zip(ngrams[1:], split, strict=False):
-        hashes[active] = extended = extend_hashes(hashes[active], words[active])
-        goes_on = np.flatnonzero(are_among(extended, known))
-        active = goes_on if isinstance(active, slice) else active[goes_on]
-        depths[active] += 1
-    return depths, (((hashes >> np.uint64(32)) * np.uint64(buckets)) >> np.uint64(32)).view(np.intp)
+    contexts = np.require(ngrams[1 : len(split) + 1], np.uint32, "CW")
+    starts = np.cumsum([0, *map(len, split)])
+    return _descend_each(contexts, np.concatenate([np.empty(0, np.uint64), *split]), starts, buckets)
+
+
+_extend_hash = njit(extend_hashes, inline="always")
+
+
+@njit(cache=True)
+def _descend_each(
+    contexts: Windows, split: Hashes, starts: NDArray[np.intp], buckets: int
+) -> tuple[NDArray[np.int8], NDArray[np.intp]]:
+    """Hash a context's words until they are no split context. `starts` parts `split` by length."""
+    depths, found = np.zeros(contexts.shape[1], np.int8), np.empty(contexts.shape[1], np.intp)
+    for ngram in range(contexts.shape[1]):
+        hashed = np.uint64(0)
+        for depth in range(len(contexts)):
+            hashed = _extend_hash(hashed, np.uint64(contexts[depth, ngram]))
+            low, size = starts[depth], starts[depth + 1] - starts[depth]
+            while size > 1:
+                low += (size >> 1) * (split[low + (size >> 1)] <= hashed)
+                size -= size >> 1
+            if size == 0 or split[low] != hashed:
+                break
+            depths[ngram] += 1
+        found[ngram] = ((hashed >> np.uint64(32)) * np.uint64(buckets)) >> np.uint64(32)
+    return depths, found
 
 
 def _pack(loads: NDArray[np.intp], shards: int) -> NDArray[np.unsignedinteger]:

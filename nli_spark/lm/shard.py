@@ -161,6 +161,7 @@ class Shard:
         for depth in range(1, spec.order - 1):
             level, size = continued.levels[depth + 1], len(counts.levels[depth])
             context = counts.levels[depth].ranks_of(level.window, self._windows.shape[1])
-            _, weights, _ = discount(level, depth + 1, context, size, spec, trunk.discounts)
+            with np.errstate(invalid="ignore"):  # Nothing continues </s>.
+                _, weights, _ = discount(level, depth + 1, context, size, spec, trunk.discounts)
             weights[counts.windows[0][counts.levels[depth].window] == END_ID] = 1
             yield weights

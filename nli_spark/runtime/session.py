@@ -30,6 +30,9 @@ _DEFAULTS = {
     "spark.sql.session.timeZone": "UTC",
     "spark.driver.maxResultSize": "0",
     "spark.python.daemon.module": "nli_spark.runtime.worker_daemon",
+    # By default glibc returns each large array to the system, and a worker faults its pages in again.
+    "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }
 _LOCAL_DEFAULTS = {
     "spark.driver.bindAddress": LOOPBACK,

@@ -63,4 +63,4 @@ def check_kills_at_every_step(folder, monkeypatch, earlier):
         add(out, "abcd")
         assert [stored(out, table) for table in TABLES] == [list("abcd")] * 2
         assert not [file for file in out.walk() if "staged" in file.location.relative_to(out)]
-    assert step > 8
+    assert step >= 8

@@ -5,6 +5,7 @@ from itertools import combinations, product
 
 import numpy as np
 from joblib import Parallel, delayed
+from numpy.typing import NDArray
 from sklearn.metrics import f1_score
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
@@ -22,13 +23,19 @@ from nli_spark.systems.folds import grouped_splits
 from nli_spark.systems.interface import Rows, Scores
 
 COSTS: dict[Kernel, tuple[float, ...]] = {
-    "linear": (0.003, 0.03, 0.3, 3.0),
+    "linear": (0.01, 0.1, 1.0),
     "poly": (0.1, 1.0, 10.0),
     "rbf": (0.3, 3.0, 30.0),
 }
 _INNER_FOLDS = 4
 # A few dozen weights are settled by this many essays, so a cost is tried on no more.
 _MOST_TUNING_ESSAYS = 3000
+
+
+def essay_weights(side: NDArray[np.bool_]) -> Table:
+    """Halfway to equal classes. Unweighted, a rare L1 is seldom predicted; fully balanced, far too often."""
+    weights = np.where(side, side.sum(), (~side).sum()) ** -0.5
+    return weights / weights.mean()
 
 
 @dataclass(frozen=True)
@@ -75,7 +82,8 @@ class SvmTrainer:
         intercepts = np.zeros(len(sides))
         for number, (positive, negative) in enumerate(sides):
             rows = np.flatnonzero((targets == positive) | (targets == negative) | (negative == REST))
-            machine = self._machine(cost).fit(scaled[rows], targets[rows] == positive)
+            side = targets[rows] == positive
+            machine = self._machine(cost).fit(scaled[rows], side, sample_weight=essay_weights(side))
             intercepts[number] = machine.intercept_[0]
             if linear:
                 weights[:, number] = machine.coef_[0]
@@ -95,14 +103,9 @@ class SvmTrainer:
 
     def _machine(self, cost: float) -> LinearSVC | SVC:
         if self.kernel == "linear":
-            return LinearSVC(C=cost, class_weight="balanced", dual=False)
+            return LinearSVC(C=cost, dual=False)
         return SVC(
-            C=cost,
-            class_weight="balanced",
-            kernel=self.kernel,
-            gamma="auto",
-            degree=POLYNOMIAL_DEGREE,
-            coef0=POLYNOMIAL_OFFSET,
+            C=cost, kernel=self.kernel, gamma="auto", degree=POLYNOMIAL_DEGREE, coef0=POLYNOMIAL_OFFSET
         )
 
     def _sample(self, rows: Rows, targets: Rows) -> Rows:

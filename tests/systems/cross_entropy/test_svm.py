@@ -5,7 +5,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
 from nli_spark.systems.cross_entropy.svm import Svm
-from nli_spark.systems.cross_entropy.tuning import SvmTrainer
+from nli_spark.systems.cross_entropy.tuning import SvmTrainer, essay_weights
 
 RANDOM = np.random.default_rng(0)
 TARGETS = np.repeat(np.arange(4), [40, 30, 20, 10])
@@ -16,16 +16,22 @@ NEW = RANDOM.normal(size=(300, 6)) * [1, 10, 100, 1, 1, 1] + 5
 @pytest.mark.parametrize("kernel", ["poly", "rbf"])
 def test_a_stored_kernel_machine_has_the_margins_of_scikit_learn(kernel):
     svm = Svm.from_bytes(SvmTrainer(2, kernel, "one-vs-one", 0).train(FEATURES, TARGETS % 2, 3).to_bytes())
-    theirs = SVC(C=3, kernel=kernel, gamma="auto", coef0=1, class_weight="balanced")
-    margins = make_pipeline(StandardScaler(), theirs).fit(FEATURES, TARGETS % 2 == 0).decision_function(NEW)
+    theirs = SVC(C=3, kernel=kernel, gamma="auto", coef0=1)
+    side, pipeline = TARGETS % 2 == 0, make_pipeline(StandardScaler(), theirs)
+    margins = pipeline.fit(FEATURES, side, svc__sample_weight=essay_weights(side)).decision_function(NEW)
     assert svm.scores(NEW) == pytest.approx(np.column_stack([margins, -margins]))
+
+
+def test_a_class_a_quarter_the_size_weighs_twice_as_much_an_essay():
+    assert essay_weights(np.array([True, False, False, False, False])) * 6 == pytest.approx([10, 5, 5, 5, 5])
 
 
 def test_the_highest_score_is_that_of_a_label_with_the_most_votes():
     scaler, votes = StandardScaler().fit(FEATURES), np.zeros((len(NEW), 4))
     for pair in (0, 1), (0, 2), (0, 3), (1, 2), (1, 3), (2, 3):
         rows = np.isin(TARGETS, pair)
-        machine = LinearSVC(class_weight="balanced").fit(scaler.transform(FEATURES[rows]), TARGETS[rows])
+        weights = essay_weights(TARGETS[rows] == pair[0])
+        machine = LinearSVC().fit(scaler.transform(FEATURES[rows]), TARGETS[rows], weights)
         votes[np.arange(len(NEW)), machine.predict(scaler.transform(NEW))] += 1
     winners = SvmTrainer(4, "linear", "one-vs-one", 0).train(FEATURES, TARGETS, 1).scores(NEW).argmax(axis=1)
     assert (votes.max(axis=1) < 3).any()

@@ -18,7 +18,7 @@ _TOKEN = re.compile(r"\w+|[^\w\s]")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
 # lmplz miscounts the n-grams of the last new word, unless that word occurs once.
 LAST_LINE = "the-last-word-occurs-once"
-_JUMP, _COINED = 0.35, 0.12
+_JUMP, _LEAP, _COINED = 0.25, 0.15, 0.12
 _RARE = 3
 
 
@@ -37,8 +37,8 @@ def characters(lines: Iterable[str]) -> Iterator[str]:
 def generated(lines: list[str], seed: int = 0) -> Iterator[str]:
     """Endless text whose n-grams and vocabulary keep growing.
 
-    Walkers copy the real text, and now and then jump to another place that has the same word. Some rare words
-    get a number attached, which coins new ones.
+    Walkers copy the real text, and now and then jump to another place that has the same word, or leap to
+    any place, which makes new bigrams. Some rare words get a number attached, which coins new ones.
     """
     encoded = pa.array(" \n ".join([*lines, ""]).split(" ")[:-1]).dictionary_encode()
     words, random = encoded.indices.to_numpy(), np.random.default_rng(seed)
@@ -49,7 +49,9 @@ def generated(lines: list[str], seed: int = 0) -> Iterator[str]:
         for _ in range(2000):
             steps.append(word := words[walkers])
             elsewhere = places[first_place[word] + random.integers(frequency[word])]
-            walkers = (np.where(random.random(len(word)) < _JUMP, elsewhere, walkers) + 1) % len(words)
+            anywhere, chance = random.integers(len(words), size=len(word)), random.random(len(word))
+            moved = np.select([chance < _LEAP, chance < _LEAP + _JUMP], [anywhere, elsewhere], walkers)
+            walkers = (moved + 1) % len(words)
         walked = np.stack(steps, axis=1).ravel()
         coined = (frequency[walked] <= _RARE) & (random.random(len(walked)) < _COINED)
         numbers = pa.array(random.integers(1000, size=len(walked)), mask=~coined).cast(pa.string())

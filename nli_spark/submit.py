@@ -31,6 +31,7 @@ SPARK_OPTIONS = (
     "--jars",
     "--keytab",
     "--master",
+    "--name",
     "--num-executors",
     "--packages",
     "--principal",
@@ -49,6 +50,7 @@ def part_arguments(arguments: Sequence[str]) -> tuple[list[tuple[str, str]], lis
     remaining = iter(arguments)
     for argument in remaining:
         name, equals, attached = argument.partition("=")
+        name = "--conf" if name == "-c" else name
         if name not in SPARK_OPTIONS:
             others.append(argument)
             continue

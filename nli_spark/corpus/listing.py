@@ -1,7 +1,9 @@
 """The files of a folder that a person put there, without what systems and editors leave beside them."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from nli_spark.runtime.errors import InputError
@@ -12,6 +14,7 @@ from nli_spark.runtime.storage import Entry, Location
 _SYSTEM_NAMES = {
     "__MACOSX",
     "nli-spark-work",
+    "lost+found",
     "Thumbs.db",
     "desktop.ini",
     "_SUCCESS",
@@ -48,7 +51,7 @@ def report_passed_over(files: Sequence[Entry], folder: Location, what_they_are: 
 
 
 def _below(folder: Location) -> Iterator[Entry]:
-    for entry in folder.children():
+    for entry in _children(folder):
         name = entry.location.name
         if name in _SYSTEM_NAMES or name.startswith(_HIDDEN_STARTS):
             continue
@@ -59,6 +62,20 @@ def _below(folder: Location) -> Iterator[Entry]:
                 yield from _below(entry.location)
         elif not name.lower().endswith(_TEMPORARY_ENDS):
             yield entry
+
+
+def _children(folder: Location) -> list[Entry]:
+    """A link that leads nowhere is an empty file here, so that its reader reports it."""
+    if not folder.is_local:
+        return folder.children()
+    found = []
+    for name in sorted(os.listdir(folder.uri)):  # noqa: PTH208
+        child, entry = folder / name, None
+        with suppress(OSError):
+            entry = child.stat()
+        if entry or Path(child.uri).is_symlink():
+            found.append(entry or Entry(child, False, 0, 0.0))
+    return found
 
 
 def _leads_back(folder: Location) -> bool:

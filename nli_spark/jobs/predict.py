@@ -25,10 +25,13 @@ def run(runtime: Runtime, out: Location) -> None:
         rejected = summary.counts[Outcome.REJECTED]
         new = rejected + summary.counts[Outcome.SCORED]
         too_many = new > 0 and rejected / new > settings.predict.max_rejected
+        status = "too_many_rejects" if too_many else "success"
+        # Before the export too, so that its failure does not hide this run's counts.
+        (out / SUMMARY_NAME).write_json(summary.as_json(status))
         if csv:
             with summary.step("export", f"Exporting to {csv}"):
                 export_csv(runtime.spark, ledger, model, csv)
-        (out / SUMMARY_NAME).write_json(summary.as_json("too_many_rejects" if too_many else "success"))
+            (out / SUMMARY_NAME).write_json(summary.as_json(status))
     _print_results(summary, out)
     if model.notice:
         print(model.notice)

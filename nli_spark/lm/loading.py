@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nli_spark.lm.arpa import headings
+from nli_spark.lm.symbols import END
 from nli_spark.lm.token_scores import TokenScores
 from nli_spark.lm.vocabulary import Sentences
 from nli_spark.runtime.errors import ModelError, SetupError
@@ -58,15 +59,15 @@ def score(models: Sequence[kenlm.Model], texts: pa.Array) -> TokenScores:
     lines = pc.binary_join(sentences, pa.scalar(" ", sentences.type.value_type)).cast(pa.large_binary())
     lines, symbols = lines.to_pylist(), encoded.symbols.cast(pa.large_binary()).to_pylist()
     sentence_ends = np.cumsum(encoded.lengths + 1, dtype=np.int64)
-    is_symbol = np.ones(encoded.positions, bool)
-    is_symbol[sentence_ends - 1] = False
+    symbols.append(END.encode())
+    symbol_at = np.insert(encoded.indices.astype(np.intp), np.cumsum(encoded.lengths), len(symbols) - 1)
     log10 = np.empty((len(models), encoded.positions), np.float32)
-    unknown = np.zeros(log10.shape, bool)
+    unknown = np.empty(log10.shape, bool)
     for row, model in enumerate(models):
         # `full_scores`, because `score` gives only a sum, and that in single precision.
         scores = map(itemgetter(0), chain.from_iterable(map(model.full_scores, lines)))
-        log10[row] = np.fromiter(scores, np.float32)
+        log10[row] = np.fromiter(scores, np.float64, encoded.positions)
         is_known = np.fromiter(map(model.__contains__, symbols), bool, len(symbols))
-        unknown[row][is_symbol] = ~is_known[encoded.indices]
+        unknown[row] = (~is_known)[symbol_at]
     text_ends = np.cumsum(pc.list_value_length(texts).fill_null(0).to_numpy(), dtype=np.int64)
     return TokenScores(log10, unknown, np.append(0, sentence_ends)[np.append(0, text_ends)])

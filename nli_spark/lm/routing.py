@@ -18,6 +18,9 @@ Hashes = NDArray[np.uint64]
 
 _BUCKETS_PER_SHARD = 64
 _SPLIT_ABOVE = 0.75  # of the mean shard
+# Contexts differ widely in how many distinct n-grams they hold, and a shard that mixes many evens that out.
+# Each split adds up to an alphabet's worth of n-grams to the trunk, so only small alphabets can afford it.
+_SMALL_ALPHABET, _SPLIT_SMALL_ABOVE = 1000, 0.15
 
 
 def extend_hashes(hashes: Hashes, words: NDArray[np.unsignedinteger]) -> Hashes:
@@ -41,7 +44,8 @@ class Router:
     @staticmethod
     def plan(sample: Windows, shards: int) -> "Router":
         """Even out the shards, going by a sample of the windows. The model does not depend on the sample."""
-        limit = max(_SPLIT_ABOVE * sample.shape[1] / shards, 1) if shards > 1 else np.inf
+        share = _SPLIT_SMALL_ABOVE if len(np.unique(sample[0])) < _SMALL_ALPHABET else _SPLIT_ABOVE
+        limit = max(share * sample.shape[1] / shards, 1) if shards > 1 else np.inf
         split = _with_their_parts(_frequent_contexts(sample, limit), longest=len(sample) - 1)
         depths, buckets = _descend(sample, split, shards * _BUCKETS_PER_SHARD)
         loads = np.bincount(buckets[depths < len(split)], minlength=shards * _BUCKETS_PER_SHARD)

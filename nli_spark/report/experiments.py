@@ -22,6 +22,9 @@ def experiment_markdown(table: Table, results: Sequence[pd.DataFrame], notices: 
             f" A † marks a cell below the best at p < {SIGNIFICANCE_LEVEL}, by the corrected resampled t-test"
             " of Nadeau and Bengio, with no correction for the number of cells."
         )
+    if lacking := {layer for cells in results for layer in " ".join(cells["lacking"]).split()}:
+        names = ", ".join(sorted(lacking)).replace("_", " ")
+        legend += f" A ‡ marks a cell that is not the paper's system, as the essays lack: {names}."
     if any(cells["published"].notna().any() for cells in results):
         legend += " The paper's figure is in square brackets."
     return "\n".join(lines) + "\n" + "\n\n".join([legend, *notices]) + "\n"
@@ -40,5 +43,6 @@ def _cell_text(cell: dict[str, Any]) -> str:
         return "needs tags"
     value = f"**{percent(cell['value'])}**" if cell["best"] else percent(cell["value"])
     mark = "†" if cell["p_against_best"] < SIGNIFICANCE_LEVEL else ""
+    mark += "‡" if cell["lacking"] else ""
     published = "" if pd.isna(cell["published"]) else f" [{100 * cell['published']:g}]"
     return f"{value}{mark} ({percent_range([cell['low'], cell['high']])}){published}"

@@ -1,6 +1,7 @@
 """CSV files for people, who will open them in a spreadsheet."""
 
 import csv
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,7 +9,8 @@ import pandas as pd
 
 from nli_spark.runtime.storage import Location
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+# A spreadsheet that splits on semicolons does not see our quotes, and starts cells inside a text too.
+_FORMULA_START = re.compile(r"^(?=[\t\r])|(?:^|(?<=[;\n\r]))(?=[\s\"]*[-=+@－＝＋＠])")
 
 
 def write_csv(frames: Iterable[pd.DataFrame], target: Location) -> None:
@@ -17,13 +19,10 @@ def write_csv(frames: Iterable[pd.DataFrame], target: Location) -> None:
         for position, frame in enumerate(frames):
             texts = frame.select_dtypes(exclude="number")
             safe = frame.assign(**{name: texts[name].map(_as_text) for name in texts})
-            # Quoted, because a spreadsheet that splits on semicolons would start a cell inside the text.
             safe.rename(columns=_as_text).to_csv(
                 file, header=position == 0, index=False, quoting=csv.QUOTE_NONNUMERIC
             )
 
 
 def _as_text(value: Any) -> Any:
-    if isinstance(value, str) and (value.lstrip().startswith(_FORMULA_STARTS) or value[:1] in ("\t", "\r")):
-        return f"'{value}"
-    return value
+    return _FORMULA_START.sub("'", value) if isinstance(value, str) else value

@@ -245,7 +245,9 @@ def _link_or_copy(source: Location, target: Location) -> None:
 
 def is_output(folder: Location) -> bool:
     """Whether a job has written this folder, or has begun to."""
-    return _RUN_FOLDER.fullmatch(folder.name) is not None or (folder / MANIFEST_NAME).exists()
+    manifest = folder / MANIFEST_NAME
+    is_ours = manifest.exists() and b'"written_by": "nli-spark' in manifest.read_bytes()
+    return is_ours or _RUN_FOLDER.fullmatch(folder.name) is not None
 
 
 def _is_abandoned(name: str) -> bool:

@@ -1,6 +1,6 @@
 """What is new: the input, anti-joined with this model's earlier results on id and text hash."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import reduce
 
 import pyarrow as pa
@@ -45,9 +45,9 @@ def read_history(spark: SparkSession, out: Location, table_files: Iterable[str])
     return reduce(DataFrame.union, tables).fillna({"duplicate_id": False})
 
 
-def is_latest(*preferences: Column) -> Column:
-    """Marks each id's latest result in a history. Within a run, a prediction wins, then the last file."""
-    order = (F.col("duplicate_id"), *preferences, F.desc("run"), F.desc("scored"), F.desc("source"))
+def is_latest(*preferences: Column, ties: Sequence[Column] = ()) -> Column:
+    """Marks each id's latest result. Within a run a prediction wins, then `ties`, then the last file."""
+    order = (F.col("duplicate_id"), *preferences, F.desc("run"), F.desc("scored"), *ties, F.desc("source"))
     return (F.row_number().over(Window.partitionBy("id").orderBy(*order)) == 1) & ~F.col("duplicate_id")
 
 

@@ -1,10 +1,11 @@
 """Every prediction so far as one CSV file."""
 
+import csv
 import itertools
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
-from pyspark.sql import Row, SparkSession
+from pyspark.sql import Row, SparkSession, Window
 from pyspark.sql import functions as F
 
 from nli_spark.runtime.errors import OutputError
@@ -21,6 +22,7 @@ _LAST_COLUMNS = ("source", "row", "model", "run", "time")
 _PER_LABEL = {"scores": "score", "probabilities": "probability"}
 _RESULT_KEY = ["id", "run", "source"]
 _ROWS_AT_A_TIME = 10_000
+_LONGEST_HEADER = 100_000
 
 
 def require_own(target: Location) -> None:
@@ -29,11 +31,15 @@ def require_own(target: Location) -> None:
     if entry is None or (entry.size == 0 and not entry.is_dir):
         return
     if not entry.is_dir:
-        with target.reading() as path, path.open("rb") as file:
-            if file.read(200).replace(b'"', b"").startswith(",".join(_FIRST_COLUMNS).encode()):
-                return
+        with target.reading() as path, path.open(encoding="utf-8-sig", errors="replace") as file:
+            header = file.readline(_LONGEST_HEADER)
+        delimiter = ";" if header.replace('"', "").startswith("id;") else ","
+        names, fixed = next(csv.reader([header], delimiter=delimiter)), [*_FIRST_COLUMNS, *_LAST_COLUMNS]
+        per_label = tuple(f"{start}_" for start in _PER_LABEL.values())
+        if names[: len(fixed)] == fixed and all(name.startswith(per_label) for name in names[len(fixed) :]):
+            return
     raise OutputError(
-        f"{target} exists, and nli-spark did not write it. Move it away, or give another --csv."
+        f"{target} exists, and nli-spark did not write it as it is. Move it away, or give another --csv."
     )
 
 
@@ -41,8 +47,11 @@ def export_csv(spark: SparkSession, ledger: Ledger, model: Model, target: Locati
     table_files = ledger.table_files()
     predictions = read_table(spark, ledger.out, PREDICTIONS, table_files, PREDICTION_SCHEMA)
     # An id's latest result under this model, or else under any. It may be a reject.
-    current = is_latest(F.col("model") != model.fingerprint)
-    history = read_history(spark, ledger.out, table_files).withColumn("current", current)
+    # A new model scores a text and its revision in one run. The revision is the one that arrived later.
+    current = is_latest(F.col("model") != model.fingerprint, ties=[F.desc("arrived")])
+    history = read_history(spark, ledger.out, table_files)
+    history = history.withColumn("arrived", F.min("run").over(Window.partitionBy("id", "text_hash")))
+    history = history.withColumn("current", current)
     rows = predictions.join(history.where("scored").select(*_RESULT_KEY, "current"), _RESULT_KEY, "inner")
     table = rows.withColumns(
         {

@@ -13,6 +13,7 @@ from nli_spark.annotate.annotator import prepare_annotator
 from nli_spark.annotate.schema import Layer
 from nli_spark.annotate.stages import annotated_essays
 from nli_spark.corpus.essays import essay_stage
+from nli_spark.corpus.essays.labels import shown
 from nli_spark.runtime.context import Runtime
 from nli_spark.runtime.errors import InputError
 from nli_spark.runtime.fingerprints import fingerprint
@@ -25,6 +26,7 @@ from nli_spark.systems.words import lower_case_words, text_digest
 
 # One to hold out, one to leave out in training, and one to learn from.
 MIN_WRITERS_OF_AN_L1 = 3
+_MOST_L1S_OF_A_TINY_CORPUS = 10
 SAMPLE_NOTICE = (
     "The bundled sample is model-written and model-labelled: these scores say nothing about real learners."
 )
@@ -69,7 +71,7 @@ def writer_groups(essays: pd.DataFrame) -> Rows:
     """Number the sets of essays that a shared author or a shared text ties together."""
     count = len(essays)
     texts, _ = pd.factorize(essays["digest"])
-    authors, _ = pd.factorize(essays["author"])
+    authors, _ = pd.factorize(essays["author"].map(str.casefold, na_action="ignore"))
     known = np.flatnonzero(authors >= 0)
     # A graph of texts, then authors, with an edge for each essay whose author is known.
     edges = coo_array((np.ones(len(known)), (texts[known], count + authors[known])), shape=(2 * count,) * 2)
@@ -107,9 +109,13 @@ def _usable(path: str, described: pd.DataFrame) -> tuple[pd.DataFrame, Rows]:
         raise InputError(f"{path} has the L1 {UNDETERMINED!r}, which is our word for no answer. Rename it.")
     groups = writer_groups(essays)
     writers = pd.Series(groups).groupby(essays["l1"]).nunique().reindex(names, fill_value=0)
+    if len(names) > max(len(essays) / 2, _MOST_L1S_OF_A_TINY_CORPUS):
+        # These may be essays, which stay out of messages.
+        raise InputError(f"{path} has {len(names):,} L1s in {len(essays):,} essays. Check its l1 column.")
     if len(few := writers[writers < MIN_WRITERS_OF_AN_L1]):
+        listed = some_of(f"{shown(str(name))} ({count})" for name, count in few.items())
         raise InputError(
-            f"{path} has too few essays for {some_of(f'{name} ({count})' for name, count in few.items())}. "
+            f"{path} has too few essays for {listed}. "
             f"An L1 needs {MIN_WRITERS_OF_AN_L1} different texts by different authors. Add essays, or leave "
             "it out with --set essays.keep_l1s=A,B or --set essays.min_essays=10."
         )

@@ -70,6 +70,11 @@ class System(ABC):
     def layers(settings: Settings) -> frozenset[Layer]:
         """The layers that it would use, or none for raw text. Settings that cannot work are refused here."""
 
+    @staticmethod
+    def usable_layers(runtime: Runtime, corpus: Corpus) -> frozenset[Layer]:
+        """Those of the corpus's layers that it can use."""
+        return corpus.layers
+
     @abstractmethod
     def held_out(self, splits: Sequence[Split]) -> list[HeldOut]:
         """Train on each split's training essays, and score its test essays."""

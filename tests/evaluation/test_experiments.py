@@ -68,3 +68,27 @@ def test_a_table_runs_and_a_second_run_resumes(run, tmp_path, caplog, name, cell
     caplog.clear()
     run("experiment", *flags)
     assert [line.endswith("reused") for line in caplog.messages if "Cross-valid" in line] == [True] * cells
+
+
+def test_a_toefl11_release_uses_its_test_set_and_shows_only_the_papers_own_systems(run, tmp_path):
+    essays = invented_essays(8)
+    parts = {"Training": "index-training.csv", "Test": "index_test_public_with_L1s.csv"}
+    for (part, index), own in zip(parts.items(), (essays[essays.index % 4 > 0], essays[::4]), strict=True):
+        (texts := tmp_path / f"corpus/NLI_2013_{part}_Data/tokenized").mkdir(parents=True)
+        for essay in own.itertuples():
+            (texts / f"{essay.id}.txt").write_text(essay.text.replace(".", " .\n"))
+        (texts.parent / index).write_text("".join(f"{e.id}.txt,P1,{e.l1},low\n" for e in own.itertuples()))
+    run(
+        "experiment",
+        "cimino-sentences",
+        "--essays",
+        tmp_path / "corpus",
+        "--tagger",
+        "none",
+        "--out",
+        tmp_path,
+    )
+    unigrams, everything = pd.read_csv(tmp_path / "cimino-sentences/table.csv").to_dict("records")
+    assert "test" in unigrams["protocol"] and unigrams["published"] == pytest.approx(0.3519)
+    assert np.isnan(everything["published"]) and everything["lacking"] == "coarse_tags lemmas syntax"
+    assert "‡ (" in (tmp_path / "cimino-sentences/table.md").read_text()

@@ -24,3 +24,8 @@ def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
         "last",
     ]
     assert rows[0][1] == "-1.5"
+
+
+def test_no_formula_starts_where_a_spreadsheet_splits_on_semicolons(tmp_path):
+    write_csv([pd.DataFrame({"id": ["x"], "source": ["a;=1+1;b\n@c"]})], Location.parse(tmp_path / "out.csv"))
+    assert pd.read_csv(tmp_path / "out.csv")["source"].tolist() == ["a;'=1+1;b\n'@c"]

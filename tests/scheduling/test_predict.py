@@ -149,6 +149,24 @@ def test_the_export_replaces_no_file_of_the_users(predict, tmp_path, out):
     assert not out.exists()
 
 
+def test_a_revision_stays_current_when_all_is_scored_again(predict, inbox, tmp_path, caplog):
+    caplog.set_level("INFO")
+    export = tmp_path / "all.csv"
+    put(inbox / "original.csv", pd.DataFrame({"id": [7], "text": TEXT_OF["German"]}).to_csv(index=False))
+    predict("--csv", export)
+    pd.read_csv(export).to_csv(export, sep=";", encoding="utf-8-sig", index=False)  # as Excel saves it
+    put(inbox / "corrected.csv", pd.DataFrame({"id": [7], "text": TEXT_OF["Russian"]}).to_csv(index=False))
+    predict()
+    assert predict("--threshold", 0.01, "--csv", export)["scored"] == 2
+    assert pd.read_csv(export).query("current")[["run", "source"]].to_numpy().tolist() == [
+        [3, "corrected.csv"]
+    ]
+    assert "Scoring" in caplog.text and TEXT_OF["German"][:20] not in caplog.text
+    pd.read_csv(export).assign(notes="mine").to_csv(export, index=False)
+    with pytest.raises(OutputError, match="did not write it"):
+        predict("--csv", export)
+
+
 @pytest.mark.parametrize("flag", ["--out", "--work", "--csv"])
 def test_results_may_not_go_into_the_inbox(predict, inbox, flag):
     with pytest.raises(SettingsError, match="would read it as essays"):

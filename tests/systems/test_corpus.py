@@ -12,7 +12,7 @@ def load(runtime, tmp_path, essays, **options):
 
 
 def test_an_author_and_a_copied_text_tie_essays_together():
-    essays = pd.DataFrame({"author": ["a", "a", "b", None, None, "b"], "digest": list("122345")})
+    essays = pd.DataFrame({"author": ["a", "A", "b", None, None, "b"], "digest": list("122345")})
     assert writer_groups(essays).tolist() == [0, 0, 0, 1, 2, 0]
 
 
@@ -34,6 +34,11 @@ def test_an_l1_with_too_few_writers_is_named(runtime, tmp_path):
     essays["author"] = essays["id"].where(essays["l1"] != "Beta", "one writer")
     with pytest.raises(InputError, match=r"too few essays for Beta \(1\)"):
         load(runtime, tmp_path, essays)
+
+
+def test_essays_in_the_l1_column_stay_out_of_the_message(runtime, tmp_path):
+    with pytest.raises(InputError, match=r"has 12 L1s in 12 essays\. Check its l1 column\.$"):
+        load(runtime, tmp_path, invented_essays(4).rename(columns={"l1": "text", "text": "l1"}))
 
 
 def test_one_l1_is_refused(runtime, tmp_path):

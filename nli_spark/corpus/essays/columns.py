@@ -51,7 +51,12 @@ def likeness(cells: Iterable[str], wanted: Wanted) -> tuple[bool, int]:
 
 def header_row(rows: Sequence[Sequence[str]], wanted: Wanted) -> int:
     """The likeliest of the first rows. With nothing to go by, the first of the widest."""
-    return max(range(len(rows)), key=lambda at: (likeness(rows[at], wanted), sum(map(bool, rows[at])), -at))
+    ranks = [(likeness(row, wanted), sum(map(bool, row)), -at) for at, row in enumerate(rows)]
+    best_likeness, width, at = max(ranks)
+    if best_likeness == (True, 1):
+        # Below a header that lacks the text's column, a cell may happen to read "text".
+        at = next(up for (_, found), cells, up in ranks if found and cells >= width)
+    return -at
 
 
 def read_header(names: Sequence[str], wanted: Wanted) -> Header:
@@ -64,7 +69,7 @@ def read_header(names: Sequence[str], wanted: Wanted) -> Header:
             positions[column] = keys.index(_key(name))
         elif is_needed:
             raise UnreadableError(
-                f"it has no column {name!r}{_listed(names)}. "
+                f"it has no column {name!r}{_listed(names, wanted)}. "
                 f"Add a header, or name the column: --set essays.columns.{column}=NAME"
             )
     return Header(list(names), positions)
@@ -74,7 +79,9 @@ def _key(name: str) -> str:
     return re.sub(r"[\s_\ufeff\u200b-]+", " ", unicodedata.normalize("NFC", name)).strip().casefold()
 
 
-def _listed(names: Sequence[str]) -> str:
+def _listed(names: Sequence[str], wanted: Wanted) -> str:
     """A table without a header has an essay here, which must stay out of messages."""
+    if not likeness(names, wanted)[1] and any(len(name.split()) > 1 for name in names):
+        return ""
     short = [name.strip() for name in names if 0 < len(name.strip()) <= _LONGEST_NAME_SHOWN]
     return f" among {', '.join(map(repr, short[:40]))}" if short else ""

@@ -33,11 +33,20 @@ class DelimitedFile:
     header_row: int  # the rows, and the lines, down to the end of the header
     header_line: int
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row below the header, with its number."""
-        return self._rows(quoted=not self._has_literal_quotes())
+    def essays(self) -> Iterator[Essay]:
+        """Where reading has to stop, each row from there on has that problem, so that all are counted."""
+        quoted, last_row, last_line = not self._has_literal_quotes(), self.header_row, self.header_line
+        try:
+            for row, line, cells in self._rows(quoted=quoted):
+                last_row, last_line = row, line
+                if not self.header.holds_no_essay(cells):
+                    yield essay_of_row(self.header, cells, row)
+        except UnreadableError as error:
+            for row in range(last_row + 1, last_row + 1 + max(self._count_likely_rows(last_line), 1)):
+                yield Essay(row=row, problem=str(error))
 
-    def _rows(self, *, quoted: bool) -> Iterator[tuple[int, list[str]]]:
+    def _rows(self, *, quoted: bool) -> Iterator[tuple[int, int, list[str]]]:
+        """Each row below the header, with its number and that of its last line."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
         number = self.header_row
         with open_text(self.path, self.encoding) as file:
@@ -50,33 +59,49 @@ class DelimitedFile:
             )
             try:
                 for number, cells in enumerate(reader, self.header_row + 1):
-                    yield number, cells
+                    yield number, self.header_line + reader.line_num, cells
             except csv.Error as error:
                 raise UnreadableError(
                     f"row {number + 1} has a quote that does not close at the end of its cell, so no row "
                     'from there on is read. Check that the file is whole, and write quotes in texts as ""'
                 ) from error
 
+    def _count_likely_rows(self, after_line: int) -> int:
+        """The lines that have the delimiters which come before a text."""
+        count, delimiters = 0, max(self.header.positions["text"], len(self.header.names) > 1)
+        with suppress(UnreadableError), open_text(self.path, self.encoding, "replace") as file:
+            for line in islice(bounded_lines(file), after_line, None):
+                count += bool(line.strip()) and line.count(self.delimiter) >= delimiters
+        return count
+
     def _has_literal_quotes(self) -> bool:
         """Spreadsheets quote a TSV file's cells, and scripts often do not. It must be valid in one way."""
-        if self.delimiter != "\t":
+        if self.delimiter != "\t" or not self._has_a_row_on_each_line():
             return False
+        try:
+            joined = [row for row, line, _ in self._rows(quoted=True) if line - row > self._header_breaks]
+        except UnreadableError:
+            return True
+        if joined:
+            raise UnreadableError(
+                f"row {joined[0]} opens a quote that a later line closes, so those lines may be one essay or "
+                "several. Save the table from a spreadsheet, or as JSON Lines"
+            )
+        return False
+
+    @property
+    def _header_breaks(self) -> int:
+        return self.header_line - self.header_row
+
+    def _has_a_row_on_each_line(self) -> bool:
         with suppress(UnreadableError):
-            for _ in self._rows(quoted=True):
-                pass
-            return False
-        with suppress(UnreadableError):
-            return all(len(cells) in (0, len(self.header.names)) for _, cells in self._rows(quoted=False))
+            return all(len(cells) in (0, len(self.header.names)) for *_, cells in self._rows(quoted=False))
         return False
 
 
 def read_delimited(path: Path, encoding: str, wanted: Wanted) -> Iterator[Essay]:
-    table = find_header(path, encoding, wanted)
-    if table is None:
-        return
-    for number, cells in table.rows():
-        if not table.header.holds_no_essay(cells):
-            yield essay_of_row(table.header, cells, number)
+    if table := find_header(path, encoding, wanted):
+        yield from table.essays()
 
 
 def essay_of_row(header: Header, cells: list[str], number: int) -> Essay:
@@ -84,7 +109,8 @@ def essay_of_row(header: Header, cells: list[str], number: int) -> Essay:
     width = max(at for at, name in enumerate(header.names, 1) if name.strip())
     ends_with_text = header.positions["text"] == width - 1
     spills = any(map(str.strip, cells[width if ends_with_text else len(header.names) :]))
-    if spills or len(cells) <= header.positions["text"]:
+    # A row that stops at its text, short of the other columns, was cut by a line break.
+    if spills or len(cells) <= header.positions["text"] + (not ends_with_text):
         return Essay(
             row=number,
             problem=f"the header has {width} cells and this row has {len(cells)}. "

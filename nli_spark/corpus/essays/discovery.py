@@ -27,7 +27,8 @@ class Discovery:
         return self.root.parent if [file.location for file in self.files[:1]] == [self.root] else self.root
 
     def report(self) -> None:
-        report_passed_over(self.passed_over, self.root, "they are indexes, documentation or second copies")
+        kinds = "indexes, documentation, second copies or an unlabelled test set"
+        report_passed_over(self.passed_over, self.root, f"they are {kinds}")
 
 
 def essay_files(location: Location, settings: EssaySettings) -> list[Entry]:
@@ -68,7 +69,12 @@ def discover(location: Location, settings: EssaySettings, *, labelled: bool) -> 
     plain = [
         file for file in claimed[None] if file.location == root or not is_beside_the_essays(file.location)
     ]
-    files = [*plain, *(file for chosen in published.values() for file in chosen)]
+    files = plain + [
+        file
+        for layout, chosen in published.items()
+        for file in chosen
+        if not (labelled and layout.is_unlabelled(file.location))
+    ]
     read = {file.location.uri for file in files}
     if root.uri not in read:
         absent = (file for layout, chosen in published.items() for file in layout.absent(chosen))

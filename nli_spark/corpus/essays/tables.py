@@ -64,7 +64,7 @@ def read_parquet(path: Path, encoding: str, wanted: Wanted) -> Iterator[Essay]:
             )
             for number, row in enumerate(rows, 1):
                 yield _essay(header, row, number, encoding)
-    except (pa.ArrowException, UnicodeError) as error:
+    except (pa.ArrowException, UnicodeError, OverflowError) as error:
         raise UnreadableError("it is not a whole, valid Parquet file. Write or copy it again") from error
 
 
@@ -81,7 +81,9 @@ def read_workbook(path: Path, encoding: str, wanted: Wanted) -> Iterator[Essay]:
             workbook = load_workbook(path, read_only=True, data_only=True)
         with closing(workbook):
             yield from _sheet_essays(_essay_sheet(workbook.worksheets, wanted), wanted)
-    except (zipfile.BadZipFile, SyntaxError, LookupError, ValueError, TypeError) as error:
+    except (UnreadableError, OSError):
+        raise
+    except Exception as error:  # A damaged workbook makes its libraries raise errors of every kind.
         raise UnreadableError(
             "it is not a whole, unencrypted Excel workbook without XML entities. Save it again, or as CSV"
         ) from error

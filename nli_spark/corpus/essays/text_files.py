@@ -14,11 +14,11 @@ MAX_LINE_CHARACTERS = 50_000_000
 
 
 @contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+def open_text(path: Path, encoding: str, errors: str = "strict") -> Iterator[TextIO]:
     """Every kind of line end reads as LF."""
     codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
     try:
-        with io.TextIOWrapper(open_bytes(path), encoding=codec) as file:
+        with io.TextIOWrapper(open_bytes(path), encoding=codec, errors=errors) as file:
             yield file
     except UnicodeError as error:
         raise UnreadableError(

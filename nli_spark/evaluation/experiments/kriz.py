@@ -71,7 +71,7 @@ def _family_cells() -> Iterator[Cell]:
 def _casing_cells() -> Iterator[Cell]:
     for kind, figure in _IN_ORIGINAL_CASE.items():
         yield _alone(kind, "original", f"{kind}:3", {"2013 folds": figure}, lowercase=False)
-        yield _alone(kind, "lower case", f"{kind}:3", {"2013 folds": _BY_FAMILY[kind][0]})
+        yield _alone(kind, "lower case", f"{kind}:3", {"2013 folds": _BY_FAMILY[kind][0]}, lowercase=True)
 
 
 def _combination_cells() -> Iterator[Cell]:

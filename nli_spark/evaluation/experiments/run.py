@@ -45,7 +45,7 @@ def corpus_for(runtime: Runtime, tables: Sequence[Table]) -> Corpus:
 def run_table(
     runtime: Runtime, corpus: Corpus, table: Table, benchmark: Benchmark | None, protocol: Protocol
 ) -> pd.DataFrame:
-    """A row for each cell. A cell that the corpus's annotation cannot serve has no figures."""
+    """A row for each cell. One that lacks a layer is not the paper's system, and has no published figure."""
     validate = cross_validate_sentences if table.scores_sentences else cross_validate
     rows, by_fold = [], {}
     for position, cell in enumerate(table.cells):
@@ -53,12 +53,15 @@ def run_table(
             "%s, cell %d of %d: %s, %s", table.name, position + 1, len(table.cells), cell.row, cell.column
         )
         row: dict[str, Any] = {"row": cell.row, "column": cell.column, **dict.fromkeys(_FIGURES, np.nan)}
-        if "tags" in corpus.layers or not cell.needs_tags:
-            settings = cell_settings(runtime.settings, table, cell)
-            predictions = validate(replace(runtime, settings=settings), corpus, protocol)
+        own = replace(runtime, settings=cell_settings(runtime.settings, table, cell))
+        system = system_class(own.settings.system)
+        lacking = system.layers(own.settings) - system.usable_layers(own, corpus)
+        if not (cell.needs_tags and "tags" in lacking):
+            predictions = validate(own, corpus, protocol)
             row |= _figures(table, predictions, len(corpus.labels))
             by_fold[position] = _by_fold(table, predictions, len(corpus.labels))
-        rows.append(row | {"published": cell.published.get(benchmark, np.nan) / 100 if benchmark else np.nan})
+        published = cell.published.get(benchmark, np.nan) / 100 if benchmark and not lacking else np.nan
+        rows.append(row | {"published": published, "lacking": " ".join(sorted(lacking))})
     cells = pd.DataFrame(rows)
     best = int(cells["value"].idxmax())
     ratio = float(np.mean([len(split.test) / max(len(split.train), 1) for split in protocol.splits]))

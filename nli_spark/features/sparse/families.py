@@ -91,7 +91,7 @@ def _prompt(sentences: Sentences, order: int) -> NgramCounts:
     prompts, offsets = sentences.block["prompt"], sentences.essay_offsets
     known = prompts.is_valid().to_numpy(zero_copy_only=False) & (np.diff(offsets) > 0)
     keys = np.full(offsets[-1], NO_KEY)
-    keys[offsets[:-1][known]] = string_keys(prompts.filter(known))
+    keys[offsets[:-1][known]] = string_keys(pc.utf8_lower(prompts.filter(known)))
     return NgramCounts.of(keys[:, None], np.arange(len(keys) + 1))
 
 

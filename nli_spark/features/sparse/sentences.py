@@ -41,8 +41,12 @@ class Sentences:
         tokens, bounds = self.values("tokens").to_pylist(), self.offsets.tolist()
         sentences = []
         for essay, text in enumerate(self.block["text"].to_pylist()):
-            end = 0
-            for sentence in range(*self.essay_offsets[essay : essay + 2]):
+            end, own = 0, range(*self.essay_offsets[essay : essay + 2])
+            # CoNLL-U's text is a sentence a line, and its words need not be in it: "im" is "in" and "dem".
+            if self.block["form"][essay].as_py() == "conllu" and len(lines := text.split("\n")) == len(own):
+                sentences += lines
+                continue
+            for sentence in own:
                 written, end = _find(tokens[bounds[sentence] : bounds[sentence + 1]], text, end)
                 sentences.append(written)
         return sentences
@@ -54,7 +58,6 @@ def _find(tokens: list[str], text: str, after: int) -> tuple[str, int]:
     for token in tokens:
         found = text.find(token, end)
         if start < 0 or found < 0:
-            # CoNLL-U may split a written word into others, as German "im" into "in" and "dem".
             return " ".join(tokens), after
         end = found + len(token)
     return text[start:end], end

@@ -29,14 +29,20 @@ class CrossEntropySystem(System):
     def __init__(self, runtime: Runtime, corpus: Corpus) -> None:
         super().__init__(runtime, corpus)
         self._settings = runtime.settings.cross_entropy
-        # CoNLL-U essays bring their own tags, but a background has only those that the annotator makes.
-        layers = corpus.annotator.layers if has_background(runtime) else corpus.layers
+        layers = self.usable_layers(runtime, corpus)
+        if "tags" in corpus.layers - layers:
+            log.info("The essays' tags are left out, since the background needs a tagger for its own.")
         self._families = usable_families(self._settings, layers)
 
     @staticmethod
     def layers(settings: Settings) -> frozenset[Layer]:
         check_reference(settings.cross_entropy)
         return wanted_layers(settings.cross_entropy)
+
+    @staticmethod
+    def usable_layers(runtime: Runtime, corpus: Corpus) -> frozenset[Layer]:
+        """CoNLL-U essays bring their own tags, but a background has only those that the annotator makes."""
+        return corpus.annotator.layers if has_background(runtime) else corpus.layers
 
     def held_out(self, splits: Sequence[Split]) -> list[HeldOut]:
         results = []

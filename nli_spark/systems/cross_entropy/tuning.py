@@ -5,7 +5,6 @@ from itertools import combinations, product
 
 import numpy as np
 from joblib import Parallel, delayed
-from numpy.typing import NDArray
 from sklearn.metrics import f1_score
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
@@ -32,9 +31,9 @@ _INNER_FOLDS = 4
 _MOST_TUNING_ESSAYS = 3000
 
 
-def essay_weights(side: NDArray[np.bool_]) -> Table:
+def essay_weights(targets: Rows) -> Table:
     """Halfway to equal classes. Unweighted, a rare L1 is seldom predicted; fully balanced, far too often."""
-    weights = np.where(side, side.sum(), (~side).sum()) ** -0.5
+    weights = np.bincount(targets)[targets] ** -0.5
     return weights / weights.mean()
 
 
@@ -82,8 +81,8 @@ class SvmTrainer:
         intercepts = np.zeros(len(sides))
         for number, (positive, negative) in enumerate(sides):
             rows = np.flatnonzero((targets == positive) | (targets == negative) | (negative == REST))
-            side = targets[rows] == positive
-            machine = self._machine(cost).fit(scaled[rows], side, sample_weight=essay_weights(side))
+            own = targets[rows]
+            machine = self._machine(cost).fit(scaled[rows], own == positive, essay_weights(own))
             intercepts[number] = machine.intercept_[0]
             if linear:
                 weights[:, number] = machine.coef_[0]

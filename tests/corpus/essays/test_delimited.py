@@ -75,7 +75,9 @@ def test_a_compressed_table_is_read_and_a_cut_one_is_a_problem(write, read, name
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.lists(st.text(',;\t|"\n a\\\0\v\u2028😀').map("<{}>".format), min_size=1), st.sampled_from(",;\t|"))
+@given(
+    st.lists(st.text(',;\t|"\n a\\\0\v\u2028😀').map("<\n{}>".format), min_size=1), st.sampled_from(",;\t|")
+)
 def test_any_text_survives_any_delimiter(write, read, texts, delimiter):
     table = saved([["text", "l1"], *([text, "A"] for text in texts)], delimiter=delimiter)
     assert [row["text"] for row in read(write({"a.csv": table}))] == texts
@@ -113,14 +115,41 @@ def test_a_ragged_row_is_a_problem_and_the_rest_is_read(write, read, header):
 
 @pytest.mark.parametrize("rest", ['2,"never closed\n3,lost\n', '2,"a "bare" quote"\n3,lost\n'])
 def test_a_stray_quote_names_its_row_and_swallows_nothing_silently(write, read, rest):
-    good, bad = read(write({"a.csv": "id,text\n1,fine\n" + rest}))
+    good, *bad = read(write({"a.csv": "id,text\n1,fine\n" + rest}))
     assert good["text"] == "fine"
-    assert "row 3 has a quote" in bad["problem"]
+    assert [row["row"] for row in bad if "row 3 has a quote" in row["problem"]] == [3, 4]
+
+
+def test_every_row_after_a_late_bad_byte_is_counted(write, read):
+    lines = [f"{number},{'word ' * 100}\n".encode() for number in range(400)]
+    lines[300] = b"300,caf\xe9\n"
+    rows = read(write({"a.csv": b"id,text\n" + b"".join(lines)}))
+    assert [row["row"] for row in rows] == list(range(2, 402))
+    assert rows[0]["problem"] is None and all("--encoding" in row["problem"] for row in rows[300:])
+
+
+def test_a_tsv_whose_quotes_may_join_its_rows_is_refused(write, read):
+    [row] = read(write({"a.tsv": 'id\ttext\n1\tx\n2\t"Life is short.\n3\tMy TV is 32"\n'}))
+    assert row["problem"].startswith("row 3 opens a quote")
+
+
+def test_a_text_cut_by_an_unquoted_line_break_is_a_problem(write, read):
+    rows = read(write({"a.csv": "id,text,l1\n1,First paragraph\nSecond paragraph,de\n2,fine,de\n"}))
+    assert [row["text"] for row in rows] == ["", "", "fine"]
+
+
+def test_a_cell_that_reads_text_is_no_header(write, read):
+    [row] = read(write({"a.csv": "id,type,essay\n1,file,First\n2,text,Second\n3,text,Third\n"}))
+    assert "no column 'text' among 'id', 'type', 'essay'" in row["problem"]
 
 
 def test_a_missing_or_doubled_column_is_named_without_quoting_an_essay(write, read):
     secret = "A private essay that is longer than any column name."
-    files = {"a.csv": f"id;essay\n1;{secret}\n", "b.csv": f"1,{secret}\n", "c.csv": "Text,text\na,b\n"}
+    files = {
+        "a.csv": f"id;essay\n1;{secret}\n",
+        "b.csv": f"1,Dear Sir, this is private,{secret}\n",
+        "c.csv": "Text,text\na,b\n",
+    }
     missing, headless, doubled = (row["problem"] for row in read(write(files)))
     assert "no column 'text' among 'id', 'essay'" in missing
     assert "essays.columns.text=NAME" in missing

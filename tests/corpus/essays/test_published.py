@@ -129,6 +129,7 @@ def test_the_2017_task(write, staged, read):
     ]
     write({"data/essays/test/tokenized/00003.txt": "Three ."})
     assert fields(read(path / "data/essays/test"), "id", "l1", "split") == [("00003", None, "test")]
+    assert fields(staged(path), "id") == [("00002",), ("00001",)]
 
 
 def test_fce_gives_the_text_as_written(write, staged):
@@ -208,3 +209,9 @@ def test_a_published_file_in_an_inbox_hides_no_other_essay(write, read, stray):
 
 def test_scoring_a_published_corpus_passes_over_its_indexes_and_prompts(write, read):
     assert fields(read(write(TOEFL11)), "id", "problem") == [("00012", None), ("7", None), ("8", None)]
+
+
+def test_an_icnale_file_and_a_foreign_manifest_hide_no_essay(write, read):
+    mine = {"7/scripts/anna.txt": "Two.", "7/essays_merged.csv": "text\nThree.\n", "8/bo.txt": "Four."}
+    path = write({"old/WE_CHN_PTJ0_001_B1_1.txt": "One.", "8/_manifest.json": "{}", **mine})
+    assert {row["source"] for row in read(path)} == {"old/WE_CHN_PTJ0_001_B1_1.txt", *mine}

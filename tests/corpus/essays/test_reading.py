@@ -102,3 +102,14 @@ def test_a_setting_says_that_texts_are_tokenized(write, read):
 def test_plain_layouts_have_names(write):
     location = Location.parse(write({"a.csv": "text\none\n", "German/1.txt": "two"}))
     assert (layout_name(location / "a.csv", DEFAULTS), layout_name(location, DEFAULTS)) == ("table", "folder")
+
+
+def test_a_link_that_leads_nowhere_is_a_problem_and_the_rest_is_read(write, read):
+    folder = write({"a.txt": "One."})
+    (folder / "gone.txt").symlink_to("nowhere.txt")
+    (folder / "loop.txt").symlink_to("loop.txt")
+    assert [(row["id"], bool(row["problem"])) for row in read(folder)] == [
+        ("a", False),
+        ("gone", True),
+        ("loop", True),
+    ]

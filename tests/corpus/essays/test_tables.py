@@ -1,8 +1,10 @@
 import io
 import json
+import re
 import zipfile
 from datetime import datetime
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -116,3 +118,11 @@ def test_a_damaged_binary_table_is_one_problem(write, read, name, content):
     [row] = read(write({name: content}))
     assert (row["source"], row["row"]) == (name, None)
     assert "not a whole" in row["problem"]
+
+
+def test_a_workbook_with_an_unknown_compression_is_a_problem(write, read):
+    content = io.BytesIO()
+    openpyxl.Workbook().save(content)
+    damaged = re.sub(rb"(?s)(PK\x01\x02.{6})\x08", lambda found: found[1] + b"\x63", content.getvalue())
+    [row] = read(write({"a.xlsx": damaged}))
+    assert "not a whole, unencrypted Excel workbook" in row["problem"]

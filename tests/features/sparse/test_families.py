@@ -127,6 +127,12 @@ def test_words_that_are_not_in_the_text_are_joined_with_spaces():
     assert sentences_of(essay).as_written() == ["in dem Haus .", "Gut!"]
 
 
+def test_a_conllu_sentence_is_its_line_even_if_its_words_come_later():
+    lines = ["Im Haus.", "Er wohnt in dem Haus."]
+    tokens = [["in", "dem", "Haus", "."], ["Er", "wohnt", "in", "dem", "Haus", "."]]
+    assert sentences_of({"text": "\n".join(lines), "tokens": tokens, "form": "conllu"}).as_written() == lines
+
+
 @pytest.mark.parametrize("name", FAMILIES)
 def test_an_essay_is_counted_the_same_among_empty_ones(name):
     empty = {column: [] for column in ESSAY} | {"text": "", "prompt": "none"}

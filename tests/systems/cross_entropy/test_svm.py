@@ -18,19 +18,21 @@ def test_a_stored_kernel_machine_has_the_margins_of_scikit_learn(kernel):
     svm = Svm.from_bytes(SvmTrainer(2, kernel, "one-vs-one", 0).train(FEATURES, TARGETS % 2, 3).to_bytes())
     theirs = SVC(C=3, kernel=kernel, gamma="auto", coef0=1)
     side, pipeline = TARGETS % 2 == 0, make_pipeline(StandardScaler(), theirs)
-    margins = pipeline.fit(FEATURES, side, svc__sample_weight=essay_weights(side)).decision_function(NEW)
+    margins = pipeline.fit(FEATURES, side, svc__sample_weight=essay_weights(TARGETS % 2)).decision_function(
+        NEW
+    )
     assert svm.scores(NEW) == pytest.approx(np.column_stack([margins, -margins]))
 
 
 def test_a_class_a_quarter_the_size_weighs_twice_as_much_an_essay():
-    assert essay_weights(np.array([True, False, False, False, False])) * 6 == pytest.approx([10, 5, 5, 5, 5])
+    assert essay_weights(np.array([1, 0, 0, 0, 0])) * 6 == pytest.approx([10, 5, 5, 5, 5])
 
 
 def test_the_highest_score_is_that_of_a_label_with_the_most_votes():
     scaler, votes = StandardScaler().fit(FEATURES), np.zeros((len(NEW), 4))
     for pair in (0, 1), (0, 2), (0, 3), (1, 2), (1, 3), (2, 3):
         rows = np.isin(TARGETS, pair)
-        weights = essay_weights(TARGETS[rows] == pair[0])
+        weights = essay_weights(TARGETS[rows])
         machine = LinearSVC().fit(scaler.transform(FEATURES[rows]), TARGETS[rows], weights)
         votes[np.arange(len(NEW)), machine.predict(scaler.transform(NEW))] += 1
     winners = SvmTrainer(4, "linear", "one-vs-one", 0).train(FEATURES, TARGETS, 1).scores(NEW).argmax(axis=1)

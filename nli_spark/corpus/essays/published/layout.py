@@ -40,6 +40,10 @@ class Layout(ABC):
         """Of the files that it claims, one for each essay."""
         return files
 
+    def is_unlabelled(self, file: Location) -> bool:
+        """Whether it is of a test set that was released without its labels."""
+        return False
+
     def absent(self, files: list[Entry]) -> list[Location]:
         """The files that its indexes list, and that should lie beside these."""
         return []

@@ -51,6 +51,9 @@ class _IndexedTexts(Layout):
                 chosen[key] = file
         return list(chosen.values())
 
+    def is_unlabelled(self, file: Location) -> bool:
+        return self.match(file)["part"].lower() == "test" and not self._index(file)
+
     def absent(self, files: list[Entry]) -> list[Location]:
         parts: dict[Location, list[Location]] = defaultdict(list)
         for file in files:

@@ -16,6 +16,7 @@ from nli_spark.features.sparse.families import FAMILIES
 from nli_spark.features.sparse.measures import Measures
 from nli_spark.features.sparse.sentences import Sentences
 from nli_spark.runtime.context import Runtime
+from nli_spark.runtime.memory import release_unused
 from nli_spark.runtime.storage import Location
 from nli_spark.systems.interface import Corpus, Rows
 
@@ -48,6 +49,7 @@ def extracted_corpus(runtime: Runtime, corpus: Corpus, orders: Mapping[str, int]
     """Every essay, by number, from local files that the fitting processes can read too."""
     keys = {name: [corpus.fingerprint, name, orders.get(name)] for name in (_MEASURES, *orders)}
     stages = runtime.stages("Extracting sentence features", keys, partial(_extract, corpus, orders))
+    release_unused(runtime.spark)
     with ExitStack() as copies:
         files = {
             name: Location(str(copies.enter_context((stage.folder / _FILE_NAME).reading())))

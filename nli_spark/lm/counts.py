@@ -114,7 +114,7 @@ def count(source: Windows | Tally, vocabulary_size: int) -> Counts:
     ranks = np.zeros(len(active), np.int64)
     levels: list[Level] = []
     for words in windows:
-        keys, active = _one_word_longer(ranks, active, np.require(words, np.uint32, "CW"), word_bits)
+        keys, active = _one_word_longer(ranks, active, np.require(words, np.uint32, ["C", "W"]), word_bits)
         keys, active = _sorted_together(keys, active, windows.shape[1])
         ranks, distinct, window, occurrences = _runs(keys, active)
         suffix, first = distinct >> word_bits, (distinct & ((1 << word_bits) - 1)).astype(windows.dtype)

@@ -7,6 +7,7 @@ The n-grams that directly continue a split context make up the trunk.
 
 import heapq
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -96,12 +97,12 @@ def _with_their_parts(contexts: list[Windows], longest: int) -> list[Hashes]:
 
 
 def _descend(ngrams: Windows, split: list[Hashes], buckets: int) -> tuple[NDArray[np.int8], NDArray[np.intp]]:
-    contexts = np.require(ngrams[1 : len(split) + 1], np.uint32, "CW")
+    contexts = np.require(ngrams[1 : len(split) + 1], np.uint32, ["C", "W"])
     starts = np.cumsum([0, *map(len, split)])
     return _descend_each(contexts, np.concatenate([np.empty(0, np.uint64), *split]), starts, buckets)
 
 
-_extend_hash = njit(extend_hashes, inline="always")
+_extend_hash: Any = njit(extend_hashes, inline="always")
 
 
 @njit(cache=True)

@@ -32,6 +32,8 @@ SHARED_RELATIONS = {
     **{name: name for name in ("det", "amod", "nummod", "compound", "nsubj", "aux")},
     **{"obj": "dobj", "nmod:poss": "poss", "compound:prt": "prt"},
 }
+# The labeller learns from every tenth sentence, as one pass over all of EWT takes more than five minutes.
+_LABELLER_STEP = 10
 
 
 def annotate(spark: SparkSession, annotator: Annotator, texts: list[str], form: str) -> Columns:
@@ -122,20 +124,22 @@ def spark_nlp_syntax(spark: SparkSession, train: Path, tagged: Columns, iteratio
     )
     with tempfile.TemporaryDirectory() as scratch:
         # Ranges and empty nodes break their training.
-        words_only = Path(scratch) / "train.conllu"
-        words_only.write_text(re.sub(r"(?m)^(#|\d+[-.]).*\n", "", train.read_text("utf-8")), "utf-8")
+        words_only = re.sub(r"(?m)^(#|\d+[-.]).*\n", "", train.read_text("utf-8"))
+        whole, some = Path(scratch) / "whole.conllu", Path(scratch) / "some.conllu"
+        whole.write_text(words_only, "utf-8")
+        some.write_text("\n\n".join(words_only.split("\n\n")[:-1:_LABELLER_STEP]) + "\n\n", "utf-8")
         attach, label = (
             configured_function(
                 approach.setInputCols(*inputs)
                 .setOutputCol("out")
-                .setConllU(str(words_only))
+                .setConllU(str(treebank))
                 .setNumberOfIterations(passes)
                 .fit(table)
             )
-            for approach, passes, inputs in [
-                (DependencyParserApproach(), iterations, ("document", "pos", "token")),
+            for approach, treebank, passes, inputs in [
+                (DependencyParserApproach(), whole, iterations, ("document", "pos", "token")),
                 # Its model keeps none of the trained weights, so more passes would change nothing.
-                (TypedDependencyParserApproach(), 1, ("token", "pos", "dependency")),
+                (TypedDependencyParserApproach(), some, 1, ("token", "pos", "dependency")),
             ]
         )
     # The labeller shares state between calls, so it runs in one task.

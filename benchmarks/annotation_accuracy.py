@@ -32,8 +32,6 @@ SHARED_RELATIONS = {
     **{name: name for name in ("det", "amod", "nummod", "compound", "nsubj", "aux")},
     **{"obj": "dobj", "nmod:poss": "poss", "compound:prt": "prt"},
 }
-# The labeller learns from every tenth sentence, as one pass over all of EWT takes more than five minutes.
-_LABELLER_STEP = 10
 
 
 def annotate(spark: SparkSession, annotator: Annotator, texts: list[str], form: str) -> Columns:
@@ -58,13 +56,13 @@ def word_accuracies(gold: Columns, found: Columns) -> dict[str, float]:
         if name in guess
     }
     if "heads" in guess:
-        attached, labelled = truth["heads"] == guess["heads"], truth["relations"] == guess["relations"]
+        attached, shared = truth["heads"] == guess["heads"], _in_shared_construction(gold)
+        scores |= {"UAS": attached.mean(), "UAS, shared relations": attached[shared].mean()}
+    if "relations" in guess:
+        labelled = truth["relations"] == guess["relations"]
         renamed = np.array([SHARED_RELATIONS.get(name) for name in truth["relations"]]) == guess["relations"]
-        shared = _in_shared_construction(gold)
         scores |= {
-            "UAS": attached.mean(),
             "LAS": np.mean(attached & labelled),
-            "UAS, shared relations": attached[shared].mean(),
             "LAS, shared relations": (attached & (labelled | renamed))[shared].mean(),
         }
     return scores
@@ -101,8 +99,8 @@ def splitting(spark: SparkSession, annotator: Annotator, test: Path) -> dict[str
 
 
 def spark_nlp_syntax(spark: SparkSession, train: Path, tagged: Columns, iterations: int) -> Columns:
-    """Train and run Spark NLP's two parsers. The product does not use them, for what this measures."""
-    from sparknlp.annotator import DependencyParserApproach, TypedDependencyParserApproach
+    """Train and run Spark NLP's unlabelled parser. The product does not use it, for what this measures."""
+    from sparknlp.annotator import DependencyParserApproach
 
     add_spark_nlp(spark)
     sentences = pd.DataFrame({name: tagged[name] for name in ("tokens", "tags")}).reset_index()
@@ -117,36 +115,19 @@ def spark_nlp_syntax(spark: SparkSession, train: Path, tagged: Columns, iteratio
         "document": F.array(document(F.lit(""))[0].withField("end", F.size("tokens"))),
         "pos": spread("pos", "tags"),
         "token": spread("token", "tokens"),
-        "dependency": spread("dependency", "tokens"),
     }
     table = spark.createDataFrame(sentences).select(
         "index", *(column.alias(kind, metadata={"annotatorType": kind}) for kind, column in columns.items())
     )
     with tempfile.TemporaryDirectory() as scratch:
         # Ranges and empty nodes break their training.
-        words_only = re.sub(r"(?m)^(#|\d+[-.]).*\n", "", train.read_text("utf-8"))
-        whole, some = Path(scratch) / "whole.conllu", Path(scratch) / "some.conllu"
-        whole.write_text(words_only, "utf-8")
-        some.write_text("\n\n".join(words_only.split("\n\n")[:-1:_LABELLER_STEP]) + "\n\n", "utf-8")
-        attach, label = (
-            configured_function(
-                approach.setInputCols(*inputs)
-                .setOutputCol("out")
-                .setConllU(str(treebank))
-                .setNumberOfIterations(passes)
-                .fit(table)
-            )
-            for approach, treebank, passes, inputs in [
-                (DependencyParserApproach(), whole, iterations, ("document", "pos", "token")),
-                # Its model keeps none of the trained weights, so more passes would change nothing.
-                (TypedDependencyParserApproach(), some, 1, ("token", "pos", "dependency")),
-            ]
-        )
-    # The labeller shares state between calls, so it runs in one task.
-    parsed = table.coalesce(1).withColumn("dependency", attach("document", "pos", "token"))
-    heads = F.transform("dependency", lambda each: each["metadata"]["head"].cast("int"))
-    rows = sorted(parsed.select("index", heads, label("token", "pos", "dependency")["result"]).collect())
-    return {"heads": [row[1] for row in rows], "relations": [row[2] for row in rows]}
+        words_only = Path(scratch) / "train.conllu"
+        words_only.write_text(re.sub(r"(?m)^(#|\d+[-.]).*\n", "", train.read_text("utf-8")), "utf-8")
+        approach = DependencyParserApproach().setInputCols("document", "pos", "token").setOutputCol("out")
+        approach.setConllU(str(words_only)).setNumberOfIterations(iterations)
+        attach = configured_function(approach.fit(table))
+    heads = F.transform(attach("document", "pos", "token"), lambda each: each["metadata"]["head"].cast("int"))
+    return {"heads": [row[1] for row in sorted(table.select("index", heads).collect())]}
 
 
 def main() -> None:
@@ -154,12 +135,9 @@ def main() -> None:
     parser.add_argument("train", type=Path)
     parser.add_argument("test", type=Path)
     parser.add_argument("--work", type=Path, required=True, help="keeps the trained tagger")
-    parser.add_argument(
-        "--parser-iterations", type=int, default=0, help="of Spark NLP's parsers; 0 omits them"
-    )
+    parser.add_argument("--parser-iterations", type=int, default=0, help="of Spark NLP's parser; 0 omits it")
     arguments = parser.parse_args()
-    memory = SparkSettings(driver_memory="10g")  # Spark NLP's labeller does not train in the usual 4
-    spark = start_session("benchmark", memory, arguments.work / "logs/annotation-accuracy.log")
+    spark = start_session("benchmark", SparkSettings(), arguments.work / "logs/annotation-accuracy.log")
     runtime = Runtime(spark, Settings(), Location.parse(arguments.work))
     gold = read_treebank(Location.parse(arguments.test)).columns
     results = {}

@@ -38,6 +38,10 @@ def add_package(spark: SparkSession, coordinate: str, probe_class: str, *, trans
                 context.addJar(uri)
 
 
+def was_added(group_and_artifact: str) -> bool:
+    return any(coordinate.startswith(f"{group_and_artifact}:") for coordinate in _added)
+
+
 def java_cause(error: Py4JJavaError | CapturedException) -> str:
     """The first line of a JVM exception."""
     cause = error.java_exception.toString() if isinstance(error, Py4JJavaError) else error.desc

@@ -25,7 +25,7 @@ from pyspark.errors.exceptions.captured import CapturedException
 from pyspark.sql import SparkSession
 
 from nli_spark.runtime.errors import SetupError
-from nli_spark.runtime.jars import add_package, java_cause
+from nli_spark.runtime.jars import add_package, java_cause, was_added
 
 PACKAGE_FOLDER = Path(__file__).resolve().parent.parent
 SAMPLE_PREFIX = "sample:"
@@ -244,6 +244,12 @@ def _session() -> Any:
 def add_connectors(session: Any, paths: str) -> None:
     """Add the jars for the stores that a text names. Do it before Spark NLP adds part of the AWS SDK."""
     if "s3a://" in paths:
+        if was_added("com.amazonaws:aws-java-sdk-core"):
+            raise SetupError(
+                "s3a:// cannot be used: this session already has the part of the AWS SDK that Spark NLP "
+                "needs, which clashes with the connector's own. Restart Python, and use an s3a:// path "
+                "before any annotation, or start Spark with --packages org.apache.hadoop:hadoop-aws:3.3.4."
+            )
         # hadoop-aws must be of the very version of the Hadoop that Spark was built with.
         version = session._jvm.org.apache.hadoop.util.VersionInfo.getVersion()
         connector = "org.apache.hadoop.fs.s3a.S3AFileSystem"

@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from nli_spark.runtime import jars
 from nli_spark.runtime.errors import SetupError
-from nli_spark.runtime.storage import PACKAGE_FOLDER, Location
+from nli_spark.runtime.storage import PACKAGE_FOLDER, Location, add_connectors
 from tests.runtime.stores import check_store
 
 
@@ -47,3 +48,9 @@ def test_the_local_disk(tmp_path, spark):
 def test_a_store_that_spark_cannot_reach_is_named(spark):
     with pytest.raises(SetupError, match=r"s3://bucket: .* s3a://"):
         Location.parse("s3://bucket/key").exists()
+
+
+def test_s3_after_spark_nlps_part_of_the_sdk_is_refused_with_the_remedy(monkeypatch):
+    monkeypatch.setitem(jars._added, "com.amazonaws:aws-java-sdk-core:1.12.500", [])
+    with pytest.raises(SetupError, match="before any annotation"):
+        add_connectors(None, "s3a://bucket")

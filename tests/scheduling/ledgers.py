@@ -38,12 +38,12 @@ def stored(out, table):
 def die_at(patch, step):
     """From this change to storage on, every one fails, those that clean up included."""
     steps = itertools.count()
-    for name in ("writing", "delete"):
+    for name in ("writing", "_replace_with", "delete"):
 
-        def dying(location, operation=getattr(Location, name)):  # noqa: B008
+        def dying(location, *arguments, operation=getattr(Location, name)):  # noqa: B008
             if next(steps) >= step:
                 raise Killed
-            return operation(location)
+            return operation(location, *arguments)
 
         patch.setattr(Location, name, dying)
 
@@ -63,4 +63,4 @@ def check_kills_at_every_step(folder, monkeypatch, earlier):
         add(out, "abcd")
         assert [stored(out, table) for table in TABLES] == [list("abcd")] * 2
         assert not [file for file in out.walk() if "staged" in file.location.relative_to(out)]
-    assert step >= 8
+    assert step > 8

@@ -135,8 +135,14 @@ class Location:
             return
         with tempfile.TemporaryDirectory(prefix="nli-spark-") as scratch:
             copy = Path(scratch) / self.name
-            with self._hadoop() as (filesystem, remote):
-                filesystem.copyToLocalFile(False, remote, _hadoop_path(f"file://{copy}"), True)
+            entry = self.stat()
+            if entry and entry.is_dir:
+                # File by file, as some stores still list an emptied folder that is gone a moment later.
+                copy.mkdir()
+                for file in self.walk():
+                    file.location._download(copy / file.location.relative_to(self))
+            else:
+                self._download(copy)
             yield copy
 
     @contextmanager
@@ -203,6 +209,11 @@ class Location:
         with self._hadoop() as (filesystem, remote):
             statuses = filesystem.listStatus(remote)
             return [_hadoop_entry(self / status.getPath().getName(), status) for status in statuses]
+
+    def _download(self, target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with self._hadoop() as (filesystem, remote):
+            filesystem.copyToLocalFile(False, remote, _hadoop_path(f"file://{target}"), True)
 
     def _replace_with(self, source: Location) -> None:
         # An object store shows an upload only once it is whole. HDFS needs a rename for that.

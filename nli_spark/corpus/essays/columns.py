@@ -51,12 +51,12 @@ def likeness(cells: Iterable[str], wanted: Wanted) -> tuple[bool, int]:
 
 def header_row(rows: Sequence[Sequence[str]], wanted: Wanted) -> int:
     """The likeliest of the first rows. With nothing to go by, the first of the widest."""
-    ranks = [(likeness(row, wanted), sum(map(bool, row)), -at) for at, row in enumerate(rows)]
-    best_likeness, width, at = max(ranks)
+    ranks = [(likeness(row, wanted), sum(map(bool, row))) for row in rows]
+    best_likeness, best_width = best = max(ranks)
     if best_likeness == (True, 1):
         # Below a header that lacks the text's column, a cell may happen to read "text".
-        at = next(up for (_, found), cells, up in ranks if found and cells >= width)
-    return -at
+        return next(at for at, ((_, found), width) in enumerate(ranks) if found and width >= best_width)
+    return ranks.index(best)
 
 
 def read_header(names: Sequence[str], wanted: Wanted) -> Header:

@@ -78,8 +78,9 @@ class DelimitedFile:
         """Spreadsheets quote a TSV file's cells, and scripts often do not. It must be valid in one way."""
         if self.delimiter != "\t" or not self._has_a_row_on_each_line():
             return False
+        header_breaks = self.header_line - self.header_row
         try:
-            joined = [row for row, line, _ in self._rows(quoted=True) if line - row > self._header_breaks]
+            joined = [row for row, line, _ in self._rows(quoted=True) if line - row > header_breaks]
         except UnreadableError:
             return True
         if joined:
@@ -88,10 +89,6 @@ class DelimitedFile:
                 "several. Save the table from a spreadsheet, or as JSON Lines"
             )
         return False
-
-    @property
-    def _header_breaks(self) -> int:
-        return self.header_line - self.header_row
 
     def _has_a_row_on_each_line(self) -> bool:
         with suppress(UnreadableError):

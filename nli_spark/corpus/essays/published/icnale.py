@@ -13,6 +13,7 @@ from nli_spark.runtime.storage import Entry, Location
 class Icnale(Layout):
     name = "icnale"
     companions = r"[^/]*(?<!un)(merged|tagged).*/[A-Z]{1,3}_[A-Z]{3}_[^/]*$|ICNALE[^/]*$"
+    usual_folders = ()  # Its home is anywhere, so these could be the user's own.
     pattern = re.compile(
         r"/(?P<id>(?P<module>[A-Z]{1,3})_(?P<region>[A-Z]{3})_(?P<task>[A-Z]{3})\d"
         r"_(?P<student>\d+)_(?P<level>[A-CX][12X]_\d))\.txt$"
@@ -21,10 +22,6 @@ class Icnale(Layout):
     def home(self, file: Location) -> str:
         """The archive's folders change with each release, so its files may lie anywhere."""
         return ""
-
-    def is_companion(self, path: str) -> bool:
-        """As its home is anywhere, it goes by its own names alone."""
-        return re.search(rf"(^|/)({self.companions})", path, re.IGNORECASE) is not None
 
     def choose(self, files: list[Entry]) -> list[Entry]:
         """The smallest copy of each essay, since a larger one has tags."""

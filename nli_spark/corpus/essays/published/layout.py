@@ -17,6 +17,7 @@ class Layout(ABC):
     pattern: ClassVar[re.Pattern[str]]
     # A pattern for the start of the names of its other files and folders.
     companions: ClassVar[str]
+    usual_folders: ClassVar[tuple[str, ...]] = ("docs?/", "tools/", "scripts/")
 
     def __init__(self, settings: EssaySettings) -> None:
         self.settings = settings
@@ -34,7 +35,8 @@ class Layout(ABC):
         return file.uri[: self.match(file).start() + 1]
 
     def is_companion(self, path: str) -> bool:
-        return re.search(rf"(^|/)(docs?/|tools/|scripts/|{self.companions})", path, re.IGNORECASE) is not None
+        names = "|".join([*self.usual_folders, self.companions])
+        return re.search(rf"(^|/)({names})", path, re.IGNORECASE) is not None
 
     def choose(self, files: list[Entry]) -> list[Entry]:
         """Of the files that it claims, one for each essay."""

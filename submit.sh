@@ -103,7 +103,7 @@ set_up() {
         [[ -f $venv/pyvenv.cfg || -z $(ls -A "$venv") ]] || fail "$venv holds something else than a Python environment."
         "$base" -P -m venv --clear "$venv" >&2 || fail "$venv cannot be made. Put the checkout where you can write."
     fi
-    spark=$(PYTHONPATH=$root "$python" -P -m nli_spark.runtime.versions)
+    spark=$(PYTHONPATH=$root "$python" -P -m nli_spark.spark.versions)
     if ! kenlm_loads_order_8; then
         require_compiler
         echo "Compiling KenLM for orders up to 8 ..." >&2

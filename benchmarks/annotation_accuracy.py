@@ -20,11 +20,12 @@ from nli_spark.annotate.distributed import annotate_table
 from nli_spark.annotate.schema import Layer
 from nli_spark.annotate.udfs import annotation, document
 from nli_spark.corpus.treebank import parse_conllu, read_treebank
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.jars import require_spark_nlp
-from nli_spark.runtime.session import start_session
-from nli_spark.runtime.settings import Settings, SparkSettings
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings, SparkSettings
+from nli_spark.spark.jars import require_spark_nlp
+from nli_spark.spark.runner import Runner
+from nli_spark.spark.session import start_session
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 
 Columns = dict[str, list[list[Any]]]  # for each column, a list for each sentence
 
@@ -139,12 +140,12 @@ def main() -> None:
     parser.add_argument("--parser-iterations", type=int, default=0, help="of Spark NLP's parser; 0 omits it")
     arguments = parser.parse_args()
     spark = start_session("benchmark", SparkSettings(), arguments.work / "logs/annotation-accuracy.log")
-    runtime = Runtime(lambda: spark, Settings(), Location.parse(arguments.work))
+    cache, runner = StageCache(Location.parse(arguments.work)), Runner(lambda: spark, Settings().spark)
     gold = read_treebank(Location.parse(arguments.test)).columns
     results = {}
     for name in ("spark-nlp", "spacy"):
         settings = {"annotate": {"annotator": name, "treebank": str(arguments.train)}}
-        annotator = prepare_annotator(runtime.with_settings(settings), frozenset(get_args(Layer)))
+        annotator = prepare_annotator(Settings().changed(settings), cache, runner, frozenset(get_args(Layer)))
         found = annotate_gold_tokens(spark, annotator, gold)
         if name == "spark-nlp" and arguments.parser_iterations:
             found |= spark_nlp_syntax(spark, arguments.train, found, arguments.parser_iterations)

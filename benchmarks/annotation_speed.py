@@ -19,11 +19,12 @@ from nli_spark.annotate.distributed import annotate_table
 from nli_spark.annotate.schema import Layer
 from nli_spark.annotate.tagger import choose_tagger
 from nli_spark.corpus.background.stage import background_texts
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.jars import require_spark_nlp
-from nli_spark.runtime.session import start_session
-from nli_spark.runtime.settings import Settings
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.spark.jars import require_spark_nlp
+from nli_spark.spark.runner import Runner
+from nli_spark.spark.session import start_session
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 
 # Each case's annotator and layers.
 CASES: dict[str, tuple[str, set[Layer]]] = {
@@ -37,29 +38,35 @@ CASES: dict[str, tuple[str, set[Layer]]] = {
 _WARM_UP_TEXTS = 20
 
 
-def stock_pipeline(runtime: Runtime, with_tags: bool) -> Callable[[DataFrame], DataFrame]:
+def stock_pipeline(
+    settings: Settings, cache: StageCache, runner: Runner, with_tags: bool
+) -> Callable[[DataFrame], DataFrame]:
     from sparknlp.annotator import PerceptronModel, SentenceDetector, Tokenizer
     from sparknlp.base import DocumentAssembler
 
-    require_spark_nlp(runtime.spark)
+    require_spark_nlp(runner.spark)
     stages = [
         DocumentAssembler().setInputCol("text").setOutputCol("document"),
         SentenceDetector().setInputCols("document").setOutputCol("sentence"),
         Tokenizer().setInputCols("sentence").setOutputCol("token"),
     ]
     columns = [F.col("text"), F.array("token.result").alias("tokens")]
-    if with_tags and (tagger := choose_tagger(runtime)):
+    if with_tags and (tagger := choose_tagger(settings, cache, runner)):
         model = PerceptronModel.load(tagger.folder.spark_uri)
         stages.append(model.setInputCols("sentence", "token").setOutputCol("tag"))
         columns.append(F.col("tag.result").alias("tags"))
     return lambda texts: Pipeline(stages=stages).fit(texts).transform(texts).select(*columns)
 
 
-def prepare(runtime: Runtime, case: str) -> Callable[[DataFrame], DataFrame]:
+def prepare(
+    settings: Settings, cache: StageCache, runner: Runner, case: str
+) -> Callable[[DataFrame], DataFrame]:
     name, layers = CASES[case]
     if name == "stock":
-        return stock_pipeline(runtime, "tags" in layers)
-    annotator = prepare_annotator(runtime.with_settings({"annotate.annotator": name}), frozenset(layers))
+        return stock_pipeline(settings, cache, runner, "tags" in layers)
+    annotator = prepare_annotator(
+        settings.changed({"annotate.annotator": name}), cache, runner, frozenset(layers)
+    )
     return partial(annotate_table, annotator)
 
 
@@ -74,11 +81,11 @@ def main() -> None:
     background = {"path": arguments.background, "sample": arguments.sample}
     settings = Settings().changed({"background": background, "annotate.treebank": arguments.treebank})
     spark = start_session("benchmark", settings.spark, arguments.work / "logs/annotation-speed.log")
-    runtime = Runtime(lambda: spark, settings, Location.parse(arguments.work))
+    cache, runner = StageCache(Location.parse(arguments.work)), Runner(lambda: spark, settings.spark)
     cores = spark.sparkContext.defaultParallelism
-    texts = background_texts(runtime)[0].repartition(2 * cores).localCheckpoint()
+    texts = background_texts(settings, cache, runner)[0].repartition(2 * cores).localCheckpoint()
     for case in arguments.cases:
-        annotate = prepare(runtime, case)
+        annotate = prepare(settings, cache, runner, case)
         annotate(texts.limit(_WARM_UP_TEXTS).repartition(cores)).write.format("noop").mode("append").save()
         with tempfile.TemporaryDirectory() as scratch:
             with measured() as run:

@@ -16,19 +16,24 @@ from nli_spark.annotate.corpus import Corpus, load_corpus
 from nli_spark.evaluation.cross_validation import cross_validate
 from nli_spark.evaluation.metrics import Estimate, calibration_error, figures
 from nli_spark.evaluation.splits import Protocol, choose_protocol
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.session import LazySession
-from nli_spark.runtime.settings import Settings
-from nli_spark.runtime.settings.files import parse_assignment
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.settings.files import parse_assignment
+from nli_spark.spark.runner import Runner
+from nli_spark.spark.session import LazySession
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.ensemble.system import EnsembleSystem
 
 Result = tuple[Estimate, ...]  # the macro-F1 of the baseline and of the ensemble, and the ensemble's ECE
 
 
-def compare(runtime: Runtime, corpus: Corpus, protocol: Protocol, against: str) -> Result:
-    baseline = cross_validate(runtime.with_settings(dict([parse_assignment(against)])), corpus, protocol)
-    ours = cross_validate(runtime, corpus, protocol)
+def compare(
+    settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, protocol: Protocol, against: str
+) -> Result:
+    baseline = cross_validate(
+        settings.changed(dict([parse_assignment(against)])), cache, runner, corpus, protocol
+    )
+    ours = cross_validate(settings, cache, runner, corpus, protocol)
     assert ours.probabilities is not None
     return (
         *(figures(each, len(corpus.labels)).macro_f1 for each in (baseline, ours)),
@@ -77,8 +82,11 @@ def main() -> None:
     by_folds: dict[str, list[Result]] = {}
     for path, _, language in (corpus.rpartition(":") for corpus in arguments.corpora):
         own = settings.changed({"essays.path": path, "annotate.language": language})
-        runtime = Runtime(session, own, Location.parse(arguments.work))
-        corpus, folds = load_corpus(runtime, EnsembleSystem.layers(settings)), settings.evaluate.folds
+        cache, runner = StageCache(Location.parse(arguments.work)), Runner(session, own.spark)
+        corpus, folds = (
+            load_corpus(own, cache, runner, EnsembleSystem.layers(settings)),
+            settings.evaluate.folds,
+        )
         protocols = {
             f"seed {seed}": choose_protocol(
                 corpus, "new-folds", folds, seed, new_prompts=settings.new_prompts
@@ -89,7 +97,9 @@ def main() -> None:
             "own": choose_protocol(corpus, "auto", folds, settings.seed),
             **protocols,
         }.items():
-            by_folds.setdefault(name, []).append(compare(runtime, corpus, protocol, arguments.against))
+            by_folds.setdefault(name, []).append(
+                compare(own, cache, runner, corpus, protocol, arguments.against)
+            )
             print_row(Path(path).stem, name, by_folds[name][-1])
     for name, results in by_folds.items():
         print_row("mean", name, mean(results))

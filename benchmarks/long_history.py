@@ -18,10 +18,10 @@ import pyarrow.parquet as pq
 
 from benchmarks.beside_script import SECONDS_TO_SETTLE, SHORT_RUNS, batch_of, median, ours, report
 from benchmarks.measure import Measurement
-from nli_spark.runtime.batches import with_column
-from nli_spark.runtime.storage import Location
 from nli_spark.scheduling.ledger import Attempt, Ledger
 from nli_spark.scheduling.schema import PREDICTION_SCHEMA, PREDICTIONS
+from nli_spark.storage.batches import with_column
+from nli_spark.storage.location import Location
 
 _FEW_RUNS = 10
 _NEW_TEXTS = 10

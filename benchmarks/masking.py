@@ -9,7 +9,7 @@ import pandas as pd
 
 from nli_spark.annotate.masking import Masker, known_places, masked
 from nli_spark.corpus.treebank import read_treebank
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
 
 _SENTENCES_IN_A_TEXT = 15
 

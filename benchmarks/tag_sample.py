@@ -18,7 +18,7 @@ from nli_spark.lm.loading import KenlmModels, score
 from nli_spark.lm.local import estimate_file
 from nli_spark.lm.spec import ModelSpec
 from nli_spark.lm.vocabulary import Sentences
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
 
 _TAGS = Family("tags", 3, False)
 _SIZES = (30_000, 100_000, 300_000, 1_000_000, 3_000_000)

@@ -19,13 +19,14 @@ from benchmarks.measure import measured
 from nli_spark.annotate.annotator import Annotator
 from nli_spark.annotate.corpus import Corpus, describe_essays
 from nli_spark.annotate.schema import Layer
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.fingerprints import listing_fingerprint
-from nli_spark.runtime.progress import log
-from nli_spark.runtime.session import start_session
-from nli_spark.runtime.settings import Settings
-from nli_spark.runtime.settings.files import with_config
-from nli_spark.runtime.storage import Location
+from nli_spark.progress import log
+from nli_spark.settings import Settings
+from nli_spark.settings.files import with_config
+from nli_spark.spark.runner import Runner
+from nli_spark.spark.session import start_session
+from nli_spark.storage.fingerprints import listing_fingerprint
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.interface import Split
 from nli_spark.systems.registry import system_class
 
@@ -47,20 +48,20 @@ def generated_corpus(file: Location) -> Corpus:
     )
 
 
-def cross_validate(runtime: Runtime, corpus: Corpus) -> str:
+def cross_validate(settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus) -> str:
     folds = corpus.essays["fold"].to_numpy()
     splits = [
         Split(fold, np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)
     ]
-    results = system_class(runtime.settings.system)(runtime, corpus).held_out(splits)
+    results = system_class(settings.system)(settings, cache, runner, corpus).held_out(splits)
     predicted = np.concatenate([result.scores.argmax(axis=1) for result in results])
     truth = corpus.targets[np.concatenate([split.test for split in splits])]
     return f"accuracy {np.mean(predicted == truth):.3f} over {len(splits)} folds"
 
 
-def train(runtime: Runtime, corpus: Corpus) -> str:
-    folder = runtime.work / "model"
-    _, inner = system_class(runtime.settings.system)(runtime, corpus).fit(folder)
+def train(settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus) -> str:
+    folder = cache.folder / "model"
+    _, inner = system_class(settings.system)(settings, cache, runner, corpus).fit(folder)
     accuracy = np.mean(inner.scores.argmax(axis=1) == corpus.targets[inner.rows])
     size = sum(entry.size for entry in folder.walk())
     return f"a model of {size / 1e6:.0f} MB, accuracy {accuracy:.3f} on the calibration essays"
@@ -82,7 +83,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="toefl-size-") as scratch, measured() as measurement:
         spark = start_session("toefl-size", settings.spark, Path(scratch) / "spark.log")
         corpus = generated_corpus(arguments.corpus)
-        outcome = work(Runtime(lambda: spark, settings, Location.parse(scratch)), corpus)
+        outcome = work(
+            settings, StageCache(Location.parse(scratch)), Runner(lambda: spark, settings.spark), corpus
+        )
     spark.stop()
     print(f"{config} on {len(corpus.essays)} essays of {corpus.essays['words'].sum()} tokens: {outcome}")
     print(f"{measurement}; the limits are {minutes * 60} s and {gigabytes} GB")

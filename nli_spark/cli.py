@@ -19,20 +19,21 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, NoReturn
 
-from nli_spark import __version__, jobs
+from nli_spark import __version__, errors, jobs
+from nli_spark.errors import NliSparkError, SettingsError, TooManyRejectsError, is_passing
 from nli_spark.jobs.job import Flag, Job
-from nli_spark.runtime import errors, submitted
-from nli_spark.runtime.cleaning import remove_old_logs, remove_unused_stages
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import NliSparkError, SettingsError, TooManyRejectsError, is_passing
-from nli_spark.runtime.fingerprints import new_run_id
-from nli_spark.runtime.folders import job_folders
-from nli_spark.runtime.progress import log
-from nli_spark.runtime.scratch import scratch_folder
-from nli_spark.runtime.session import LazySession
-from nli_spark.runtime.settings import Settings, setting_keys
-from nli_spark.runtime.settings.files import parse_assignment, with_config
-from nli_spark.runtime.storage import Location, reaching_stores_through
+from nli_spark.progress import log
+from nli_spark.settings import Settings, setting_keys
+from nli_spark.settings.files import parse_assignment, with_config
+from nli_spark.spark import submitted
+from nli_spark.spark.runner import Runner
+from nli_spark.spark.session import LazySession
+from nli_spark.storage.cleaning import remove_old_logs, remove_unused_stages
+from nli_spark.storage.fingerprints import new_run_id
+from nli_spark.storage.folders import job_folders
+from nli_spark.storage.location import Location, reaching_stores_through
+from nli_spark.storage.scratch import scratch_folder
+from nli_spark.storage.stages import StageCache
 
 JOB_NAMES = tuple(module.name for module in pkgutil.iter_modules(jobs.__path__) if module.name != "job")
 FAILURE_STATUS = 1
@@ -40,7 +41,7 @@ INTERRUPTED_STATUS = 130
 _OUT = Flag("--out", "out", "PATH")
 _WRITERS_FLAGS = (_OUT, Flag("--work", "work", "DIR"), Flag("--seed", "seed", "N"))
 _MASTER = Flag("--master", "spark.master", "URL")
-_ERROR_IN_WORKER = re.compile(r"^nli_spark\.runtime\.errors\.(\w+): (.+)$", re.MULTILINE)
+_ERROR_IN_WORKER = re.compile(r"^nli_spark\.errors\.(\w+): (.+)$", re.MULTILINE)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -85,7 +86,7 @@ def run_job(
             remove_old_logs(Location.parse(log_file.parent), settings.work_days)
         session = LazySession(name, settings, log_file or Path(os.devnull))
         with closing(session), reaching_stores_through(session):
-            job.run(Runtime(session, settings, work), out)
+            job.run(settings, StageCache(work), Runner(session, settings.spark), out)
             remove_unused_stages(work, settings.work_days)
     except KeyboardInterrupt:
         log.error("Interrupted. Finished stages are kept for the next run.")

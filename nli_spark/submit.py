@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from nli_spark import cli
-from nli_spark.runtime.errors import SettingsError
+from nli_spark.errors import SettingsError
 
 # Each is a property under another name. As settings, they stay off the JVM's command line.
 _PROPERTY_OF_OPTION = {

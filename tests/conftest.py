@@ -1,5 +1,5 @@
+import functools
 import os
-from functools import cache
 from importlib import metadata, util
 from pathlib import Path
 
@@ -7,12 +7,13 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 from nli_spark.cli import job_folders, load_job, read_settings
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import SetupError
-from nli_spark.runtime.jars import spark_nlp_jars
-from nli_spark.runtime.session import start_session
-from nli_spark.runtime.settings import Settings, SparkSettings
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import SetupError
+from nli_spark.settings import Settings, SparkSettings
+from nli_spark.spark.jars import spark_nlp_jars
+from nli_spark.spark.runner import Runner
+from nli_spark.spark.session import start_session
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["AWS_SHARED_CREDENTIALS_FILE"] = os.devnull
@@ -31,7 +32,9 @@ def start_spark(tmp_path_factory):
         "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC",
     }
     settings = SparkSettings(master="local[2]", driver_memory="2g", options=options)
-    start = cache(lambda: start_session("tests", settings, tmp_path_factory.mktemp("logs") / "spark.log"))
+    start = functools.cache(
+        lambda: start_session("tests", settings, tmp_path_factory.mktemp("logs") / "spark.log")
+    )
     yield start
     if start.cache_info().currsize:
         start().stop()
@@ -49,9 +52,25 @@ def work(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def runtime(start_spark, work):
-    """The built-in defaults. Change them with `runtime.with_settings`."""
-    return Runtime(start_spark, Settings(), work)
+def settings():
+    """The built-in defaults. Change them with `settings.changed`."""
+    return Settings()
+
+
+@pytest.fixture(scope="session")
+def cache(work):
+    return StageCache(work)
+
+
+@pytest.fixture(scope="session")
+def runner(start_spark):
+    """It runs every step in this process, as no test's input is large."""
+    return Runner(start_spark, SparkSettings())
+
+
+@pytest.fixture(scope="session")
+def spark_runner(start_spark):
+    return Runner(start_spark, SparkSettings(min_seconds=0))
 
 
 @pytest.fixture(scope="session")
@@ -61,7 +80,7 @@ def run(start_spark, work):
     def run_job(name, *arguments):
         settings = read_settings(name, ["--set", f"work={work}", *map(str, arguments)])
         out, own_work = job_folders(settings)
-        load_job(name).run(Runtime(start_spark, settings, own_work), out)
+        load_job(name).run(settings, StageCache(own_work), Runner(start_spark, settings.spark), out)
 
     return run_job
 

@@ -5,8 +5,8 @@ import sys
 import threading
 
 from nli_spark.cli import main
-from nli_spark.runtime.storage import Location
 from nli_spark.scheduling import moving
+from nli_spark.storage.location import Location
 
 HALTED = "Halted for the test to kill."
 

@@ -10,7 +10,7 @@ from pyspark.ml.feature import SQLTransformer
 from pyspark.ml.linalg import Vectors
 
 import nli_spark
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
 
 SAMPLE = pd.read_csv(Location.parse("sample:essays.csv").uri)
 TEXT_OF = SAMPLE.groupby("l1")["text"].first()

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from nli_spark import cli
-from nli_spark.runtime.errors import InputError, ModelChangedError, SettingsError
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import InputError, ModelChangedError, SettingsError
+from nli_spark.storage.location import Location
 from tests.invented import invented_essays, saved
 
 

@@ -12,9 +12,9 @@ from pyspark.ml import Pipeline
 from pyspark.sql import SparkSession
 
 import nli_spark
-from nli_spark.runtime.session import start_session
-from nli_spark.runtime.settings import SparkSettings
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import SparkSettings
+from nli_spark.spark.session import start_session
+from nli_spark.storage.location import Location
 from tests.processes import CHECKOUT, LOOPBACK, QUICK_JVM, finished, free_ports, running, wait_for
 
 SYSTEMS = ("cross-entropy", "ensemble", "stacked", "tfidf")

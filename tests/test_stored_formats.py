@@ -6,8 +6,8 @@ import shutil
 import pandas as pd
 import pytest
 
-from nli_spark.runtime.outputs import open_output
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import open_output
 from tests.processes import CHECKOUT
 
 STORED = CHECKOUT / "tests/fixtures/format-1"

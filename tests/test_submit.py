@@ -8,9 +8,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from nli_spark.runtime.errors import SettingsError
-from nli_spark.runtime.outputs import taking_turns
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import SettingsError
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import taking_turns
 from nli_spark.submit import part_arguments
 from tests.invented import invented_essays, saved
 from tests.processes import CHECKOUT, QUICK_DRIVER, finished, have_ended, running, wait_for

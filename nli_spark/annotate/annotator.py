@@ -22,12 +22,14 @@ from nli_spark.annotate.spacy_pipeline import (
 )
 from nli_spark.annotate.spark_nlp import TAGGER_FOLDER, SparkNlpEngine
 from nli_spark.annotate.tagger import Tagger, choose_tagger
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import ModelError
-from nli_spark.runtime.fingerprints import fingerprint
-from nli_spark.runtime.progress import log
-from nli_spark.runtime.settings.annotate import AnnotateSettings
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import ModelError
+from nli_spark.progress import log
+from nli_spark.settings import Settings
+from nli_spark.settings.annotate import AnnotateSettings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.fingerprints import fingerprint
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 
 _PLACES_NAME = "places.json"
 _CHARACTERS_A_SECOND = 8_000_000
@@ -112,24 +114,28 @@ class Annotator:
         return self.description.model_dump()
 
 
-def prepare_annotator(runtime: Runtime, wanted: frozenset[Layer]) -> Annotator:
+def prepare_annotator(
+    settings: Settings, cache: StageCache, runner: Runner, wanted: frozenset[Layer]
+) -> Annotator:
     """An annotator of as many of the wanted layers as the settings allow."""
-    settings = runtime.settings.annotate
-    language = settings.language
-    masker = Masker(language, known_places(language)) if settings.mask_names else None
+    annotate_settings = settings.annotate
+    language = annotate_settings.language
+    masker = Masker(language, known_places(language)) if annotate_settings.mask_names else None
     if not wanted:
         return Annotator(language, masker)
     wanted = wanted | {"tokens"}
-    if settings.tagger == "none":
+    if annotate_settings.tagger == "none":
         wanted = frozenset({"tokens"})
-    if pipeline := _choose_pipeline(settings, wanted):
+    if pipeline := _choose_pipeline(annotate_settings, wanted):
         annotator = Annotator(language, masker, SpacyEngine(pipeline, wanted & pipeline.layers))
     else:
-        tagger = choose_tagger(runtime) if wanted != {"tokens"} else None
+        tagger = choose_tagger(settings, cache, runner) if wanted != {"tokens"} else None
         annotator = _with_spark_nlp(SparkNlpEngine(language, tagger), masker, wanted)
     if missing := wanted - annotator.layers:
         names = ", ".join(sorted(missing)).replace("_", " ")
-        log.info("Left out, unless the texts are CoNLL-U: %s. %s", names, _how_to_add(settings, missing))
+        log.info(
+            "Left out, unless the texts are CoNLL-U: %s. %s", names, _how_to_add(annotate_settings, missing)
+        )
     return annotator
 
 

@@ -15,12 +15,13 @@ from nli_spark.corpus.essays import essay_stage
 from nli_spark.corpus.essays.labels import some_of
 from nli_spark.corpus.trainable import usable_essays
 from nli_spark.corpus.words import digest_of_words, lower_case_words
-from nli_spark.runtime.batches import in_blocks
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.fingerprints import fingerprint
-from nli_spark.runtime.progress import log
-from nli_spark.runtime.settings import Settings
-from nli_spark.runtime.storage import SAMPLE_PREFIX, Location
+from nli_spark.progress import log
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.batches import in_blocks
+from nli_spark.storage.fingerprints import fingerprint
+from nli_spark.storage.location import SAMPLE_PREFIX, Location
+from nli_spark.storage.stages import StageCache
 
 Rows = NDArray[np.int64]
 
@@ -55,14 +56,21 @@ class Corpus:
         return int(self.essays["words"].sum())
 
 
-def load_corpus(runtime: Runtime, layers: frozenset[Layer], *, with_test_split: bool = True) -> Corpus:
+def load_corpus(
+    settings: Settings,
+    cache: StageCache,
+    runner: Runner,
+    layers: frozenset[Layer],
+    *,
+    with_test_split: bool = True,
+) -> Corpus:
     """Read, check, annotate and number the essays. The labels are checked before the long work."""
-    path = str(runtime.settings.essays.path)
-    read = essay_stage(runtime, labelled=True)
+    path = str(settings.essays.path)
+    read = essay_stage(settings, cache, labelled=True)
     described = describe_essays(read.batches(), with_test_split)
     usable_essays(path, described)
-    annotator = prepare_annotator(runtime, layers)
-    stage = annotated_essays(runtime, annotator, labelled=True)
+    annotator = prepare_annotator(settings, cache, runner, layers)
+    stage = annotated_essays(settings, cache, runner, annotator, labelled=True)
     table = pa.Table.from_batches(stage.batches()).select(ANNOTATED_SCHEMA.names).cast(ANNOTATED_SCHEMA)
     if (described["form"] == "conllu").any():
         # Only the annotated table has such an essay's plain text.

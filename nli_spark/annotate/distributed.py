@@ -10,9 +10,9 @@ from pyspark.sql.types import StructType
 from nli_spark.annotate.annotator import Annotator
 from nli_spark.annotate.schema import ANNOTATION_FIELDS
 from nli_spark.annotate.tagger import Tagger
-from nli_spark.runtime.batches import in_blocks, with_nulls_filled
-from nli_spark.runtime.jvm import from_arrow_schema
-from nli_spark.runtime.shipping import Shipped
+from nli_spark.spark.jvm import from_arrow_schema
+from nli_spark.spark.shipping import Shipped
+from nli_spark.storage.batches import in_blocks, with_nulls_filled
 
 _CHARACTERS_WORTH_SPREADING = 50_000
 _CHARACTERS_IN_A_TASK = 2_000_000

@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 from pydantic import BaseModel
 
 from nli_spark.annotate.schema import Annotation, Layer
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
 
 
 class EngineDescription(BaseModel):

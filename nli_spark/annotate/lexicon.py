@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from nli_spark.annotate.schema import Layer
 from nli_spark.corpus.treebank import Treebank
-from nli_spark.runtime.batches import with_nulls_filled
+from nli_spark.storage.batches import with_nulls_filled
 
 Key = TypeVar("Key", bound=Hashable)
 

@@ -15,9 +15,11 @@ from urllib.request import urlopen
 
 from pydantic import BaseModel, Field, ValidationError
 
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import SetupError
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import SetupError
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 
 _TIMEOUT_SECONDS = 30
 
@@ -46,15 +48,19 @@ class Release(BaseModel):
         return f"{self.name}_{self.language or ''}_{self.library}_{self.spark}_{milliseconds}.zip"
 
 
-def pretrained_tagger(runtime: Runtime, name: str, spark_nlp_version: str) -> Location:
-    settings = runtime.settings.annotate
-    repository = settings.tagger_repository.rstrip("/")
+def pretrained_tagger(
+    settings: Settings, cache: StageCache, runner: Runner, name: str, spark_nlp_version: str
+) -> Location:
+    annotate_settings = settings.annotate
+    repository = annotate_settings.tagger_repository.rstrip("/")
 
     def build(folder: Location) -> None:
         with tempfile.TemporaryDirectory(prefix="nli-spark-") as scratch:
             try:
                 releases = _releases(repository, name)
-                release = _newest(releases, settings.language, spark_nlp_version, runtime.spark.version)
+                release = _newest(
+                    releases, annotate_settings.language, spark_nlp_version, runner.spark.version
+                )
                 _download(repository, release).extractall(scratch)
             except (OSError, HTTPException, zipfile.BadZipFile, LookupError, ValidationError) as error:
                 raise SetupError(
@@ -64,8 +70,8 @@ def pretrained_tagger(runtime: Runtime, name: str, spark_nlp_version: str) -> Lo
                 ) from error
             Location(scratch).copy_to(folder / "tagger")
 
-    key = [spark_nlp_version, runtime.spark.version, repository, name, settings.language]
-    return runtime.stage("Downloading the tagger", key, build).folder / "tagger"
+    key = [spark_nlp_version, runner.spark.version, repository, name, annotate_settings.language]
+    return cache.stage("Downloading the tagger", key, build).folder / "tagger"
 
 
 def _releases(repository: str, name: str) -> list[Release]:

@@ -9,8 +9,8 @@ from typing import Any
 from nli_spark.annotate.engine import EngineDescription
 from nli_spark.annotate.plain_text import passages
 from nli_spark.annotate.schema import Annotation, Layer
-from nli_spark.runtime.errors import SetupError, python_command, spacy_command
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import SetupError, python_command, spacy_command
+from nli_spark.storage.location import Location
 
 _PASSAGES_IN_A_BATCH = 32
 _LAYERS_OF_COMPONENT: dict[str, set[Layer]] = {

@@ -7,7 +7,7 @@ from nli_spark.annotate.plain_text import passages
 from nli_spark.annotate.rules import RULES_VERSION, splitter
 from nli_spark.annotate.schema import Annotation, Layer
 from nli_spark.annotate.tagger import Tagger
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
 
 TAGGER_FOLDER = "tagger"
 

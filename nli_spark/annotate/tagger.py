@@ -9,11 +9,13 @@ from pydantic import ValidationError
 
 from nli_spark.annotate.lexicon import Lexicon, learn_lexicon
 from nli_spark.corpus.treebank import read_treebank
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import InputError, ModelError, SetupError
-from nli_spark.runtime.fingerprints import checksum, fingerprint
-from nli_spark.runtime.progress import log
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import InputError, ModelError, SetupError
+from nli_spark.progress import log
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.fingerprints import checksum, fingerprint
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 
 if TYPE_CHECKING:
     from pyspark.sql import Column, SparkSession
@@ -63,9 +65,9 @@ class Tagger:
             file.copy_to(folder / file.relative_to(self.folder))
 
 
-def choose_tagger(runtime: Runtime) -> Tagger | None:
+def choose_tagger(settings: Settings, cache: StageCache, runner: Runner) -> Tagger | None:
     """A folder comes first, then a treebank, and then the pretrained name that a configuration may hold."""
-    name, treebank = runtime.settings.annotate.tagger, runtime.settings.annotate.treebank
+    name, treebank = settings.annotate.tagger, settings.annotate.treebank
     is_folder = name and (not _PRETRAINED_NAME.fullmatch(name) or Location.parse(name).exists())
     if name and is_folder:
         if not Location.parse(name).exists():
@@ -74,38 +76,38 @@ def choose_tagger(runtime: Runtime) -> Tagger | None:
         entry = Location.parse(treebank).stat()
         if entry is None or entry.is_dir:
             raise InputError(f"--treebank {treebank}: there is no such file. Give a CoNLL-U file.")
-    if not (name or treebank) or (version := _spark_nlp_version(runtime)) is None:
+    if not (name or treebank) or (version := _spark_nlp_version(settings, runner)) is None:
         return None
     if name and is_folder:
         return Tagger(Location.parse(name), version)
     if treebank:
-        return Tagger(_trained(runtime, Location.parse(treebank), version), version)
+        return Tagger(_trained(cache, runner, Location.parse(treebank), version), version)
     from nli_spark.annotate.pretrained import pretrained_tagger
 
-    return Tagger(pretrained_tagger(runtime, str(name), version), version)
+    return Tagger(pretrained_tagger(settings, cache, runner, str(name), version), version)
 
 
-def _spark_nlp_version(runtime: Runtime) -> str | None:
+def _spark_nlp_version(settings: Settings, runner: Runner) -> str | None:
     """That of the Spark NLP in the session. None where there is none, and the settings allow that."""
-    from nli_spark.runtime.jars import require_spark_nlp
+    from nli_spark.spark.jars import require_spark_nlp
 
     try:
-        return require_spark_nlp(runtime.spark)
+        return require_spark_nlp(runner.spark)
     except SetupError as error:
-        if not runtime.settings.annotate.tagger_optional:
+        if not settings.annotate.tagger_optional:
             raise
         log.warning("Going on without tags. %s", error)
         return None
 
 
-def _trained(runtime: Runtime, file: Location, version: str) -> Location:
+def _trained(cache: StageCache, runner: Runner, file: Location, version: str) -> Location:
     from nli_spark.annotate.tagger_training import train_perceptron
 
     def build(folder: Location) -> None:
         treebank = read_treebank(file)
-        train_perceptron(runtime.spark, treebank).write().save((folder / "tagger").spark_uri)
+        train_perceptron(runner.spark, treebank).write().save((folder / "tagger").spark_uri)
         (folder / "tagger" / LEXICON_NAME).write_text(learn_lexicon(treebank).model_dump_json())
 
     # The weights are stored as objects of Spark's own Scala.
-    key = [version, runtime.spark.version, checksum(file)]
-    return runtime.stage("Training the tagger", key, build).folder / "tagger"
+    key = [version, runner.spark.version, checksum(file)]
+    return cache.stage("Training the tagger", key, build).folder / "tagger"

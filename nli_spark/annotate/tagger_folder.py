@@ -9,9 +9,9 @@ from typing import Any
 from py4j.java_gateway import JavaObject
 from pyspark.sql import SparkSession
 
-from nli_spark.runtime import jvm
-from nli_spark.runtime.errors import ModelError
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import ModelError
+from nli_spark.spark import jvm
+from nli_spark.storage.location import Location
 
 TAGGER_CLASS = "com.johnsnowlabs.nlp.annotators.pos.perceptron.PerceptronModel"
 _WEIGHTS_CLASS = "com.johnsnowlabs.nlp.annotators.pos.perceptron.AveragedPerceptron"

@@ -15,9 +15,9 @@ from pyspark.sql import functions as F
 from nli_spark.annotate.tagger_folder import TAGGER_CLASS
 from nli_spark.annotate.udfs import annotation
 from nli_spark.corpus.treebank import Treebank
-from nli_spark.runtime import jvm
-from nli_spark.runtime.jars import require_spark_nlp
-from nli_spark.runtime.progress import progress
+from nli_spark.progress import progress
+from nli_spark.spark import jvm
+from nli_spark.spark.jars import require_spark_nlp
 
 _PACKAGE = TAGGER_CLASS.rpartition(".")[0]
 _PASSES = 5  # as Spark NLP has it

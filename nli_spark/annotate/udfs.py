@@ -10,9 +10,9 @@ from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as F
 
 from nli_spark.annotate.tagger_folder import TAGGER_CLASS, read_weights
-from nli_spark.runtime import jvm
-from nli_spark.runtime.jars import require_spark_nlp
-from nli_spark.runtime.storage import Location
+from nli_spark.spark import jvm
+from nli_spark.spark.jars import require_spark_nlp
+from nli_spark.storage.location import Location
 
 _NO_METADATA = "CAST(map() AS map<string, string>)"
 

@@ -14,9 +14,9 @@ from nli_spark.corpus.essays.record import EMPTY, Essay
 from nli_spark.corpus.essays.selection import Selection, repeated_id_problem, training_problem
 from nli_spark.corpus.trainable import obstacles
 from nli_spark.corpus.words import digest_of_words, lower_case_words
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.settings.corpus import EssaySettings
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import InputError
+from nli_spark.settings.corpus import EssaySettings
+from nli_spark.storage.location import Location
 
 INSPECTION_FORMAT = 1
 GROUPINGS = ("l1", "prompt", "split", "proficiency", "fold")

@@ -14,8 +14,8 @@ import pyarrow as pa
 from nli_spark.corpus.compression import READ_ERRORS, content_ending, ending, open_bytes
 from nli_spark.corpus.listing import is_documentation, report_passed_over, visible_files
 from nli_spark.corpus.reach import damaged, is_compressed, spark_location, tasks_share_disk, within_reach
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.storage import Entry, Location
+from nli_spark.errors import InputError
+from nli_spark.storage.location import Entry, Location
 
 if TYPE_CHECKING:
     from pyspark import RDD
@@ -99,7 +99,7 @@ def blocks_on_spark(spark: "SparkSession", files: Sequence[Entry], scratch: Loca
         tasks = max(tasks, min(packed, 4 * context.defaultParallelism), context.defaultParallelism)
         return context.parallelize(found, min(tasks, len(found))).flatMap(Split.blocks)
 
-    from nli_spark.runtime import jvm
+    from nli_spark.spark import jvm
 
     originals = {
         within_reach(file, scratch / f"{number}{content_ending(file.location.name)}").location: file.location

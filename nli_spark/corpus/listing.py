@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.outputs import MANIFEST_NAME, is_output
-from nli_spark.runtime.progress import log
-from nli_spark.runtime.storage import Entry, Location
+from nli_spark.errors import InputError
+from nli_spark.progress import log
+from nli_spark.storage.location import Entry, Location
+from nli_spark.storage.outputs import MANIFEST_NAME, is_output
 
 _SYSTEM_NAMES = {
     "__MACOSX",

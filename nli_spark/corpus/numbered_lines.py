@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nli_spark.corpus.lines import Block, blocks_on_spark, check_utf8
-from nli_spark.runtime.storage import Entry, Location
+from nli_spark.storage.location import Entry, Location
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -41,7 +41,7 @@ def numbered_on_spark(
     spark: "SparkSession", files: Sequence[Entry], names: Mapping[str, str], scratch: Location
 ) -> "DataFrame":
     """The files are read twice, as a line's number depends on the splits before its own."""
-    from nli_spark.runtime.jvm import bytes_table
+    from nli_spark.spark.jvm import bytes_table
 
     blocks = blocks_on_spark(spark, files, scratch)
     sizes = blocks.map(lambda block: ((block.file.uri, block.split_start), block.lines.count(b"\n")))

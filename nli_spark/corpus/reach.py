@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from nli_spark.corpus.compression import READ_ERRORS, content_ending, ending, open_bytes
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.storage import Entry, Location
+from nli_spark.errors import InputError
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Entry, Location
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -55,15 +55,15 @@ def within_reach(file: Entry, copy: Location) -> Entry:
     return Entry(copy, False, size, file.modified)
 
 
-def first_bytes(runtime: Runtime, file: Location) -> bytes:
+def first_bytes(runner: Runner, file: Location) -> bytes:
     """The start of a file, decompressed, without fetching the rest from a store."""
     try:
         if file.is_local:
             with open_bytes(Path(file.uri)) as content:
                 return content.read(_HEAD_BYTES)
-        from nli_spark.runtime.hadoop import HadoopPath
+        from nli_spark.spark.hadoop import HadoopPath
 
-        return HadoopPath(runtime.spark, file.spark_uri).head(_HEAD_BYTES)
+        return HadoopPath(runner.spark, file.spark_uri).head(_HEAD_BYTES)
     except READ_ERRORS as error:
         raise damaged(file, error) from error
 
@@ -71,7 +71,7 @@ def first_bytes(runtime: Runtime, file: Location) -> bytes:
 @contextmanager
 def naming_damaged_files(suspect: object = "An input file") -> Iterator[None]:
     """Spark names the file for some kinds of damage only. For the others, the message names `suspect`."""
-    from nli_spark.runtime import jvm
+    from nli_spark.spark import jvm
 
     try:
         yield

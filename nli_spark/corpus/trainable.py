@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from nli_spark.corpus.essays.labels import shown, some_of
 from nli_spark.corpus.schema import UNDETERMINED
-from nli_spark.runtime.errors import InputError
+from nli_spark.errors import InputError
 
 # One to hold out, one to leave out in training, and one to learn from.
 MIN_WRITERS_OF_AN_L1 = 3

@@ -10,8 +10,8 @@ import conllu
 from conllu.exceptions import ParseException
 
 from nli_spark.corpus.normal_form import normalised
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import InputError
+from nli_spark.storage.location import Location
 
 _FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _ABSENT = "_"

@@ -16,8 +16,10 @@ from nli_spark.evaluation.predictions import Predictions
 from nli_spark.evaluation.splits import Protocol, choose_protocol, new_folds, prompt_folds
 from nli_spark.evaluation.stored import resampled_unit
 from nli_spark.evaluation.trial import left_out
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.fingerprints import fingerprint
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.fingerprints import fingerprint
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.registry import system_class
 
 AUDIT_FORMAT = 1
@@ -56,22 +58,26 @@ CHECKS = {
 }
 
 
-def audit(runtime: Runtime) -> dict[str, Any]:
+def audit(settings: Settings, cache: StageCache, runner: Runner) -> dict[str, Any]:
     """The content of audit.json."""
-    settings = runtime.settings
     layers = system_class(settings.system).layers(settings)
-    plain, masking = (runtime.with_settings({"annotate.mask_names": mask}) for mask in (False, True))
-    corpus = load_corpus(plain, layers)
+    plain = settings.changed({"annotate.mask_names": False})
+    masking = settings.changed({"annotate.mask_names": True})
+    corpus = load_corpus(plain, cache, runner, layers)
     evaluated = choose_protocol(corpus, settings.evaluate.scheme, settings.evaluate.folds, settings.seed)
     rows = np.arange(len(corpus.essays))
     grouped = new_folds(corpus, rows, settings.evaluate.folds, settings.seed)
     by_prompt = prompt_folds(corpus, _MOST_PROMPT_SETS, settings.seed)
     metadata = corpus.essays[["prompt", "proficiency"]]
     predictions = {
-        "grouped": cross_validate(plain, corpus, grouped, calibrated=False),
-        "ungrouped": _ungrouped(plain, corpus),
-        "unseen_prompt": cross_validate(plain, corpus, by_prompt, calibrated=False) if by_prompt else None,
-        "masked": cross_validate(masking, load_corpus(masking, layers), grouped, calibrated=False),
+        "grouped": cross_validate(plain, cache, runner, corpus, grouped, calibrated=False),
+        "ungrouped": _ungrouped(plain, cache, runner, corpus),
+        "unseen_prompt": cross_validate(plain, cache, runner, corpus, by_prompt, calibrated=False)
+        if by_prompt
+        else None,
+        "masked": cross_validate(
+            masking, cache, runner, load_corpus(masking, cache, runner, layers), grouped, calibrated=False
+        ),
         "metadata_only": metadata_predictions(metadata, corpus.targets, corpus.groups, grouped.splits),
     }
     figures = {
@@ -99,15 +105,13 @@ def audit(runtime: Runtime) -> dict[str, Any]:
     }
 
 
-def _ungrouped(runtime: Runtime, corpus: Corpus) -> Predictions | None:
+def _ungrouped(settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus) -> Predictions | None:
     by_text = pd.factorize(corpus.essays["digest"])[0].astype(np.int64)
     if by_text.max() == corpus.groups.max():
         return None
     anonymous = replace(corpus, groups=by_text, fingerprint=fingerprint(corpus.fingerprint, "ungrouped"))
-    protocol = new_folds(
-        anonymous, np.arange(len(by_text)), runtime.settings.evaluate.folds, runtime.settings.seed
-    )
-    predictions = cross_validate(runtime, anonymous, protocol, calibrated=False)
+    protocol = new_folds(anonymous, np.arange(len(by_text)), settings.evaluate.folds, settings.seed)
+    predictions = cross_validate(settings, cache, runner, anonymous, protocol, calibrated=False)
     # Resampled by author all the same, so that its interval is paired with the reference's.
     return replace(predictions, groups=corpus.groups[protocol.tested])
 

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from nli_spark.corpus.essays.labels import shown
+from nli_spark.errors import InputError
 from nli_spark.evaluation import metrics
 from nli_spark.evaluation.metrics import Figures, headline, with_interval
 from nli_spark.evaluation.predictions import Predictions, Rows
 from nli_spark.evaluation.significance import PERMUTATIONS, holm, permutation_test
 from nli_spark.evaluation.stored import StoredEvaluation, resampled_unit
-from nli_spark.runtime.errors import InputError
 
 COMPARISON_FORMAT = 1
 

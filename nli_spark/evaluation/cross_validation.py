@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 from nli_spark.annotate.corpus import Corpus
 from nli_spark.evaluation.predictions import Predictions
 from nli_spark.evaluation.splits import Protocol
-from nli_spark.runtime.arrays import Arrays, load_arrays, save_arrays
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.fingerprints import listing_fingerprint
-from nli_spark.runtime.settings import Settings
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.arrays import Arrays, load_arrays, save_arrays
+from nli_spark.storage.fingerprints import listing_fingerprint
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.calibration import fit_temperature, probabilities
 from nli_spark.systems.interface import Rows, Scores, Split
 from nli_spark.systems.registry import system_class
@@ -24,30 +25,43 @@ _IDLE_SETTINGS = {"out", "work", "model", "spark", "essays", "evaluate", "experi
 
 
 def cross_validate(
-    runtime: Runtime, corpus: Corpus, protocol: Protocol, calibrated: bool = True
+    settings: Settings,
+    cache: StageCache,
+    runner: Runner,
+    corpus: Corpus,
+    protocol: Protocol,
+    calibrated: bool = True,
 ) -> Predictions:
     """Predictions that are not `calibrated` have no probabilities, which saves some systems most fits."""
-    title = f"Cross-validating {runtime.settings.system}"
-    key = [_key(runtime.settings, corpus, protocol), calibrated]
-    found = _cached(runtime, title, key, lambda: _held_out(runtime, corpus, protocol.splits, calibrated))
+    title = f"Cross-validating {settings.system}"
+    key = [_key(settings, corpus, protocol), calibrated]
+    found = _cached(
+        cache, title, key, lambda: _held_out(settings, cache, runner, corpus, protocol.splits, calibrated)
+    )
     return pooled(corpus, protocol, found["predicted"], found.get("probabilities"))
 
 
-def cross_validate_baseline(runtime: Runtime, corpus: Corpus, protocol: Protocol) -> Predictions:
-    return cross_validate(runtime.with_settings({"system": "tfidf"}), corpus, protocol, calibrated=False)
+def cross_validate_baseline(
+    settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, protocol: Protocol
+) -> Predictions:
+    return cross_validate(
+        settings.changed({"system": "tfidf"}), cache, runner, corpus, protocol, calibrated=False
+    )
 
 
-def cross_validate_sentences(runtime: Runtime, corpus: Corpus, protocol: Protocol) -> Predictions:
+def cross_validate_sentences(
+    settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, protocol: Protocol
+) -> Predictions:
     """The stacked system's sentence classifier, judged on each held-out sentence."""
 
     from nli_spark.systems.stacked.system import StackedSystem  # Like the registry, on demand.
 
     def predict() -> dict[str, Any]:
-        by_split = StackedSystem(runtime, corpus).sentence_predictions(protocol.splits)
+        by_split = StackedSystem(settings, cache, runner, corpus).sentence_predictions(protocol.splits)
         truth, predicted = map(np.concatenate, zip(*by_split, strict=True))
         return {"truth": truth, "predicted": predicted}
 
-    found = _cached(runtime, "Cross-validating sentences", _key(runtime.settings, corpus, protocol), predict)
+    found = _cached(cache, "Cross-validating sentences", _key(settings, corpus, protocol), predict)
     essays = pooled(corpus, protocol, corpus.targets[protocol.tested])
     counts = pc.list_value_length(corpus.annotated["tokens"]).to_numpy()[protocol.tested]
     return Predictions(
@@ -79,8 +93,8 @@ def training_key(settings: Settings) -> list[Any]:
     return [listings, settings.model_dump(mode="json", exclude=_IDLE_SETTINGS)]
 
 
-def _cached(runtime: Runtime, title: str, key: Any, compute: Callable[[], Arrays]) -> Arrays:
-    stage = runtime.stage(title, key, lambda folder: save_arrays(folder / _FILE_NAME, compute()))
+def _cached(cache: StageCache, title: str, key: Any, compute: Callable[[], Arrays]) -> Arrays:
+    stage = cache.stage(title, key, lambda folder: save_arrays(folder / _FILE_NAME, compute()))
     return load_arrays(stage.folder / _FILE_NAME)
 
 
@@ -89,10 +103,17 @@ def _key(settings: Settings, corpus: Corpus, protocol: Protocol) -> list[Any]:
     return [corpus.fingerprint, corpus.targets, corpus.groups, splits, training_key(settings)]
 
 
-def _held_out(runtime: Runtime, corpus: Corpus, splits: list[Split], calibrated: bool) -> Arrays:
+def _held_out(
+    settings: Settings,
+    cache: StageCache,
+    runner: Runner,
+    corpus: Corpus,
+    splits: list[Split],
+    calibrated: bool,
+) -> Arrays:
     has_choice = [len(np.unique(corpus.targets[split.train])) > 1 for split in splits]
     to_learn = [split for split, choice in zip(splits, has_choice, strict=True) if choice]
-    system = system_class(runtime.settings.system)(runtime, corpus)
+    system = system_class(settings.system)(settings, cache, runner, corpus)
     results = iter(system.held_out(to_learn, calibrated) if to_learn else [])
     predicted, chances = [], []
     for split, choice in zip(splits, has_choice, strict=True):

@@ -12,22 +12,30 @@ from nli_spark.evaluation import metrics
 from nli_spark.evaluation.cross_validation import cross_validate, cross_validate_baseline
 from nli_spark.evaluation.predictions import Predictions, Rows
 from nli_spark.evaluation.splits import Protocol
-from nli_spark.runtime.context import Runtime
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.stages import StageCache
 
 SHARES = (0.1, 0.25, 0.5, 0.75)
 
 
 def learning_curve(
-    runtime: Runtime, corpus: Corpus, protocol: Protocol, system: Predictions, baseline: Predictions | None
+    settings: Settings,
+    cache: StageCache,
+    runner: Runner,
+    corpus: Corpus,
+    protocol: Protocol,
+    system: Predictions,
+    baseline: Predictions | None,
 ) -> list[dict[str, Any]]:
     """A point for each share of the training writers. The last is the evaluation's own."""
     points = []
     for share in SHARES:
-        smaller = with_fewer_writers(corpus, protocol, share, runtime.settings.seed)
-        ours = cross_validate(runtime, corpus, smaller, calibrated=False)
+        smaller = with_fewer_writers(corpus, protocol, share, settings.seed)
+        ours = cross_validate(settings, cache, runner, corpus, smaller, calibrated=False)
         theirs = None
         if baseline:
-            theirs = cross_validate_baseline(runtime, corpus, smaller)
+            theirs = cross_validate_baseline(settings, cache, runner, corpus, smaller)
         points.append(_point(share, smaller, ours, theirs, len(corpus.labels)))
     return [*points, _point(1.0, protocol, system, baseline, len(corpus.labels))]
 

@@ -12,21 +12,21 @@ from nli_spark.annotate.forms import read_forms
 from nli_spark.corpus.essays import essay_stage
 from nli_spark.corpus.essays.labels import label_key, shown, some_of
 from nli_spark.corpus.trainable import writer_groups
+from nli_spark.errors import InputError, SettingsError
 from nli_spark.evaluation.confounds import prompt_alone_in_new_folds
 from nli_spark.evaluation.cross_validation import training_key
 from nli_spark.evaluation.predictions import Predictions, Rows
 from nli_spark.evaluation.provenance import corpus_checksums
 from nli_spark.evaluation.splits import outside_the_splits
 from nli_spark.evaluation.trial import NO_WORDS, Trial, wants_baseline
-from nli_spark.runtime.batches import characters_in, in_blocks, with_column
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import InputError, SettingsError
-from nli_spark.runtime.progress import progress
-from nli_spark.runtime.settings import Settings
-from nli_spark.runtime.stages import Stage
-from nli_spark.runtime.storage import Location
-from nli_spark.scoring.model import Model, load_model
-from nli_spark.training import train_model
+from nli_spark.model.model import Model, load_model
+from nli_spark.model.training import train_model
+from nli_spark.progress import progress
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.batches import characters_in, in_blocks, with_column
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import Stage, StageCache
 
 _ANSWER_COLUMNS = ["id", "top", "probabilities"]
 
@@ -41,9 +41,8 @@ class HeldOutEssays:
     empty_ids: tuple[str, ...]
 
     @classmethod
-    def read(cls, runtime: Runtime) -> Self:
-        settings = runtime.settings
-        stage = essay_stage(runtime, labelled=True, to_test=True)
+    def read(cls, settings: Settings, cache: StageCache) -> Self:
+        stage = essay_stage(settings, cache, labelled=True, to_test=True)
         essays = describe_essays(map(_as_plain_text, stage.batches()))
         left_out = dict(stage.details.get("left_out", {}))
         if split := _split_to_test(settings, essays["split"]):
@@ -57,16 +56,16 @@ class HeldOutEssays:
         return cls(stage, essays[essays["words"] > 0].reset_index(drop=True), left_out, empty_ids)
 
 
-def model_tested(runtime: Runtime) -> Trial:
+def model_tested(settings: Settings, cache: StageCache, runner: Runner) -> Trial:
     """The model of `evaluate.model`, on the essays."""
-    folder = Location.parse(str(runtime.settings.evaluate.model))
-    model, settings = load_model(runtime, folder), runtime.settings
+    folder = Location.parse(str(settings.evaluate.model))
+    model = load_model(settings, cache, runner, folder)
     if "system" in settings.model_fields_set and settings.system != model.system:
         raise SettingsError(
             f"{folder} is a model of {model.system}, and not of {settings.system}. Drop --system."
         )
-    held_out = HeldOutEssays.read(runtime)
-    trial = _tested(runtime, model, held_out, f"the model in {folder}", saw_prompts=None)
+    held_out = HeldOutEssays.read(settings, cache)
+    trial = _tested(settings, cache, runner, model, held_out, f"the model in {folder}", saw_prompts=None)
     trained_on = model.details["settings"]["essays"]["path"]
     same_path = Location.parse(str(trained_on)) == Location.parse(str(settings.essays.path))
     if same_path and not (held_out.essays["split"] == "test").all():
@@ -78,32 +77,33 @@ def model_tested(runtime: Runtime) -> Trial:
     return trial
 
 
-def trained_and_tested(runtime: Runtime) -> Trial:
+def trained_and_tested(settings: Settings, cache: StageCache, runner: Runner) -> Trial:
     """A model of the essays, as `train` would make it, on those of `evaluate.test`."""
-    settings = runtime.settings
-    testing = _reading_the_test(runtime)
-    held_out = HeldOutEssays.read(testing)
-    model = _trained(runtime)
-    corpus = load_corpus(runtime, frozenset(), with_test_split=False)
+    testing = _reading_the_test(settings)
+    held_out = HeldOutEssays.read(testing, cache)
+    model = _trained(settings, cache, runner)
+    corpus = load_corpus(settings, cache, runner, frozenset(), with_test_split=False)
     saw_prompts = bool(_keys(held_out.essays["prompt"]).dropna().isin(_keys(corpus.essays["prompt"])).any())
-    trial = _tested(testing, model, held_out, f"training on {settings.essays.path}", saw_prompts)
+    trial = _tested(
+        testing, cache, runner, model, held_out, f"training on {settings.essays.path}", saw_prompts
+    )
     baseline = None
     if wants_baseline(settings):
-        answers = _baseline_answers(runtime, corpus, held_out)
+        answers = _baseline_answers(settings, cache, runner, corpus, held_out)
         baseline = replace(trial.predictions, predicted=_positions(trial.labels, answers), probabilities=None)
     return replace(
         trial,
         baseline=baseline,
-        left_out=trial.left_out | _left_out_of_training(runtime, corpus),
+        left_out=trial.left_out | _left_out_of_training(settings, cache, corpus),
         warnings=(*_overlaps(corpus.essays, held_out.essays), *corpus.warnings, *trial.warnings),
-        checksums={"essays": corpus_checksums(runtime), "test": trial.checksums["essays"]},
+        checksums={"essays": corpus_checksums(settings, cache), "test": trial.checksums["essays"]},
         settings=settings.for_the_record(),
     )
 
 
-def _reading_the_test(runtime: Runtime) -> Runtime:
+def _reading_the_test(settings: Settings) -> Settings:
     """A sheet describes the training essays. Joined to others with the same ids, it would relabel them."""
-    settings, test = runtime.settings, Location.parse(str(runtime.settings.evaluate.test))
+    test = Location.parse(str(settings.evaluate.test))
     changes: dict[str, Any] = {"path": settings.evaluate.test}
     if settings.essays.metadata:
         if (entry := test.stat()) and entry.is_dir:
@@ -113,13 +113,18 @@ def _reading_the_test(runtime: Runtime) -> Runtime:
             )
         changes |= {"metadata": None, "where": (), "columns": {}}
     essays = settings.essays.model_copy(update=changes)
-    return replace(runtime, settings=settings.model_copy(update={"essays": essays}))
+    return settings.model_copy(update={"essays": essays})
 
 
 def _tested(
-    runtime: Runtime, model: Model, held_out: HeldOutEssays, protocol: str, saw_prompts: bool | None
+    settings: Settings,
+    cache: StageCache,
+    runner: Runner,
+    model: Model,
+    held_out: HeldOutEssays,
+    protocol: str,
+    saw_prompts: bool | None,
 ) -> Trial:
-    settings = runtime.settings
     spelling = {label_key(label): label for label in model.labels}
     essays = held_out.essays.assign(
         l1=[spelling.get(label_key(label), label) for label in held_out.essays["l1"]], fold="test"
@@ -130,7 +135,7 @@ def _tested(
             f"knows {some_of(model.labels)}. They share none: match their names with --rename-l1s."
         )
     labels = tuple(sorted({*model.labels, *essays["l1"]}))
-    answers = _answers(runtime, model, held_out.stage).set_index("id").loc[essays["id"]]
+    answers = _answers(settings, runner, model, held_out.stage).set_index("id").loc[essays["id"]]
     chances = pd.DataFrame(map(dict, answers["probabilities"])).reindex(columns=labels, fill_value=0.0)
     predictions = Predictions(
         truth=_positions(labels, essays["l1"]),
@@ -155,37 +160,41 @@ def _tested(
         empty_ids=held_out.empty_ids,
         notice=model.notice or sample_notice(settings),
         warnings=tuple(held_out.stage.details.get("warnings", ())),
-        checksums={"essays": corpus_checksums(runtime, to_test=True)},
+        checksums={"essays": corpus_checksums(settings, cache, to_test=True)},
         settings=model.details["settings"] | own_settings,
         model=model.fingerprint,
         tagger=model.annotator.tagger,
     )
 
 
-def _trained(runtime: Runtime) -> Model:
+def _trained(settings: Settings, cache: StageCache, runner: Runner) -> Model:
     """It is kept as a stage, so that one model serves several test corpora."""
-    key = [essay_stage(runtime, labelled=True).fingerprint, training_key(runtime.settings)]
-    stage = runtime.stage("Making the model", key, lambda folder: train_model(runtime, folder / "model"))
-    return load_model(runtime, stage.folder / "model")
+    key = [essay_stage(settings, cache, labelled=True).fingerprint, training_key(settings)]
+    stage = cache.stage(
+        "Making the model", key, lambda folder: train_model(settings, cache, runner, folder / "model")
+    )
+    return load_model(settings, cache, runner, stage.folder / "model")
 
 
-def _answers(runtime: Runtime, model: Model, texts: Stage) -> pd.DataFrame:
+def _answers(settings: Settings, runner: Runner, model: Model, texts: Stage) -> pd.DataFrame:
     """Every text gets its best L1, as in cross-validation, even where `predict` would give no answer."""
-    limits = runtime.settings.undetermined
+    limits = settings.undetermined
     with progress("Scoring the test essays"):
-        if runtime.is_worth_spark(model.seconds_for(sum(map(characters_in, texts.batches())))):
-            rows = model.predict(texts.table(runtime.spark), limits).select(_ANSWER_COLUMNS).collect()
+        if runner.is_worth_spark(model.seconds_for(sum(map(characters_in, texts.batches())))):
+            rows = model.predict(texts.table(runner.spark), limits).select(_ANSWER_COLUMNS).collect()
             return pd.DataFrame(rows, columns=_ANSWER_COLUMNS)
         answers = [model.answers(batch, limits).append_column("id", batch["id"]) for batch in texts.batches()]
         return pd.DataFrame(pa.Table.from_batches(answers).select(_ANSWER_COLUMNS).to_pylist())
 
 
-def _baseline_answers(runtime: Runtime, corpus: Corpus, held_out: HeldOutEssays) -> pd.Series:
+def _baseline_answers(
+    settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, held_out: HeldOutEssays
+) -> pd.Series:
     """A single fit, as the baseline needs neither probabilities nor a folder."""
     from nli_spark.systems.tfidf.system import TfidfTrainer
 
     with progress("Fitting TF-IDF"):
-        classifier = TfidfTrainer.of(runtime, corpus).fit(np.arange(len(corpus.essays)))
+        classifier = TfidfTrainer.of(settings, cache, runner, corpus).fit(np.arange(len(corpus.essays)))
     answers: dict[str, str] = {}
     for block in map(corpus.annotator.split, in_blocks(held_out.stage.batches())):
         best = classifier.scores(block, {}).argmax(axis=1)
@@ -201,8 +210,8 @@ def _split_to_test(settings: Settings, split: pd.Series) -> str | None:
     return scheme if scheme in ("test", "dev") else None
 
 
-def _left_out_of_training(runtime: Runtime, corpus: Corpus) -> dict[str, int]:
-    kept_back = essay_stage(runtime, labelled=True).details["essays"] - len(corpus.essays)
+def _left_out_of_training(settings: Settings, cache: StageCache, corpus: Corpus) -> dict[str, int]:
+    kept_back = essay_stage(settings, cache, labelled=True).details["essays"] - len(corpus.essays)
     reasons = corpus.left_out | {
         NO_WORDS: len(corpus.empty_ids),
         "they are in the test split": kept_back - len(corpus.empty_ids),

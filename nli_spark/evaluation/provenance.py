@@ -10,9 +10,10 @@ from typing import Any
 from nli_spark import __version__
 from nli_spark.annotate.tagger import Tagger
 from nli_spark.corpus.essays import essay_stage
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.fingerprints import checksum
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.storage.fingerprints import checksum
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 
 _LIBRARIES = (
     *("numpy", "scipy", "scikit-learn", "pandas", "pyarrow", "numba", "matplotlib"),
@@ -29,17 +30,17 @@ def library_versions(tagger: Tagger | None) -> dict[str, str]:
     return versions | ({"spark-nlp": tagger.version} if tagger else {})
 
 
-def corpus_checksums(runtime: Runtime, *, to_test: bool = False) -> dict[str, Any]:
+def corpus_checksums(settings: Settings, cache: StageCache, *, to_test: bool = False) -> dict[str, Any]:
     """The SHA-256 of the file, if the corpus is one, and that of the essays in whatever layout and order."""
-    location = Location.parse(str(runtime.settings.essays.path))
+    location = Location.parse(str(settings.essays.path))
     entry = location.stat()
     of_essays = [
         hashlib.sha256(json.dumps(essay).encode()).digest()
-        for texts in essay_stage(runtime, labelled=True, to_test=to_test).batches()
+        for texts in essay_stage(settings, cache, labelled=True, to_test=to_test).batches()
         for essay in texts.to_pylist()
     ]
     return {
-        "path": runtime.settings.essays.path,
+        "path": settings.essays.path,
         "file_sha256": checksum(location) if entry and not entry.is_dir else None,
         "essays_sha256": hashlib.sha256(b"".join(sorted(of_essays))).hexdigest(),
     }

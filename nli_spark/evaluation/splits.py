@@ -7,9 +7,9 @@ import pandas as pd
 
 from nli_spark.annotate.corpus import Corpus
 from nli_spark.corpus.essays.labels import some_of
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.progress import log
-from nli_spark.runtime.settings.evaluation import Scheme
+from nli_spark.errors import InputError
+from nli_spark.progress import log
+from nli_spark.settings.evaluation import Scheme
 from nli_spark.systems.folds import grouped_splits
 from nli_spark.systems.interface import Rows, Split
 

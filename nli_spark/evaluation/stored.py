@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from nli_spark.runtime.errors import ModelError
-from nli_spark.runtime.exports import as_text
-from nli_spark.runtime.outputs import open_output
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import ModelError
+from nli_spark.storage.exports import as_text
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import open_output
 
 EVALUATION_KIND = "evaluation"
 EVALUATION_FORMAT = 2

@@ -13,7 +13,7 @@ from nli_spark.evaluation.predictions import Rows
 from nli_spark.evaluation.provenance import library_versions
 from nli_spark.evaluation.stored import EVALUATION_FORMAT, resampled_unit
 from nli_spark.evaluation.trial import Trial
-from nli_spark.scoring.verdicts import best_first
+from nli_spark.model.verdicts import best_first
 
 _LENGTH_BANDS = 5
 _THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9)

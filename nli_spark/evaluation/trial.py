@@ -13,8 +13,9 @@ from nli_spark.evaluation.learning_curve import learning_curve
 from nli_spark.evaluation.predictions import Predictions
 from nli_spark.evaluation.provenance import corpus_checksums
 from nli_spark.evaluation.splits import Protocol, choose_protocol, essays_on_seen_prompts
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.settings import Settings
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.registry import system_class
 
 NO_WORDS = "they have no words"
@@ -42,13 +43,21 @@ class Trial:
     unknown_l1s: tuple[str, ...] = ()  # those of `labels` that this model was not trained on
 
 
-def cross_validated(runtime: Runtime) -> Trial:
-    settings, own = runtime.settings, runtime.settings.evaluate
-    corpus = load_corpus(runtime, system_class(settings.system).layers(settings))
+def cross_validated(settings: Settings, cache: StageCache, runner: Runner) -> Trial:
+    own = settings.evaluate
+    corpus = load_corpus(settings, cache, runner, system_class(settings.system).layers(settings))
     protocol = choose_protocol(corpus, own.scheme, own.folds, settings.seed, new_prompts=settings.new_prompts)
-    predictions = cross_validate(runtime, corpus, protocol)
-    baseline = cross_validate_baseline(runtime, corpus, protocol) if wants_baseline(settings) else None
-    curve = learning_curve(runtime, corpus, protocol, predictions, baseline) if own.learning_curve else None
+    predictions = cross_validate(settings, cache, runner, corpus, protocol)
+    baseline = (
+        cross_validate_baseline(settings, cache, runner, corpus, protocol)
+        if wants_baseline(settings)
+        else None
+    )
+    curve = (
+        learning_curve(settings, cache, runner, corpus, protocol, predictions, baseline)
+        if own.learning_curve
+        else None
+    )
     folds = [protocol.splits[position].name for position in predictions.folds]
     return Trial(
         system=settings.system,
@@ -63,7 +72,7 @@ def cross_validated(runtime: Runtime) -> Trial:
         empty_ids=corpus.empty_ids,
         notice=sample_notice(settings),
         warnings=(*protocol.warnings, *corpus.warnings),
-        checksums={"essays": corpus_checksums(runtime)},
+        checksums={"essays": corpus_checksums(settings, cache)},
         settings=settings.for_the_record(),
         learning_curve=curve,
         tagger=corpus.annotator.tagger,

@@ -5,34 +5,40 @@ from collections.abc import Mapping, Sequence
 from nli_spark.annotate.annotator import Annotator
 from nli_spark.annotate.corpus import Corpus
 from nli_spark.annotate.spark_nlp import SparkNlpEngine
+from nli_spark.errors import ModelError
 from nli_spark.features.general_text import GeneralText
 from nli_spark.features.model_sets import Annotation, open_background, stored_models
 from nli_spark.features.own_models import OwnModels, checked_model
 from nli_spark.features.streams import Family, layers_of
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import ModelError
-from nli_spark.runtime.outputs import Output
-from nli_spark.runtime.progress import log
-from nli_spark.runtime.storage import Location
+from nli_spark.progress import log
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import Output
+from nli_spark.storage.stages import StageCache
 
 
-def has_background(runtime: Runtime) -> bool:
-    return bool(runtime.settings.cross_entropy.background_models or runtime.settings.background.path)
+def has_background(settings: Settings) -> bool:
+    return bool(settings.cross_entropy.background_models or settings.background.path)
 
 
 def background_models(
-    runtime: Runtime, annotator: Annotator, families: Sequence[Family], annotation: Annotation | None = None
+    settings: Settings,
+    cache: StageCache,
+    runner: Runner,
+    annotator: Annotator,
+    families: Sequence[Family],
+    annotation: Annotation | None = None,
 ) -> Mapping[Family, Location]:
     """The model of each family for which the settings name a background.
 
     `annotation` is that of an annotator that was loaded, and so is not described by the settings.
     """
-    settings = runtime.settings
     folder = settings.cross_entropy.background_models
     if not folder:
-        return _built(runtime, annotator, families)
+        return _built(settings, cache, runner, annotator, families)
     if own := OwnModels.find(Location.parse(folder)):
-        return _with_own(runtime, annotator, families, own)
+        return _with_own(settings, cache, runner, annotator, families, own)
     output = open_background(Location.parse(folder))
     _check_fit(folder, output, families, annotation or Annotation.of(annotator, settings.annotate))
     if (smoothing := output.details["smoothing"]) != settings.cross_entropy.smoothing:
@@ -45,37 +51,48 @@ def by_rules(annotator: Annotator) -> Annotator:
     return Annotator(annotator.language, annotator.masker, SparkNlpEngine(annotator.language, None))
 
 
-def general_text(runtime: Runtime, corpus: Corpus) -> GeneralText | None:
+def general_text(settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus) -> GeneralText | None:
     """From the background's token model, which is in the stage cache if the system has used it."""
-    settings = runtime.settings.cross_entropy
-    named = [Family.parse(name, settings.lowercase) for name in settings.families]
+    cross_entropy_settings = settings.cross_entropy
+    named = [Family.parse(name, cross_entropy_settings.lowercase) for name in cross_entropy_settings.families]
     family = max([family for family in named if family.kind == "tokens"] or [Family("tokens", 3, True)])
-    given = Location.parse(settings.background_models) if settings.background_models else None
+    given = (
+        Location.parse(cross_entropy_settings.background_models)
+        if cross_entropy_settings.background_models
+        else None
+    )
     own = OwnModels.find(given) if given else None
     if own and (served := own.serving([family])):
-        models = {family: checked_model(runtime, served[family])}
+        models = {family: checked_model(cache, served[family])}
     elif given and not own:
         models = stored_models(open_background(given))
     else:
-        is_annotated = runtime.settings.system != "stacked" and corpus.annotator.engine
+        is_annotated = settings.system != "stacked" and corpus.annotator.engine
         annotator = corpus.annotator if is_annotated else by_rules(corpus.annotator)
-        models = _built(runtime, annotator, [family])
+        models = _built(settings, cache, runner, annotator, [family])
     of_tokens = [family for family in models if family.kind == "tokens"]
     return GeneralText.read(models[max(of_tokens)]) if of_tokens else None
 
 
-def _built(runtime: Runtime, annotator: Annotator, families: Sequence[Family]) -> dict[Family, Location]:
-    if not (runtime.settings.background.path and families):
+def _built(
+    settings: Settings, cache: StageCache, runner: Runner, annotator: Annotator, families: Sequence[Family]
+) -> dict[Family, Location]:
+    if not (settings.background.path and families):
         return {}
     # Only here is Spark needed, and this module is on the way to every training.
     from nli_spark.features.background_building import tag_models, word_models
 
-    words = word_models(runtime, annotator, families)
-    return words.files | tag_models(runtime, annotator, families, words).files
+    words = word_models(settings, cache, runner, annotator, families)
+    return words.files | tag_models(settings, cache, runner, annotator, families, words).files
 
 
 def _with_own(
-    runtime: Runtime, annotator: Annotator, families: Sequence[Family], own: OwnModels
+    settings: Settings,
+    cache: StageCache,
+    runner: Runner,
+    annotator: Annotator,
+    families: Sequence[Family],
+    own: OwnModels,
 ) -> dict[Family, Location]:
     served = own.serving(families)
     if not served:
@@ -86,10 +103,10 @@ def _with_own(
     for family, file in served.items():
         log.info("The background model of %s is %s.", family.name, file)
     others = [family for family in families if family not in served]
-    if others and not runtime.settings.background.path:
+    if others and not settings.background.path:
         log.info("There is none for %s. --background TEXT would build those.", _listed(others))
-    checked = {family: checked_model(runtime, file) for family, file in served.items()}
-    return checked | _built(runtime, annotator, others)
+    checked = {family: checked_model(cache, file) for family, file in served.items()}
+    return checked | _built(settings, cache, runner, annotator, others)
 
 
 def _check_fit(folder: str, output: Output, families: Sequence[Family], annotation: Annotation) -> None:

@@ -14,14 +14,15 @@ from nli_spark.annotate.background import (
     tokenized_background,
 )
 from nli_spark.corpus.background.tasks import in_small_tasks
+from nli_spark.errors import SettingsError
 from nli_spark.features.streams import Family, stream
 from nli_spark.lm.distributed import estimate
 from nli_spark.lm.spec import ModelSpec
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import SettingsError
-from nli_spark.runtime.progress import log
-from nli_spark.runtime.stages import Stage
-from nli_spark.runtime.storage import Location
+from nli_spark.progress import log
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import Stage, StageCache
 
 _UNPRUNED_TOKENS = 1_000_000
 _TOKENS_FOR_EACH_THRESHOLD = 20_000_000
@@ -45,29 +46,44 @@ class _Source:
     annotated: Callable[[pa.RecordBatch], pa.RecordBatch]
 
 
-def word_models(runtime: Runtime, annotator: Annotator, families: Sequence[Family]) -> Built:
+def word_models(
+    settings: Settings, cache: StageCache, runner: Runner, annotator: Annotator, families: Sequence[Family]
+) -> Built:
     """Those of the families that need no tags."""
-    tokenized = tokenized_background(runtime, annotator)
+    tokenized = tokenized_background(settings, cache, runner, annotator)
     tokens, source = tokenized.details, _Source(tokenized, TOKENIZED_SCHEMA, as_tokens)
-    threshold = runtime.settings.cross_entropy.background_prune
+    threshold = settings.cross_entropy.background_prune
     threshold = default_threshold(tokens) if threshold is None else threshold
     untagged = [family for family in families if family.layer == "tokens"]
-    files = _estimate(runtime, "Building the background models", source, untagged, threshold)
+    files = _estimate(settings, cache, runner, "Building the background models", source, untagged, threshold)
     return Built(files, tokens, threshold)
 
 
-def tag_models(runtime: Runtime, annotator: Annotator, families: Sequence[Family], words: Built) -> Built:
+def tag_models(
+    settings: Settings,
+    cache: StageCache,
+    runner: Runner,
+    annotator: Annotator,
+    families: Sequence[Family],
+    words: Built,
+) -> Built:
     """Those of the families of tags. A model of a few dozen symbols needs far less text than one of words."""
     of_tags = [family for family in families if family.layer == "tags"]
     if not of_tags:
         return Built({}, 0, 0)
-    wanted = runtime.settings.background.tagged_tokens
+    wanted = settings.background.tagged_tokens
     share = 1.0 if wanted == "all" else min(wanted / words.tokens, 1.0)
-    source = _Source(annotated_background(runtime, annotator, share), "tags array<array<string>>", _as_it_is)
-    tokens = words.tokens if share == 1 else _count_tags(runtime, source)
+    source = _Source(
+        annotated_background(settings, cache, runner, annotator, share),
+        "tags array<array<string>>",
+        _as_it_is,
+    )
+    tokens = words.tokens if share == 1 else _count_tags(settings, cache, runner, source)
     # The same rate of occurrence as the word models ask for.
     threshold = int(words.threshold * share)
-    files = _estimate(runtime, "Building the background models of tags", source, of_tags, threshold)
+    files = _estimate(
+        settings, cache, runner, "Building the background models of tags", source, of_tags, threshold
+    )
     return Built(files, tokens, threshold)
 
 
@@ -77,9 +93,15 @@ def default_threshold(tokens: int) -> int:
 
 
 def _estimate(
-    runtime: Runtime, title: str, source: _Source, families: Sequence[Family], threshold: int
+    settings: Settings,
+    cache: StageCache,
+    runner: Runner,
+    title: str,
+    source: _Source,
+    families: Sequence[Family],
+    threshold: int,
 ) -> dict[Family, Location]:
-    spark, smoothing, annotated = runtime.spark, runtime.settings.cross_entropy.smoothing, source.annotated
+    spark, smoothing, annotated = runner.spark, settings.cross_entropy.smoothing, source.annotated
 
     def build(folders: Mapping[Family, Location]) -> None:
         if threshold:
@@ -102,23 +124,22 @@ def _estimate(
 
     keys = {family: [source.stage.fingerprint, asdict(family), smoothing, threshold] for family in families}
     return {
-        family: stage.folder / "background.arpa"
-        for family, stage in runtime.stages(title, keys, build).items()
+        family: stage.folder / "background.arpa" for family, stage in cache.stages(title, keys, build).items()
     }
 
 
-def _count_tags(runtime: Runtime, sample: _Source) -> int:
+def _count_tags(settings: Settings, cache: StageCache, runner: Runner, sample: _Source) -> int:
     def count(_: Location) -> int:
-        table = sample.stage.table(runtime.spark, schema=sample.schema)
+        table = sample.stage.table(runner.spark, schema=sample.schema)
         [[tags]] = table.selectExpr("sum(size(flatten(tags)))").collect()
         if not tags:
             raise SettingsError(
-                f"background.tagged_tokens is {runtime.settings.background.tagged_tokens}, "
+                f"background.tagged_tokens is {settings.background.tagged_tokens}, "
                 "which takes none of the background's texts. Raise it."
             )
         return int(tags)
 
-    return int(runtime.stage("Measuring the background sample", sample.stage.fingerprint, count).details)
+    return int(cache.stage("Measuring the background sample", sample.stage.fingerprint, count).details)
 
 
 def _as_it_is(batch: pa.RecordBatch) -> pa.RecordBatch:

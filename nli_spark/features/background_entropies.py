@@ -8,10 +8,11 @@ from nli_spark.annotate.corpus import Corpus
 from nli_spark.features.cross_entropy import Table, entropies, kenlm_scores, with_entropies
 from nli_spark.features.streams import Family, layers_of
 from nli_spark.lm.loading import KenlmModels
-from nli_spark.runtime.arrays import load_arrays, save_arrays
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.fingerprints import listing_fingerprint
-from nli_spark.runtime.storage import Location
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.arrays import load_arrays, save_arrays
+from nli_spark.storage.fingerprints import listing_fingerprint
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 
 _FILE_NAME = "entropies.npz"
 _KENLM_SYMBOLS_A_SECOND = 2_000_000
@@ -26,21 +27,21 @@ def kenlm_seconds(files: Mapping[Family, Sequence[Location]], words: int) -> flo
 
 
 def background_entropies(
-    runtime: Runtime, corpus: Corpus, background: Mapping[Family, Location]
+    cache: StageCache, runner: Runner, corpus: Corpus, background: Mapping[Family, Location]
 ) -> dict[Family, Table]:
     """For each family, a column with each essay's H(t, MG)."""
 
     def build(folders: Mapping[Family, Location]) -> None:
         files = {family: [background[family]] for family in folders}
-        if runtime.is_worth_spark(kenlm_seconds(files, corpus.words)):
-            tables = _on_spark(runtime, corpus, files, next(iter(folders.values())) / "scratch")
+        if runner.is_worth_spark(kenlm_seconds(files, corpus.words)):
+            tables = _on_spark(runner, corpus, files, next(iter(folders.values())) / "scratch")
         else:
             tables = _in_process(corpus, files)
         for family, folder in folders.items():
             save_arrays(folder / _FILE_NAME, {"entropies": tables[family]})
 
     keys = {family: [corpus.fingerprint, listing_fingerprint(file)] for family, file in background.items()}
-    stages = runtime.stages("Scoring against the background", keys, build)
+    stages = cache.stages("Scoring against the background", keys, build)
     return {family: load_arrays(stage.folder / _FILE_NAME)["entropies"] for family, stage in stages.items()}
 
 
@@ -53,11 +54,11 @@ def _in_process(corpus: Corpus, files: Mapping[Family, Sequence[Location]]) -> d
 
 
 def _on_spark(
-    runtime: Runtime, corpus: Corpus, files: Mapping[Family, Sequence[Location]], scratch: Location
+    runner: Runner, corpus: Corpus, files: Mapping[Family, Sequence[Location]], scratch: Location
 ) -> dict[Family, Table]:
     numbers = np.arange(len(corpus.annotated))
     essays = corpus.annotated.select(sorted(layers_of(files))).append_column("row", [numbers])
-    scored = with_entropies(runtime.on_spark(essays, scratch), files)
+    scored = with_entropies(runner.data_frame(essays, scratch), files)
     rows = sorted(scored.select("row", *(family.stem for family in files)).collect())
     scratch.delete()
     return {family: np.array([row[family.stem] for row in rows], dtype=np.float64) for family in files}

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from nli_spark.features.streams import Family, stream
 from nli_spark.lm.loading import KenlmModels, score
 from nli_spark.lm.token_scores import TokenScores
-from nli_spark.runtime.batches import as_lists
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.batches import as_lists
+from nli_spark.storage.location import Location
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nli_spark.corpus.compression import open_bytes
 from nli_spark.features.tokens import EDGE, Ints
 from nli_spark.lm.symbols import END, START, UNKNOWN, unescape
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
 
 _LONGEST_NGRAM = 3
 # An ARPA file lists the shorter n-grams first, so a larger one loses only some of its trigrams.

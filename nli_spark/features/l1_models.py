@@ -14,9 +14,11 @@ from nli_spark.features.stored_models import background_reference
 from nli_spark.features.streams import Family, layers_of, stream
 from nli_spark.lm.local import estimate_arpa
 from nli_spark.lm.spec import ModelSpec
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.settings.lm import Smoothing
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.settings.lm import Smoothing
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 
 # A model of more symbols than this is estimated across tasks, and a smaller one inside a single task.
 _SMALL_MODEL_SYMBOLS = 3_600_000
@@ -36,7 +38,8 @@ class _Model:
 
 
 def l1_models(
-    runtime: Runtime,
+    cache: StageCache,
+    runner: Runner,
     essays: pa.Table,
     key: str,
     l1s: Sequence[str | None],
@@ -56,16 +59,18 @@ def l1_models(
             for l1, name in zip(l1s, names, strict=True)
         ]
         scratch = next(iter(folders.values())) / "scratch"
-        _estimate(runtime, essays.select(["l1", *sorted(layers_of(folders))]), models, scratch)
+        _estimate(runner, essays.select(["l1", *sorted(layers_of(folders))]), models, scratch)
         scratch.delete()
 
     keys = {family: [key, l1s, family.name, family.lowercase, smoothing] for family in families}
-    stages = runtime.stages("Building the L1 models", keys, build)
+    stages = cache.stages("Building the L1 models", keys, build)
     return {family: [stage.folder / name for name in names] for family, stage in stages.items()}
 
 
 def keep_models(
-    runtime: Runtime,
+    settings: Settings,
+    cache: StageCache,
+    runner: Runner,
     corpus: Corpus,
     families: Sequence[Family],
     background: Mapping[Family, Location] | None,
@@ -74,15 +79,17 @@ def keep_models(
     pooled: bool,
 ) -> dict[str, Any]:
     """Each L1's models, then the background's or, with `pooled`, all essays' in its place. Returns JSON."""
-    settings, background = runtime.settings.cross_entropy, background or {}
+    cross_entropy_settings, background = settings.cross_entropy, background or {}
     l1s = (*corpus.labels, None) if pooled and len(background) < len(families) else corpus.labels
-    models = l1_models(runtime, corpus.annotated, corpus.fingerprint, l1s, families, settings.smoothing)
-    reference, referred_to = background_reference(settings, families)
+    models = l1_models(
+        cache, runner, corpus.annotated, corpus.fingerprint, l1s, families, cross_entropy_settings.smoothing
+    )
+    reference, referred_to = background_reference(cross_entropy_settings, families)
     for family, file in background.items():
         models[family] = models[family][: len(corpus.labels)] + ([] if family in referred_to else [file])
     return {
         "families": describe_files(copy_models(models, folder)),
-        "smoothing": settings.smoothing,
+        "smoothing": cross_entropy_settings.smoothing,
         "background_reference": reference,
     }
 
@@ -101,7 +108,7 @@ def _file_name(number: int, l1: str | None) -> str:
     return "-".join([f"{number:02}", *re.findall(r"[A-Za-z0-9]+", l1[:40])]) + ".arpa"
 
 
-def _estimate(runtime: Runtime, essays: pa.Table, models: Sequence[_Model], scratch: Location) -> None:
+def _estimate(runner: Runner, essays: pa.Table, models: Sequence[_Model], scratch: Location) -> None:
     own = {
         l1: essays if l1 is None else essays.filter(pc.equal(essays["l1"], l1))
         for l1 in {model.l1 for model in models}
@@ -111,13 +118,13 @@ def _estimate(runtime: Runtime, essays: pa.Table, models: Sequence[_Model], scra
     small = [model for model in models if symbols[model] <= _SMALL_MODEL_SYMBOLS]
     tasks = [(model, own[model.l1].select([model.family.layer])) for model in small]
     seconds = sum(symbols[model] for model in small) / _SYMBOLS_A_SECOND
-    for model, arpa in zip(small, runtime.map(_estimate_small, tasks, seconds), strict=True):
+    for model, arpa in zip(small, runner.map(_estimate_small, tasks, seconds), strict=True):
         model.file.write_bytes(arpa)
     if large := {str(number): model for number, model in enumerate(models) if model not in small}:
         from nli_spark.lm.distributed import estimate
 
         estimate(
-            runtime.on_spark(essays, scratch / "essays"),
+            runner.data_frame(essays, scratch / "essays"),
             lambda batch: {name: model.sentences(batch) for name, model in large.items()},
             {name: model.spec for name, model in large.items()},
             {name: model.file for name, model in large.items()},

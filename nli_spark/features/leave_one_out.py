@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from nli_spark.features.streams import Family, layers_of, stream
 from nli_spark.lm.leave_one_out import CountedTexts
 from nli_spark.lm.token_scores import TokenScores
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.settings.lm import Smoothing
+from nli_spark.settings.lm import Smoothing
+from nli_spark.spark.runner import Runner
 
 # Each task holds the corpus and an index, so more of them would cost a large machine memory for little gain.
 _MOST_TASKS = 8
@@ -51,7 +51,7 @@ class Design:
 
 
 def leave_one_out(
-    runtime: Runtime, annotated: pa.Table, design: Design, kinds: Sequence[ModelKind], summarise: Summarise
+    runner: Runner, annotated: pa.Table, design: Design, kinds: Sequence[ModelKind], summarise: Summarise
 ) -> dict[ModelKind, list[Table]]:
     """For each kind and split, what `summarise` makes of the scores. Only that reaches the driver.
 
@@ -65,11 +65,11 @@ def leave_one_out(
     models = len(np.unique(design.targets)) + design.pooled
     seconds = sum(kind.family.symbols_in_a_word for kind, _ in pieces) * words * models / _POSITIONS_A_SECOND
     tasks = 1
-    if pieces and runtime.is_worth_spark(seconds):
-        tasks = min(runtime.spark.sparkContext.defaultParallelism, len(pieces), _MOST_TASKS)
+    if pieces and runner.is_worth_spark(seconds):
+        tasks = min(runner.spark.sparkContext.defaultParallelism, len(pieces), _MOST_TASKS)
     shares = [share for task in range(tasks) if (share := pieces[task::tasks])]
     corpus = annotated.select(sorted(layers_of(kind.family for kind in kinds)) if kinds else [])
-    found = dict(chain.from_iterable(runtime.map(partial(_task, corpus, design, summarise), shares, seconds)))
+    found = dict(chain.from_iterable(runner.map(partial(_task, corpus, design, summarise), shares, seconds)))
     return {kind: [found[kind, split] for split in range(len(design.splits))] for kind in kinds}
 
 

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 from nli_spark.annotate.annotator import Annotator
 from nli_spark.features.streams import Family
-from nli_spark.runtime.fingerprints import checksum, fingerprint
-from nli_spark.runtime.outputs import Output, open_output
-from nli_spark.runtime.settings.annotate import AnnotateSettings
-from nli_spark.runtime.storage import Location
+from nli_spark.settings.annotate import AnnotateSettings
+from nli_spark.storage.fingerprints import checksum, fingerprint
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import Output, open_output
 
 BACKGROUND_KIND = "background models"
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Self
 
 from nli_spark.corpus.model_files import is_binary_file
+from nli_spark.errors import ModelError
 from nli_spark.features.streams import Family
 from nli_spark.lm.loading import load_file, require_loadable
 from nli_spark.lm.mending import mend_arpa
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import ModelError
-from nli_spark.runtime.fingerprints import checksum, fingerprint, listing_fingerprint
-from nli_spark.runtime.outputs import MANIFEST_NAME
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.fingerprints import checksum, fingerprint, listing_fingerprint
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import MANIFEST_NAME
+from nli_spark.storage.stages import StageCache
 
 _NAME = re.compile(
     r"((?:characters|tokens|suffixes[2-6]|tags)(?:_[1-8])?)\.(?:arpa|lm|bin|binary|klm)(?:\.(?:gz|bz2|xz))?",
@@ -56,7 +56,7 @@ class OwnModels:
         return {family: file for family, file in found.items() if file}
 
 
-def checked_model(runtime: Runtime, file: Location) -> Location:
+def checked_model(cache: StageCache, file: Location) -> Location:
     """A binary model itself, or else a cached copy of the ARPA file in the form that our own models have."""
 
     def check(folder: Location) -> bool:
@@ -68,7 +68,7 @@ def checked_model(runtime: Runtime, file: Location) -> Location:
                 require_loadable(mend_arpa(source, copy, str(file)))
         return False
 
-    stage = runtime.stage("Checking a background model", listing_fingerprint(file), check)
+    stage = cache.stage("Checking a background model", listing_fingerprint(file), check)
     is_binary = stage.details
     return file if is_binary else stage.folder / _ARPA_NAME
 

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from nli_spark.errors import ModelError, SettingsError
 from nli_spark.features.model_sets import locate_files, open_background, stored_models
 from nli_spark.features.own_models import OwnModels
 from nli_spark.features.streams import Family
 from nli_spark.lm.loading import require_loadable
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import ModelError, SettingsError
-from nli_spark.runtime.settings.cross_entropy import CrossEntropySettings
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.settings.cross_entropy import CrossEntropySettings
+from nli_spark.storage.location import Location
 
 
 def check_reference(settings: CrossEntropySettings) -> None:
@@ -33,21 +33,21 @@ def background_reference(
 
 
 def open_models(
-    runtime: Runtime, folder: Location, description: dict[str, Any]
+    settings: Settings, folder: Location, description: dict[str, Any]
 ) -> dict[Family, list[Location]]:
     models = locate_files(description["families"], folder)
     require_loadable(max(family.order for family in models))
     if reference := description["background_reference"]:
-        for family, file in _referenced_background(runtime, reference, list(models)).items():
+        for family, file in _referenced_background(settings, reference, list(models)).items():
             models[family].append(file)
     return models
 
 
 def _referenced_background(
-    runtime: Runtime, reference: Mapping[str, str], families: Sequence[Family]
+    settings: Settings, reference: Mapping[str, str], families: Sequence[Family]
 ) -> dict[Family, Location]:
     """The settings may say where the background has moved to. Its fingerprint decides whether it serves."""
-    source = Location.parse(runtime.settings.cross_entropy.background_models or reference["path"])
+    source = Location.parse(settings.cross_entropy.background_models or reference["path"])
     remedy = "Say where they are now with --set cross_entropy.background_models=DIR, or train again."
     if not source.exists():
         raise ModelError(f"The model refers to background models in {source}, which is missing. {remedy}")

@@ -12,7 +12,7 @@ from nli_spark.features.general_text import GeneralText
 from nli_spark.features.sparse.counts import NgramCounts
 from nli_spark.features.sparse.hashing import Keys, Positions, offsets_of, pair_keys, string_keys
 from nli_spark.features.tokens import EDGE, Ints, TokenFeatures, Tokens, packed, unpacked
-from nli_spark.runtime.arrays import Arrays
+from nli_spark.storage.arrays import Arrays
 
 Codes = NDArray[np.int64]
 _LIKELIEST = 6

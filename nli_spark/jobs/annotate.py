@@ -3,12 +3,13 @@
 from dataclasses import replace
 from typing import get_args
 
+from nli_spark.errors import SettingsError
 from nli_spark.jobs.job import ANNOTATION, BACKGROUND, ESSAYS, READING, SAMPLE, Job
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import SettingsError
-from nli_spark.runtime.outputs import publish
-from nli_spark.runtime.stages import Stage
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import publish
+from nli_spark.storage.stages import Stage, StageCache
 
 FORMAT_VERSION = 1
 # Parquet readers pass over a name that starts with an underscore, so --out can be read as one table.
@@ -16,12 +17,11 @@ _ANNOTATOR_FOLDER = "_annotator"
 _EXAMPLE = "--essays essays.csv --treebank en_ewt-ud-train.conllu --out annotated"
 
 
-def run(runtime: Runtime, out: Location) -> None:
+def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
     from nli_spark.annotate.annotator import prepare_annotator
     from nli_spark.annotate.schema import Layer
     from nli_spark.annotate.stages import annotated_essays
 
-    settings = runtime.settings
     if not (settings.essays.path or settings.background.path):
         raise SettingsError(
             f"annotate needs --essays or --background. For example: nli-spark annotate {_EXAMPLE}"
@@ -31,14 +31,14 @@ def run(runtime: Runtime, out: Location) -> None:
     if settings.annotate.annotator != "spacy" and not settings.annotate.spacy_pipeline:
         wanted -= {"syntax"}
     with publish(out, "annotated texts", FORMAT_VERSION) as draft:
-        annotator = prepare_annotator(runtime, wanted)
+        annotator = prepare_annotator(settings, cache, runner, wanted)
         stages = {}
         if settings.essays.path:
-            stages["essays"] = annotated_essays(runtime, annotator, labelled=False)
+            stages["essays"] = annotated_essays(settings, cache, runner, annotator, labelled=False)
         if settings.background.path:
             from nli_spark.annotate.background import annotated_background
 
-            stages["background"] = annotated_background(runtime, annotator)
+            stages["background"] = annotated_background(settings, cache, runner, annotator)
         for name, stage in stages.items():
             _copy_table(stage, draft.folder / name if len(stages) > 1 else draft.folder)
         counts = {name: _count(stage) for name, stage in stages.items()}

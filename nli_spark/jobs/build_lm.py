@@ -2,34 +2,36 @@
 
 from pathlib import Path
 
+from nli_spark.errors import InputError, OutputError
 from nli_spark.jobs.job import Flag, Job
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import InputError, OutputError
-from nli_spark.runtime.fingerprints import new_run_id
-from nli_spark.runtime.outputs import check_apart, writing_to
-from nli_spark.runtime.progress import progress
-from nli_spark.runtime.storage import Location
+from nli_spark.progress import progress
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.fingerprints import new_run_id
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import check_apart, writing_to
+from nli_spark.storage.stages import StageCache
 
 _OTHER_COMPRESSIONS = (".bz2", ".xz", ".zst", ".zip")
 
 
-def run(runtime: Runtime, out: Location) -> None:
+def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
     from nli_spark.lm.building import build_from_lines
     from nli_spark.lm.spec import ModelSpec
 
-    settings = runtime.settings.lm
-    spec = ModelSpec(settings.order, settings.smoothing, settings.prune, settings.vocabulary)
-    text = Location.parse(str(settings.text))
-    check_apart(text, {"--out": out, "--work": runtime.work})
-    _check_out(runtime, out)
+    lm_settings = settings.lm
+    spec = ModelSpec(lm_settings.order, lm_settings.smoothing, lm_settings.prune, lm_settings.vocabulary)
+    text = Location.parse(str(lm_settings.text))
+    check_apart(text, {"--out": out, "--work": cache.folder})
+    _check_out(runner, out)
     with progress("Building the language model"):
-        counts = build_from_lines(runtime, text, spec, out)
+        counts = build_from_lines(cache, runner, text, spec, out)
     for order, count in enumerate(counts, 1):
         print(f"{order}-grams {count:>15,}")
     print(f"The model is in {out}")
 
 
-def _check_out(runtime: Runtime, out: Location) -> None:
+def _check_out(runner: Runner, out: Location) -> None:
     """Refuse before the long work what could not, or should not, be written after it."""
     if out.name.lower().endswith(_OTHER_COMPRESSIONS):
         raise OutputError(f"{out} names a compression that is not written. End --out in .arpa or .arpa.gz.")
@@ -39,19 +41,19 @@ def _check_out(runtime: Runtime, out: Location) -> None:
         entry = out.stat()
         if entry and entry.is_dir:
             raise OutputError(f"{out} is a folder. Give --out a file's name, such as {out / 'model.arpa'}.")
-        if entry and entry.size and not _is_arpa(runtime, out):
+        if entry and entry.size and not _is_arpa(runner, out):
             raise OutputError(f"{out} exists and is no ARPA model. Move it away, or give another --out.")
         trial = out.parent / f".{new_run_id()}.tmp"
         trial.write_bytes(b"")
         trial.delete()
 
 
-def _is_arpa(runtime: Runtime, file: Location) -> bool:
+def _is_arpa(runner: Runner, file: Location) -> bool:
     from nli_spark.corpus.model_files import is_arpa
     from nli_spark.corpus.reach import first_bytes
 
     try:
-        return is_arpa(first_bytes(runtime, file))
+        return is_arpa(first_bytes(runner, file))
     except InputError:
         return False
 

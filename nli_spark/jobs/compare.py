@@ -1,25 +1,29 @@
 """The `compare` job."""
 
+from nli_spark.errors import SettingsError
 from nli_spark.jobs.job import Flag, Job
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import SettingsError
-from nli_spark.runtime.outputs import publish
-from nli_spark.runtime.settings.files import read_config
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.settings.files import read_config
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import publish
+from nli_spark.storage.stages import StageCache
 
 _EXAMPLE = "out/ensemble out/stacked --out out/comparison"
 
 
-def run(runtime: Runtime, out: Location) -> None:
+def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
     from nli_spark.evaluation.comparison import COMPARISON_FORMAT, compare
     from nli_spark.evaluation.stored import open_evaluation
     from nli_spark.report.comparison import PAGE_FILE, comparison_text, save_comparison
 
-    settings = runtime.settings
     folders = [Location.parse(path) for path in settings.evaluate.compared]
     with_baseline = settings.evaluate.compare_baseline
     if not folders and settings.essays.path == read_config("default")["essays"]["path"]:
-        folders, with_baseline = [_evaluate_the_sample(runtime, out.parent / "evaluate")], True
+        folders, with_baseline = (
+            [_evaluate_the_sample(settings, cache, runner, out.parent / "evaluate")],
+            True,
+        )
     if len(folders) + with_baseline < 2:
         raise SettingsError(
             "compare needs two or more of evaluate's outputs, or one and --baseline. "
@@ -33,12 +37,12 @@ def run(runtime: Runtime, out: Location) -> None:
     print(f"The page is {out / PAGE_FILE}")
 
 
-def _evaluate_the_sample(runtime: Runtime, folder: Location) -> Location:
+def _evaluate_the_sample(settings: Settings, cache: StageCache, runner: Runner, folder: Location) -> Location:
     """For a run with no flags. An evaluation that is there already is the user's, and stays."""
     from nli_spark.jobs import evaluate
 
     if not folder.exists():
-        evaluate.run(runtime, folder)
+        evaluate.run(settings, cache, runner, folder)
         print()
     return folder
 

@@ -2,17 +2,19 @@
 
 from nli_spark.jobs import evaluate, predict, train
 from nli_spark.jobs.job import SYSTEM, Job
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 
 
-def run(runtime: Runtime, out: Location) -> None:
-    evaluate.JOB.run(runtime, out / "evaluation")
+def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    evaluate.JOB.run(settings, cache, runner, out / "evaluation")
     print()
-    train.JOB.run(runtime, out / "model")
+    train.JOB.run(settings, cache, runner, out / "model")
     print()
-    scoring = runtime.with_settings({"model": (out / "model").uri, "essays.path": "sample:new-essays.csv"})
-    predict.JOB.run(scoring, out / "scored")
+    scoring = settings.changed({"model": (out / "model").uri, "essays.path": "sample:new-essays.csv"})
+    predict.JOB.run(scoring, cache, runner, out / "scored")
 
 
 JOB = Job(

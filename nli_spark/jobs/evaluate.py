@@ -2,26 +2,28 @@
 
 from typing import TYPE_CHECKING
 
+from nli_spark.errors import SettingsError
 from nli_spark.jobs.job import TRAINING, Flag, Job
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import SettingsError
-from nli_spark.runtime.outputs import publish
-from nli_spark.runtime.settings.evaluation import EvaluateSettings
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.settings.evaluation import EvaluateSettings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import publish
+from nli_spark.storage.stages import StageCache
 
 if TYPE_CHECKING:
     from nli_spark.evaluation.trial import Trial
 
 
-def run(runtime: Runtime, out: Location) -> None:
+def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
     from nli_spark.evaluation.stored import EVALUATION_FORMAT, EVALUATION_KIND, METRICS_FILE, PREDICTIONS_FILE
     from nli_spark.evaluation.summary import prediction_table, summarise
     from nli_spark.report.evaluation import REPORT_FILE, evaluation_text, save_report
-    from nli_spark.runtime.exports import write_csv
+    from nli_spark.storage.exports import write_csv
 
-    _refuse_conflicts(runtime.settings.evaluate)
+    _refuse_conflicts(settings.evaluate)
     with publish(out, EVALUATION_KIND, EVALUATION_FORMAT) as draft:
-        trial = _trial(runtime)
+        trial = _trial(settings, cache, runner)
         summary, table = summarise(trial), prediction_table(trial)
         (draft.folder / METRICS_FILE).write_json(summary)
         write_csv([table], draft.folder / PREDICTIONS_FILE)
@@ -41,13 +43,17 @@ def _refuse_conflicts(settings: EvaluateSettings) -> None:
         )
 
 
-def _trial(runtime: Runtime) -> "Trial":
+def _trial(settings: Settings, cache: StageCache, runner: Runner) -> "Trial":
     from nli_spark.evaluation.other_essays import model_tested, trained_and_tested
     from nli_spark.evaluation.trial import cross_validated
 
-    if runtime.settings.evaluate.model:
-        return model_tested(runtime)
-    return trained_and_tested(runtime) if runtime.settings.evaluate.test else cross_validated(runtime)
+    if settings.evaluate.model:
+        return model_tested(settings, cache, runner)
+    return (
+        trained_and_tested(settings, cache, runner)
+        if settings.evaluate.test
+        else cross_validated(settings, cache, runner)
+    )
 
 
 JOB = Job(

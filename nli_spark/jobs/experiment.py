@@ -1,12 +1,14 @@
 """The `experiment` job."""
 
 from nli_spark.jobs.job import ANNOTATION, BACKGROUND, ESSAYS, LABELS, READING, SAMPLE, Flag, Job
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.outputs import publish
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import publish
+from nli_spark.storage.stages import StageCache
 
 
-def run(runtime: Runtime, out: Location) -> None:
+def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
     from nli_spark.annotate.corpus import sample_notice
     from nli_spark.corpus.essays import layout_name
     from nli_spark.evaluation.experiments import tables_named
@@ -15,11 +17,10 @@ def run(runtime: Runtime, out: Location) -> None:
     from nli_spark.evaluation.trial import left_out
     from nli_spark.report.experiments import experiment_latex, experiment_markdown
     from nli_spark.report.pages import left_out_text
-    from nli_spark.runtime.exports import write_csv
+    from nli_spark.storage.exports import write_csv
 
-    settings = runtime.settings
     tables = tables_named(str(settings.experiment.table))
-    corpus = corpus_for(runtime, tables)
+    corpus = corpus_for(settings, cache, runner, tables)
     layout = layout_name(Location.parse(str(settings.essays.path)), settings.essays)
     notices = [f"{len(corpus.essays):,} essays, annotated with: {', '.join(sorted(corpus.layers))}."]
     notices += filter(None, [sample_notice(settings)])
@@ -27,7 +28,10 @@ def run(runtime: Runtime, out: Location) -> None:
         # A folder for each, so that tables which are run one by one gather in one place.
         with publish(out / table.name, "experiment") as draft:
             ways = protocols(settings, corpus, layout, table.benchmarks)
-            results = [run_table(runtime, corpus, table, benchmark, protocol) for benchmark, protocol in ways]
+            results = [
+                run_table(settings, cache, runner, corpus, table, benchmark, protocol)
+                for benchmark, protocol in ways
+            ]
             omissions = [
                 f"With {protocol.description}, {text}"
                 for _, protocol in ways

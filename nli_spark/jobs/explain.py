@@ -1,29 +1,31 @@
 """The `explain` job."""
 
+from nli_spark.errors import SettingsError
 from nli_spark.jobs.job import MODEL, READING, Flag, Job
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import SettingsError
-from nli_spark.runtime.outputs import publish
-from nli_spark.runtime.progress import progress
-from nli_spark.runtime.storage import Location
+from nli_spark.progress import progress
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import publish
+from nli_spark.storage.stages import StageCache
 
 
-def run(runtime: Runtime, out: Location) -> None:
+def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
     from nli_spark.corpus.essays import essay_stage
-    from nli_spark.explanations.evidence import check_contrast, explainer_of
-    from nli_spark.explanations.usage import read_usage
-    from nli_spark.named_model import named_model
+    from nli_spark.explain.evidence import check_contrast, explainer_of
+    from nli_spark.explain.usage import read_usage
+    from nli_spark.model.named_model import named_model
     from nli_spark.report.explanations import ESSAY_LIST, essay_file, essay_list, essay_page
     from nli_spark.report.usage import CONTRAST_PAGE, MODEL_PAGE, TABLES, usage_page, usage_table
-    from nli_spark.runtime.exports import write_csv
+    from nli_spark.storage.exports import write_csv
 
-    settings, wanted = runtime.settings, runtime.settings.explain
+    wanted = settings.explain
     if wanted.ids and not settings.essays.path:
         raise SettingsError("--ids chooses among single essays. Add --essays.")
-    model = named_model(runtime)
+    model = named_model(settings, cache, runner)
     check_contrast(model, wanted.l1, wanted.against)
     usage = read_usage(model.folder)
-    explainer = explainer_of(runtime, model) if settings.essays.path else None
+    explainer = explainer_of(settings, model) if settings.essays.path else None
     lists = {MODEL_PAGE: usage.of_each_l1()}
     if (wanted.l1 or wanted.against) and not usage.summary.is_format_1:
         lists[CONTRAST_PAGE] = usage.pairs(wanted.l1, wanted.against)
@@ -40,7 +42,7 @@ def run(runtime: Runtime, out: Location) -> None:
             )
             write_csv(map(usage_table, shown), draft.folder / TABLES[page])
         if explainer:
-            texts = essay_stage(runtime, labelled=False).batches()
+            texts = essay_stage(settings, cache, labelled=False).batches()
             with progress("Explaining the essays"):
                 essays = enumerate(explainer.explain(texts), start=1)
                 pages = [(essay_file(number, essay), essay) for number, essay in essays]

@@ -2,25 +2,26 @@
 
 from collections.abc import Set
 
+from nli_spark.errors import InputError, SettingsError
 from nli_spark.jobs.job import Flag, Job
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import InputError, SettingsError
-from nli_spark.runtime.outputs import open_output, taking_turns, writing_to
-from nli_spark.runtime.progress import log
-from nli_spark.runtime.settings.predict import ForgetSettings
-from nli_spark.runtime.storage import Location
+from nli_spark.progress import log
+from nli_spark.settings import Settings
+from nli_spark.settings.predict import ForgetSettings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import open_output, taking_turns, writing_to
+from nli_spark.storage.stages import StageCache
 
 _EXAMPLE = "--out scored --ids 00012 00047"
 
 
-def run(runtime: Runtime, out: Location) -> None:
+def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
     from nli_spark.scheduling.export import require_own
     from nli_spark.scheduling.forgetting import erase_rows, renew_exports
     from nli_spark.scheduling.ledger import FORMAT_VERSION, KIND, Ledger
     from nli_spark.scheduling.schema import PREDICTIONS, REJECTED
     from nli_spark.scheduling.summary import counted, some_of
 
-    settings = runtime.settings
     ids = _given_ids(settings.forget)
     open_output(out, KIND, FORMAT_VERSION)
     csv = Location.parse(settings.predict.csv) if settings.predict.csv else None

@@ -1,21 +1,22 @@
 """The `identify` job."""
 
+from nli_spark.errors import InputError, SettingsError, TooManyRejectsError
 from nli_spark.jobs.job import MODEL, READING, THRESHOLD, Flag, Job
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import InputError, SettingsError, TooManyRejectsError
-from nli_spark.runtime.progress import log
-from nli_spark.runtime.storage import Location
+from nli_spark.progress import log
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 
 
-def run(runtime: Runtime, _: Location) -> None:
-    from nli_spark.named_model import named_model
+def run(settings: Settings, cache: StageCache, runner: Runner, _: Location) -> None:
+    from nli_spark.model.given_texts import answers_for, given_texts
+    from nli_spark.model.named_model import named_model
     from nli_spark.report.answers import answer_json, answer_line
-    from nli_spark.scoring.given_texts import answers_for, given_texts
 
-    settings = runtime.settings
     if settings.identify.text is not None and settings.essays.path:
         raise SettingsError("Both --text and --essays are given. Give one, or neither for standard input.")
-    model = named_model(runtime)
+    model = named_model(settings, cache, runner)
     shown = answer_json if settings.identify.as_json else answer_line
     texts = unread = 0
     for answer in answers_for(model, given_texts(settings, model.conllu_layers), settings.undetermined):

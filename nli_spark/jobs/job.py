@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Job:
     summary: str
     example: str  # the arguments after the job's name
     flags: tuple[Flag, ...]
-    run: Callable[[Runtime, Location], None]  # the second argument is --out
+    run: Callable[[Settings, StageCache, Runner, Location], None]  # the last argument is --out
     default_out: str | None = None  # for a job that can do without --out, and for a run with no flags
     writes: bool = True  # False for a job that only prints: it has no --out and no --work
 
@@ -33,6 +35,7 @@ MODEL = Flag("--model", "model", "DIR", required=True)
 BACKGROUND = Flag("--background", "background.path", "PATH")
 BACKGROUND_MODELS = Flag("--background-models", "cross_entropy.background_models", "DIR|FILE")
 READING = (
+    Flag("--format", "essays.format", "lines|fasttext|text-label|label-text"),
     Flag("--metadata", "essays.metadata", "SHEET"),
     Flag("--where", "essays.where", "COLUMN=VALUE", many=True),
     Flag("--encoding", "essays.encoding", "NAME"),

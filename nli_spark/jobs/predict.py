@@ -1,28 +1,29 @@
 """The `predict` job."""
 
+from nli_spark.errors import SettingsError, TooManyRejectsError
 from nli_spark.jobs.job import ESSAYS, MODEL, READING, THRESHOLD, Flag, Job
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import SettingsError, TooManyRejectsError
-from nli_spark.runtime.outputs import taking_turns, writing_to
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import taking_turns, writing_to
+from nli_spark.storage.stages import StageCache
 
 
-def run(runtime: Runtime, out: Location) -> None:
-    from nli_spark.named_model import named_model
+def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    from nli_spark.model.named_model import named_model
     from nli_spark.scheduling.export import export_csv, require_own
     from nli_spark.scheduling.ledger import Ledger
     from nli_spark.scheduling.runs import mark_rejects_reported, score_what_is_new
 
-    settings = runtime.settings
     csv = Location.parse(settings.predict.csv) if settings.predict.csv else None
-    _check_paths(Location.parse(str(settings.essays.path)), out, runtime.work, csv)
+    _check_paths(Location.parse(str(settings.essays.path)), out, cache.folder, csv)
     if csv:
         require_own(out, csv)
-    model = named_model(runtime)
+    model = named_model(settings, cache, runner)
     # Taking turns only saves work. The ledger makes overlap safe.
     with writing_to(out), taking_turns(out):
         ledger = Ledger(out)
-        summary = score_what_is_new(runtime, model, ledger)
+        summary = score_what_is_new(settings, runner, model, ledger)
         summary.log_warnings()
         # Before the export too, so that its failure does not hide this run's counts.
         summary.save()

@@ -1,13 +1,15 @@
 """The job that writes the cross-entropy system's features, for use in other tools."""
 
 from nli_spark.jobs.job import ANNOTATION, BACKGROUND, BACKGROUND_MODELS, ESSAYS, READING, SAMPLE, Flag, Job
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.outputs import publish
-from nli_spark.runtime.progress import log, progress
-from nli_spark.runtime.storage import Location
+from nli_spark.progress import log, progress
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import publish
+from nli_spark.storage.stages import StageCache
 
 
-def run(runtime: Runtime, out: Location) -> None:
+def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
     from pyspark.sql import functions as F
 
     from nli_spark.annotate.corpus import sample_notice
@@ -15,21 +17,21 @@ def run(runtime: Runtime, out: Location) -> None:
     from nli_spark.systems.cross_entropy.l1_folder import L1Folder
 
     with publish(out, "features") as draft:
-        if given := runtime.settings.cross_entropy.l1_models:
+        if given := settings.cross_entropy.l1_models:
             l1_folder = L1Folder.open(Location.parse(given))
         else:
             log.info("No --l1-models is given, so they are built from these essays.")
-            l1_folder = L1Folder.build(runtime, draft.folder / "l1-models")
-        table, files = feature_table(runtime, l1_folder), draft.folder / "features"
+            l1_folder = L1Folder.build(settings, cache, runner, draft.folder / "l1-models")
+        table, files = feature_table(settings, cache, runner, l1_folder), draft.folder / "features"
         with progress("Writing the features"):
             table.write.parquet(files.spark_uri)
         (draft.folder / "l1-models").delete()
-        written = runtime.spark.read.parquet(files.spark_glob)
+        written = runner.spark.read.parquet(files.spark_glob)
         [[essays, left_out]] = written.select(F.count("id"), F.count_if("left_out")).collect()
     print(f"The features of {essays:,} essays are in {out / 'features'}")
     if left_out:
         print(f"{left_out:,} share a text or an author with the L1 models, and were scored by leave-one-out.")
-    if notice := sample_notice(runtime.settings):
+    if notice := sample_notice(settings):
         print(notice)
 
 

@@ -1,21 +1,23 @@
 """`score_lm`: the perplexity of lines or documents under a language model."""
 
 from nli_spark.jobs.job import Flag, Job
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.outputs import check_apart, publish
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import check_apart, publish
+from nli_spark.storage.stages import StageCache
 
 FORMAT_VERSION = 1
 
 
-def run(runtime: Runtime, out: Location) -> None:
-    from nli_spark.text_scoring import score_files
+def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    from nli_spark.lm.text_scoring import score_files
 
-    settings = runtime.settings.score_lm
-    text, model = Location.parse(str(settings.text)), Location.parse(str(settings.model))
-    check_apart(text, {"--out": out, "--work": runtime.work})
-    with publish(out, "language model scores", FORMAT_VERSION) as draft, runtime.scratch() as scratch:
-        found = score_files(runtime, text, model, draft.folder / "scores", scratch)
+    score_lm_settings = settings.score_lm
+    text, model = Location.parse(str(score_lm_settings.text)), Location.parse(str(score_lm_settings.model))
+    check_apart(text, {"--out": out, "--work": cache.folder})
+    with publish(out, "language model scores", FORMAT_VERSION) as draft, cache.scratch() as scratch:
+        found = score_files(settings, cache, runner, text, model, draft.folder / "scores", scratch)
         (draft.folder / "summary.json").write_json({"model": str(model), **found})
     print(
         f"{found['texts']:,} texts, {found['tokens']:,} tokens, {found['unknown_tokens']:,} of them unknown"

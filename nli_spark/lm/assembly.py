@@ -23,10 +23,10 @@ from nli_spark.lm.shard import Shard
 from nli_spark.lm.shelf import fetch
 from nli_spark.lm.shuffle import Addressed, Sharded, Shuffle
 from nli_spark.lm.trunk import Trunk
-from nli_spark.runtime.fingerprints import new_run_id
-from nli_spark.runtime.jvm import bytes_table
-from nli_spark.runtime.outputs import writing_to
-from nli_spark.runtime.storage import Location
+from nli_spark.spark.jvm import bytes_table
+from nli_spark.storage.fingerprints import new_run_id
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import writing_to
 
 
 @dataclass(frozen=True)

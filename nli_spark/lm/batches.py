@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyspark import RDD
 from pyspark.sql import DataFrame
 
-from nli_spark.runtime import jvm
+from nli_spark.spark import jvm
 
 Item = TypeVar("Item")
 

@@ -19,6 +19,7 @@ from pyspark import RDD
 from pyspark.sql import DataFrame, SparkSession
 
 from nli_spark.corpus.reach import tasks_share_disk
+from nli_spark.errors import InputError
 from nli_spark.lm.assembly import write_models
 from nli_spark.lm.batches import arrow_batches, collect_in_waves, fold, resized
 from nli_spark.lm.local import estimate_file
@@ -30,10 +31,9 @@ from nli_spark.lm.spec import ModelSpec
 from nli_spark.lm.survey import Survey
 from nli_spark.lm.trunk import estimate_trunk
 from nli_spark.lm.vocabulary import Sentences, Vocabulary
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.fingerprints import new_run_id
-from nli_spark.runtime.progress import log
-from nli_spark.runtime.storage import Location
+from nli_spark.progress import log
+from nli_spark.storage.fingerprints import new_run_id
+from nli_spark.storage.location import Location
 
 Streams = Callable[[pa.RecordBatch], Mapping[str, pa.Array]]
 Counted = dict[str, list[int]]  # each model's number of n-grams of each order

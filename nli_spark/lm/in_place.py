@@ -8,8 +8,8 @@ import numpy as np
 
 from nli_spark.lm.arpa import Lines, headings
 from nli_spark.lm.counts import Integers
-from nli_spark.runtime.outputs import writing_to
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import writing_to
 
 
 @dataclass(frozen=True)

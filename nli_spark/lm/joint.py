@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from nli_spark.lm.symbols import END, START, UNKNOWN
 from nli_spark.lm.token_scores import TokenScores
 from nli_spark.lm.vocabulary import Sentences
-from nli_spark.runtime.arrays import Arrays
+from nli_spark.storage.arrays import Arrays
 
 Ints = NDArray[np.int32]
 Codes = NDArray[np.int64]

@@ -17,13 +17,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nli_spark.corpus.model_files import is_binary_file
+from nli_spark.errors import ModelError, SetupError, python_command
 from nli_spark.lm.arpa import headings
 from nli_spark.lm.mending import mend_arpa
 from nli_spark.lm.symbols import END
 from nli_spark.lm.token_scores import TokenScores
 from nli_spark.lm.vocabulary import Sentences
-from nli_spark.runtime.errors import ModelError, SetupError, python_command
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
 
 if TYPE_CHECKING:
     import kenlm

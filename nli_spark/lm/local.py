@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from nli_spark.errors import InputError
 from nli_spark.lm.arpa import Lines, arpa_text
 from nli_spark.lm.counts import Tally
 from nli_spark.lm.parts import as_stored, write_model
 from nli_spark.lm.spec import ModelSpec
 from nli_spark.lm.trunk import Trunk, estimate_trunk
 from nli_spark.lm.vocabulary import Frequencies, Sentences, Vocabulary, windows_at
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
 
 
 def estimate_arpa(sentences: pa.Array, spec: ModelSpec) -> bytes:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from nli_spark.corpus.compression import READ_ERRORS, open_bytes
+from nli_spark.errors import ModelError
 from nli_spark.lm.arpa import headings
-from nli_spark.runtime.errors import ModelError
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _COUNT = re.compile(rb"ngram\s+\d+\s*=\s*(\d+)")

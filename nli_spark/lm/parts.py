@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nli_spark.lm.arpa import Lines, headings
-from nli_spark.runtime.outputs import writing_to
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import writing_to
 
 _HEADER = struct.Struct("<IIQ")  # model, order, bytes
 _ROW_END = b"\n"  # which Spark's text writer puts after each block

@@ -14,6 +14,7 @@ from pyspark.sql.types import StructType
 
 from nli_spark.corpus.model_files import BINARY_START, is_binary_file
 from nli_spark.corpus.reach import tasks_share_disk
+from nli_spark.errors import ModelError
 from nli_spark.lm import cutting
 from nli_spark.lm.arpa import Lines, arpa_text
 from nli_spark.lm.batches import arrow_batches, collect_in_waves, fold, resized
@@ -21,15 +22,14 @@ from nli_spark.lm.loading import KenlmModels, require_loadable, score
 from nli_spark.lm.parts import is_gzipped
 from nli_spark.lm.routing import Hashes
 from nli_spark.lm.token_scores import TokenScores
-from nli_spark.runtime.errors import ModelError
-from nli_spark.runtime.fingerprints import listing_fingerprint
-from nli_spark.runtime.hadoop import HadoopPath
-from nli_spark.runtime.jvm import computed_once, from_arrow_schema, require_classic
-from nli_spark.runtime.progress import progress
-from nli_spark.runtime.scratch import scratch_folder
-from nli_spark.runtime.settings.lm import MAX_ORDER
-from nli_spark.runtime.shipping import Shipped
-from nli_spark.runtime.storage import Location
+from nli_spark.progress import progress
+from nli_spark.settings.lm import MAX_ORDER
+from nli_spark.spark.hadoop import HadoopPath
+from nli_spark.spark.jvm import computed_once, from_arrow_schema, require_classic
+from nli_spark.spark.shipping import Shipped
+from nli_spark.storage.fingerprints import listing_fingerprint
+from nli_spark.storage.location import Location
+from nli_spark.storage.scratch import scratch_folder
 
 __all__ = ["Limits", "require_loadable", "score_texts", "with_models"]
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from nli_spark.runtime.outputs import writing_to
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import writing_to
 
 Item = TypeVar("Item")
 

@@ -10,7 +10,7 @@ from pyspark import RDD, Broadcast, SparkContext
 from nli_spark.lm.shard import Parcel, Plan, Shard, deal
 from nli_spark.lm.shelf import Shelf, Ticket, fetch
 from nli_spark.lm.vocabulary import Sentences
-from nli_spark.runtime.progress import progress
+from nli_spark.progress import progress
 
 Addressed = tuple[int, Parcel | Ticket[Parcel]]  # to a partition
 

@@ -22,7 +22,7 @@ and types and the counts of counts. It then counts as unseen, and its f joins th
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from nli_spark.runtime.settings.lm import Smoothing
+from nli_spark.settings.lm import Smoothing
 
 Floats = NDArray[np.float64]
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from nli_spark.runtime.errors import SettingsError
-from nli_spark.runtime.settings.lm import MAX_ORDER, Smoothing
+from nli_spark.errors import SettingsError
+from nli_spark.settings.lm import MAX_ORDER, Smoothing
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from nli_spark.lm.probabilities import Estimate, Mask, context_weights, counts_o
 from nli_spark.lm.smoothing import Floats
 from nli_spark.lm.spec import ModelSpec
 from nli_spark.lm.vocabulary import END_ID, START_ID, UNKNOWN_ID, Vocabulary
-from nli_spark.runtime.progress import log
+from nli_spark.progress import log
 
 
 @dataclass(frozen=True)

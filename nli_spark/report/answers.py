@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 
-from nli_spark.scoring.given_texts import Answer
+from nli_spark.model.given_texts import Answer
 
 
 def answer_line(answer: Answer) -> str:

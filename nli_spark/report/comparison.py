@@ -7,7 +7,7 @@ from nli_spark.report import plots
 from nli_spark.report.pages import render
 from nli_spark.report.table_files import save_tables
 from nli_spark.report.tables import Cell, PValue, Table, as_text, share_of
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
 
 PAGE_FILE = "comparison.html"
 _TEST_HEADINGS = ("Difference", "p", "p (Holm)")

@@ -10,7 +10,7 @@ from nli_spark.report.evaluation_tables import Summary, evaluation_tables, order
 from nli_spark.report.pages import left_out_text, percent, percent_range, render
 from nli_spark.report.table_files import save_tables
 from nli_spark.report.tables import as_text
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
 
 REPORT_FILE = "report.html"
 

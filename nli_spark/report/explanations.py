@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nli_spark.explanations.evidence import Explanation
+from nli_spark.explain.evidence import Explanation
 from nli_spark.features.terms import WORDS
+from nli_spark.model.model import Model
 from nli_spark.report.pages import render
 from nli_spark.report.usage import MODEL_PAGE
-from nli_spark.scoring.model import Model
 
 ESSAY_LIST = "essays.html"
 _STRONGEST_WORDS = 10

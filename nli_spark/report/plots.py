@@ -15,9 +15,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nli_spark.corpus.essays.labels import shown
+from nli_spark.progress import log
 from nli_spark.report.tables import printable
-from nli_spark.runtime.progress import log
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
 
 FIGURES_FOLDER = "figures"
 _BLUE, _GREY = "#2b6cb0", "#6b7683"

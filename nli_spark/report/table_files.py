@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from nli_spark.report.tables import Cell, Share, Table, cell_text, printable
-from nli_spark.runtime.exports import write_csv
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.exports import write_csv
+from nli_spark.storage.location import Location
 
 TABLES_FOLDER = "tables"
 _SUPERSCRIPTS = dict(zip("ᵃᵇᶜᵈᵉᶠ", "abcdef", strict=True))

@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from nli_spark.explanations.function_words import COMMONEST
-from nli_spark.explanations.keyness import FIRM_KEYNESS, LEAST_KEYNESS
-from nli_spark.explanations.records import Lists, Summary
+from nli_spark.explain.function_words import COMMONEST
+from nli_spark.explain.keyness import FIRM_KEYNESS, LEAST_KEYNESS
+from nli_spark.explain.records import Lists, Summary
+from nli_spark.model.model import Model
 from nli_spark.report.pages import render
-from nli_spark.scoring.model import Model
 
 MODEL_PAGE = "model.html"
 CONTRAST_PAGE = "contrast.html"

@@ -12,10 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nli_spark.corpus.plain_arrow import array
-from nli_spark.runtime.errors import OutputError, TemporaryError
-from nli_spark.runtime.fingerprints import fingerprint, new_run_id
-from nli_spark.runtime.outputs import MANIFEST_NAME, writing_to
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import OutputError, TemporaryError
 from nli_spark.scheduling.export_format import header, is_replaceable, rows
 from nli_spark.scheduling.export_records import ExportRecord, save_record, untouched_record
 from nli_spark.scheduling.history import History, current, scratch_database
@@ -23,6 +20,9 @@ from nli_spark.scheduling.ledger import RUNS, SUMMARY_NAME, Ledger, Run
 from nli_spark.scheduling.parquet import Where, after_run, among, require_size
 from nli_spark.scheduling.schema import PREDICTIONS, TABLES
 from nli_spark.scheduling.tables import Tables
+from nli_spark.storage.fingerprints import fingerprint, new_run_id
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import MANIFEST_NAME, writing_to
 
 _MOST_ATTEMPTS = 10
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nli_spark.corpus.plain_arrow import array
-from nli_spark.runtime.exports import as_text
-from nli_spark.runtime.outputs import writing_to
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.exports import as_text
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import writing_to
 
 _FIXED_COLUMNS = [
     *("id", "predicted", "current", "probability", "top", "reason"),

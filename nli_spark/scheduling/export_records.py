@@ -2,9 +2,9 @@
 
 from pydantic import BaseModel, ValidationError
 
-from nli_spark.runtime.fingerprints import fingerprint
-from nli_spark.runtime.storage import Location
 from nli_spark.scheduling.ledger import RUNS
+from nli_spark.storage.fingerprints import fingerprint
+from nli_spark.storage.location import Location
 
 _FOLDER = f"{RUNS}/exports"
 

@@ -8,9 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nli_spark.corpus.plain_arrow import array
-from nli_spark.runtime.errors import OutputError
-from nli_spark.runtime.progress import log
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import OutputError
+from nli_spark.progress import log
 from nli_spark.scheduling.export import export_csv, remove_drafts
 from nli_spark.scheduling.export_format import is_replaceable
 from nli_spark.scheduling.export_records import all_records
@@ -19,6 +18,7 @@ from nli_spark.scheduling.merging import merge_small_files
 from nli_spark.scheduling.parquet import among, read_batches
 from nli_spark.scheduling.schema import TABLES
 from nli_spark.scheduling.tables import MERGED_FOLDER, Tables
+from nli_spark.storage.location import Location
 
 
 @dataclass

@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from nli_spark.corpus.essays import encoding_of, essay_files, read_essays, source_name
 from nli_spark.corpus.plain_arrow import array, record_batch
-from nli_spark.runtime.fingerprints import fingerprint
-from nli_spark.runtime.settings import Settings
-from nli_spark.runtime.storage import Entry, Location
 from nli_spark.scheduling.history import columns
 from nli_spark.scheduling.parquet import read_batches, writing_rows
 from nli_spark.scheduling.schema import ROW_SCHEMA, SPOOL_SCHEMA
+from nli_spark.settings import Settings
+from nli_spark.storage.fingerprints import fingerprint
+from nli_spark.storage.location import Entry, Location
 
 # A file's time may be this coarse, so a younger file can change again and keep both its time and its size.
 _SETTLED_AFTER_SECONDS = 3

@@ -11,16 +11,16 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel, Field, ValidationError
 
-from nli_spark.runtime.errors import OutputError, TemporaryError
-from nli_spark.runtime.fingerprints import fingerprint, new_run_id
-from nli_spark.runtime.outputs import MANIFEST_NAME, claim, open_output
-from nli_spark.runtime.progress import log
-from nli_spark.runtime.storage import Location
-from nli_spark.scheduling.election import elect, winner_of
+from nli_spark.errors import OutputError, TemporaryError
+from nli_spark.progress import log
 from nli_spark.scheduling.moving import move, unfinished_copies
 from nli_spark.scheduling.parquet import RowWriter, read_batches, require_size, writing_rows
 from nli_spark.scheduling.schema import SCHEMAS, TABLES
 from nli_spark.scheduling.tables import TABLE_FILE, Tables, file_name, first_run
+from nli_spark.storage.election import elect, winner_of
+from nli_spark.storage.fingerprints import fingerprint, new_run_id
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import MANIFEST_NAME, claim, open_output
 
 KIND = "predictions"
 FORMAT_VERSION = 2

@@ -10,11 +10,11 @@ import shutil
 import sys
 from pathlib import Path
 
-from nli_spark.runtime.progress import progress
-from nli_spark.runtime.storage import Entry, Location
+from nli_spark.progress import progress
 from nli_spark.scheduling.parquet import read_batches, writing_rows
 from nli_spark.scheduling.schema import SCHEMAS, TABLES
 from nli_spark.scheduling.tables import MERGED_FOLDER, Tables, first_run
+from nli_spark.storage.location import Entry, Location
 
 _FEWEST_FILES_SAVED = 16
 _CURRENT_FOLDER, _RENAME_EXCHANGE = -100, 2  # renameat2's AT_FDCWD and RENAME_EXCHANGE

@@ -11,9 +11,9 @@ from contextlib import ExitStack
 from datetime import timedelta
 from pathlib import Path
 
-from nli_spark.runtime.fingerprints import new_run_id
-from nli_spark.runtime.storage import Entry, Location
 from nli_spark.scheduling.parquet import require_size
+from nli_spark.storage.fingerprints import new_run_id
+from nli_spark.storage.location import Entry, Location
 
 _COPYING = "copying"
 _LONGEST_UPLOAD = timedelta(days=7)

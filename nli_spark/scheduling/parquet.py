@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from nli_spark.corpus.plain_arrow import array
-from nli_spark.runtime.errors import OutputError
-from nli_spark.runtime.storage import Entry, Location
+from nli_spark.errors import OutputError
+from nli_spark.storage.location import Entry, Location
 
 ROWS_AT_A_TIME = 10_000
 

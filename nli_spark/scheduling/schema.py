@@ -5,7 +5,7 @@ from enum import StrEnum
 import pyarrow as pa
 
 from nli_spark.corpus.schema import TEXT_SCHEMA
-from nli_spark.scoring.verdicts import VERDICT_SCHEMA
+from nli_spark.model.verdicts import VERDICT_SCHEMA
 
 
 class Outcome(StrEnum):

@@ -9,14 +9,15 @@ import pyarrow.parquet as pq
 
 from nli_spark.corpus.plain_arrow import array
 from nli_spark.corpus.schema import TEXT_SCHEMA
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.storage import Location
+from nli_spark.model.model import Model
 from nli_spark.scheduling.changes import Row
 from nli_spark.scheduling.intake import Spool
 from nli_spark.scheduling.ledger import Attempt
 from nli_spark.scheduling.parquet import read_batches
 from nli_spark.scheduling.schema import ANSWER_SCHEMA, ORIGIN, PREDICTION_SCHEMA, PREDICTIONS
-from nli_spark.scoring.model import Model
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
 
 _TO_SCORE_SCHEMA = pa.schema([*TEXT_SCHEMA, *ORIGIN])
 # Below the first, starting a task costs more than it saves. The second bounds a task's memory.
@@ -47,11 +48,13 @@ class NewTexts:
                 yield batch.select(_TO_SCORE_SCHEMA.names).filter(array(is_new, pa.bool_()))
 
 
-def stage_predictions(runtime: Runtime, attempt: Attempt, new: NewTexts, model: Model) -> None:
-    if runtime.is_worth_spark(model.seconds_for(new.characters)):
-        answers = _on_spark(runtime, new, model, attempt.scratch)
+def stage_predictions(
+    settings: Settings, runner: Runner, attempt: Attempt, new: NewTexts, model: Model
+) -> None:
+    if runner.is_worth_spark(model.seconds_for(new.characters)):
+        answers = _on_spark(settings, runner, new, model, attempt.scratch)
     else:
-        answers = _in_this_process(runtime, new, model)
+        answers = _in_this_process(settings, new, model)
     with attempt.adding_to(PREDICTIONS) as writer:
         for batch in stamped(answers, model.fingerprint, attempt.number):
             writer.write(batch)
@@ -66,26 +69,28 @@ def stamped(batches: Iterable[pa.RecordBatch], model: str, run: int) -> Iterator
         yield pa.RecordBatch.from_arrays([*batch.columns, *added], [*batch.schema.names, *stamp])
 
 
-def _in_this_process(runtime: Runtime, new: NewTexts, model: Model) -> Iterator[pa.RecordBatch]:
+def _in_this_process(settings: Settings, new: NewTexts, model: Model) -> Iterator[pa.RecordBatch]:
     # A model that tags on Spark spends a Spark job on each call.
     batches = [pa.concat_batches(list(new.batches()))] if model.needs_session else new.batches()
     for texts in batches:
-        verdicts = model.answers(texts.select(TEXT_SCHEMA.names), runtime.settings.undetermined)
+        verdicts = model.answers(texts.select(TEXT_SCHEMA.names), settings.undetermined)
         cells = [(verdicts if name in verdicts.schema.names else texts)[name] for name in ANSWER_SCHEMA.names]
         yield pa.RecordBatch.from_arrays(cells, ANSWER_SCHEMA.names)
 
 
-def _on_spark(runtime: Runtime, new: NewTexts, model: Model, scratch: Location) -> Iterator[pa.RecordBatch]:
-    from nli_spark.runtime.jvm import from_arrow_schema
+def _on_spark(
+    settings: Settings, runner: Runner, new: NewTexts, model: Model, scratch: Location
+) -> Iterator[pa.RecordBatch]:
+    from nli_spark.spark.jvm import from_arrow_schema
 
     texts_file, answers_folder = scratch / "texts.parquet", scratch / "answers"
     with texts_file.writing() as path, pq.ParquetWriter(path, _TO_SCORE_SCHEMA) as writer:
         for batch in new.batches():
             writer.write_batch(batch)
     # With the schema given, Spark spends no job on finding it.
-    texts = runtime.spark.read.schema(from_arrow_schema(_TO_SCORE_SCHEMA)).parquet(texts_file.spark_glob)
-    tasks = _task_count(new.characters, runtime.spark.sparkContext.defaultParallelism)
-    answers = model.predict(texts.repartition(tasks), runtime.settings.undetermined)
+    texts = runner.spark.read.schema(from_arrow_schema(_TO_SCORE_SCHEMA)).parquet(texts_file.spark_glob)
+    tasks = _task_count(new.characters, runner.spark.sparkContext.defaultParallelism)
+    answers = model.predict(texts.repartition(tasks), settings.undetermined)
     in_order = answers.select(ANSWER_SCHEMA.names).repartition(1).sortWithinPartitions("source", "row")
     # The driver holds one row group at a time.
     options = {"maxRecordsPerFile": "0", "parquet.block.size": str(8 << 20)}

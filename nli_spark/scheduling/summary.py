@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from nli_spark.runtime.progress import log, progress
-from nli_spark.runtime.storage import Location
+from nli_spark.progress import log, progress
 from nli_spark.scheduling.ledger import SUMMARY_NAME
 from nli_spark.scheduling.schema import PREDICTIONS, REJECTED, Outcome
 from nli_spark.scheduling.triage import Findings
+from nli_spark.storage.location import Location
 
 _FORMAT_VERSION = 1
 _MOST_NAMED = 5

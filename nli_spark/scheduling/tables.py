@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from nli_spark.runtime.fingerprints import fingerprint
-from nli_spark.runtime.storage import Entry, Location
 from nli_spark.scheduling.parquet import Where, read_batches
 from nli_spark.scheduling.schema import TABLES
+from nli_spark.storage.fingerprints import fingerprint
+from nli_spark.storage.location import Entry, Location
 
 FULL_FILE_BYTES = 4_000_000
 # A file is named after its first run. One that merging.py has made names its last file's too.

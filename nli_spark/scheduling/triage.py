@@ -15,7 +15,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nli_spark.corpus.plain_arrow import array, record_batch
-from nli_spark.runtime.storage import Location
 from nli_spark.scheduling.changes import Decision, Row, decide, rivals
 from nli_spark.scheduling.history import History, columns, insert, scratch_database
 from nli_spark.scheduling.intake import Intake
@@ -23,6 +22,7 @@ from nli_spark.scheduling.ledger import Attempt
 from nli_spark.scheduling.parquet import ROWS_AT_A_TIME, RowWriter, among, read_batches, writing_rows
 from nli_spark.scheduling.schema import INVENTORY_SCHEMA, REFUSAL_SCHEMA, REJECTED, ROW_SCHEMA, Outcome
 from nli_spark.scheduling.scoring import NewTexts, stamped
+from nli_spark.storage.location import Location
 
 _INVENTORY = "inventory.parquet"
 

@@ -14,9 +14,10 @@ from nli_spark.annotate.schema import Layer
 from nli_spark.features.streams import Family
 from nli_spark.features.terms import Contributions, Question
 from nli_spark.lm.token_scores import TokenScores
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.settings import Settings
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 
 Rows = NDArray[np.int64]
 Scores = NDArray[np.float64]  # a row for each essay, a column for each label; the highest wins
@@ -49,8 +50,10 @@ class HeldOut:
 class System(ABC):
     """A way to train. A label that a split's training essays lack scores -inf there."""
 
-    def __init__(self, runtime: Runtime, corpus: Corpus) -> None:
-        self.runtime = runtime
+    def __init__(self, settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus) -> None:
+        self.settings = settings
+        self.cache = cache
+        self.runner = runner
         self.corpus = corpus
 
     @staticmethod
@@ -59,7 +62,7 @@ class System(ABC):
         """The layers that it would use, or none for raw text. Settings that cannot work are refused here."""
 
     @staticmethod
-    def usable_layers(runtime: Runtime, corpus: Corpus) -> frozenset[Layer]:
+    def usable_layers(settings: Settings, corpus: Corpus) -> frozenset[Layer]:
         """Those of the corpus's layers that it can use."""
         return corpus.layers
 
@@ -88,7 +91,14 @@ class Classifier(ABC):
 
     @classmethod
     @abstractmethod
-    def load(cls, runtime: Runtime, folder: Location, description: dict[str, Any]) -> Self:
+    def load(
+        cls,
+        settings: Settings,
+        cache: StageCache,
+        runner: Runner,
+        folder: Location,
+        description: dict[str, Any],
+    ) -> Self:
         """Open what `System.fit` wrote."""
 
     @property

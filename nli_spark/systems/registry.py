@@ -7,7 +7,7 @@ and `CLASSIFIER` in classifier.py.
 import importlib
 from typing import Any, get_args
 
-from nli_spark.runtime.settings import SystemName
+from nli_spark.settings import SystemName
 from nli_spark.systems.interface import Classifier, System
 
 SYSTEMS: tuple[SystemName, ...] = get_args(SystemName)

@@ -30,12 +30,12 @@ def conllu_text():
 
 
 @pytest.fixture(scope="session")
-def annotator(runtime):
+def annotator(settings, cache, runner):
     """The annotator of some layers, by default all, under some of the `annotate` settings."""
 
     def prepare(*layers, **settings):
         wanted = frozenset(layers or get_args(Layer))
-        return prepare_annotator(runtime.with_settings({"annotate": settings}), wanted)
+        return prepare_annotator(settings.changed({"annotate": settings}), cache, runner, wanted)
 
     return prepare
 

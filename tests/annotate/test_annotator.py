@@ -7,15 +7,15 @@ import pytest
 from nli_spark.annotate.annotator import load_annotator, prepare_annotator
 from nli_spark.annotate.distributed import annotate_table
 from nli_spark.annotate.schema import ANNOTATION_FIELDS
-from nli_spark.runtime.errors import ModelError, SettingsError, SetupError
-from nli_spark.runtime.settings import Settings
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import ModelError, SettingsError, SetupError
+from nli_spark.settings import Settings
+from nli_spark.storage.location import Location
 
 
-def test_with_nothing_wanted_rows_and_columns_pass_through(runtime, spark, conllu_text):
+def test_with_nothing_wanted_rows_and_columns_pass_through(settings, cache, runner, spark, conllu_text):
     rows = [(7, "a", "e\u0301\r\nb", "raw"), (8, "b", conllu_text, "conllu")]
     texts = spark.createDataFrame(rows, "number int, id string, text string, form string")
-    table = annotate_table(prepare_annotator(runtime, frozenset()), texts)
+    table = annotate_table(prepare_annotator(settings, cache, runner, frozenset()), texts)
     assert table.columns == [*texts.columns, *(field.name for field in ANNOTATION_FIELDS)]
     raw, given = sorted(table.collect())
     assert tuple(raw) == (7, "a", "é\nb", "raw", *[None] * len(ANNOTATION_FIELDS))
@@ -42,7 +42,7 @@ def test_tagger_none_leaves_tokens_alone(annotator):
 
 
 @pytest.mark.spark_nlp
-def test_a_saved_annotator_works_from_a_moved_folder(runtime, annotator, annotated, tmp_path):
+def test_a_saved_annotator_works_from_a_moved_folder(annotator, annotated, tmp_path):
     original = annotator(annotator="spark-nlp", treebank="sample:treebank.conllu", mask_names=True)
     description = original.save(Location.parse(tmp_path / "saved"))
     moved = shutil.move(tmp_path / "saved", tmp_path / "my [é] 100% folder")
@@ -58,7 +58,7 @@ def test_every_setting_that_changes_the_result_changes_the_fingerprint(annotator
     assert len({annotator("tags", **settings).fingerprint for settings in variants}) == len(variants)
 
 
-def test_a_model_cannot_name_a_module_to_import(runtime, tmp_path, monkeypatch):
+def test_a_model_cannot_name_a_module_to_import(tmp_path, monkeypatch):
     (tmp_path / "no_pipeline.py").write_text("")
     monkeypatch.syspath_prepend(tmp_path)
     engine = {"name": "spacy", "model": "no_pipeline", "version": "1"}
@@ -68,7 +68,7 @@ def test_a_model_cannot_name_a_module_to_import(runtime, tmp_path, monkeypatch):
     assert "no_pipeline" not in sys.modules
 
 
-def test_a_damaged_description_is_refused(runtime, tmp_path):
+def test_a_damaged_description_is_refused(tmp_path):
     with pytest.raises(ModelError, match="damaged"):
         load_annotator(Location.parse(tmp_path), {"language": "en"})
 

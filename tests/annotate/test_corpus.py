@@ -3,13 +3,13 @@ import pytest
 
 from nli_spark.annotate.corpus import load_corpus
 from nli_spark.corpus.trainable import writer_groups
-from nli_spark.runtime.errors import InputError
+from nli_spark.errors import InputError
 from tests.invented import invented_essays, saved
 
 
-def load(runtime, tmp_path, essays, **options):
-    with_essays = runtime.with_settings({"essays.path": str(saved(essays, tmp_path))})
-    return load_corpus(with_essays, frozenset(), **options)
+def load(settings, cache, runner, tmp_path, essays, **options):
+    with_essays = settings.changed({"essays.path": str(saved(essays, tmp_path))})
+    return load_corpus(with_essays, cache, runner, frozenset(), **options)
 
 
 def test_an_author_and_a_copied_text_tie_essays_together():
@@ -17,11 +17,11 @@ def test_an_author_and_a_copied_text_tie_essays_together():
     assert writer_groups(essays).tolist() == [0, 0, 0, 1, 2, 0]
 
 
-def test_essays_are_numbered_by_id_and_empty_ones_are_named(runtime, tmp_path, caplog):
+def test_essays_are_numbered_by_id_and_empty_ones_are_named(settings, cache, runner, tmp_path, caplog):
     essays = invented_essays(5)
     essays.loc[[0, 7], "text"] = ["", " \u00a0\n"]
     essays.loc[2, "text"] = essays.loc[1, "text"].upper()
-    corpus = load(runtime, tmp_path, essays[::-1])
+    corpus = load(settings, cache, runner, tmp_path, essays[::-1])
     assert corpus.empty_ids == ("00000", "10002")
     assert "00000, 10002" in caplog.text
     assert (
@@ -33,23 +33,28 @@ def test_essays_are_numbered_by_id_and_empty_ones_are_named(runtime, tmp_path, c
     assert set(corpus.essays["words"]) == {40}
 
 
-def test_an_l1_with_too_few_writers_is_named(runtime, tmp_path):
+def test_an_l1_with_too_few_writers_is_named(settings, cache, runner, tmp_path):
     essays = invented_essays(4)
     essays["author"] = essays["id"].where(essays["l1"] != "Beta", "one writer")
     with pytest.raises(InputError, match=r"too few essays for Beta \(1\)"):
-        load(runtime, tmp_path, essays)
+        load(settings, cache, runner, tmp_path, essays)
 
 
-def test_essays_in_the_l1_column_stay_out_of_the_message(runtime, tmp_path):
+def test_essays_in_the_l1_column_stay_out_of_the_message(settings, cache, runner, tmp_path):
     with pytest.raises(InputError, match=r"has 12 L1s in 12 essays\. Check its l1 column\.$"):
-        load(runtime, tmp_path, invented_essays(4).rename(columns={"l1": "text", "text": "l1"}))
+        load(
+            settings, cache, runner, tmp_path, invented_essays(4).rename(columns={"l1": "text", "text": "l1"})
+        )
 
 
-def test_one_l1_is_refused(runtime, tmp_path):
+def test_one_l1_is_refused(settings, cache, runner, tmp_path):
     with pytest.raises(InputError, match="Alpha alone"):
-        load(runtime, tmp_path, invented_essays(4, labels=["Alpha"]))
+        load(settings, cache, runner, tmp_path, invented_essays(4, labels=["Alpha"]))
 
 
-def test_training_leaves_the_test_split_out(runtime, tmp_path):
+def test_training_leaves_the_test_split_out(settings, cache, runner, tmp_path):
     essays = invented_essays(4).assign(split=["train", "train", "dev", "test"] * 3)
-    assert set(load(runtime, tmp_path, essays, with_test_split=False).essays["split"]) == {"train", "dev"}
+    assert set(load(settings, cache, runner, tmp_path, essays, with_test_split=False).essays["split"]) == {
+        "train",
+        "dev",
+    }

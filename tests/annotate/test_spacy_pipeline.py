@@ -2,8 +2,8 @@ import pytest
 
 from nli_spark.annotate.annotator import load_annotator
 from nli_spark.annotate.spacy_pipeline import find_pipeline
-from nli_spark.runtime.errors import SetupError
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import SetupError
+from nli_spark.storage.location import Location
 
 pytestmark = [
     pytest.mark.integration,
@@ -37,7 +37,7 @@ def test_every_layer_of_every_form(annotator, annotated, conllu_text):
     assert [word for sentence in odd.tokens for word in sentence] == ["a", "b", "c", "😀"]
 
 
-def test_a_model_names_its_pipeline_and_insists_on_the_version(runtime, annotator, annotated, tmp_path):
+def test_a_model_names_its_pipeline_and_insists_on_the_version(annotator, annotated, tmp_path):
     folder = Location.parse(tmp_path)
     description = annotator("tags", annotator="spacy").save(folder)
     (row,) = annotated(load_annotator(folder, description), "It rains. We stay at home.")

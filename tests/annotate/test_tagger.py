@@ -14,8 +14,8 @@ from nli_spark.annotate import tagger_training
 from nli_spark.annotate.tagger import LEXICON_NAME
 from nli_spark.annotate.tagger_folder import TAGGER_CLASS
 from nli_spark.corpus.treebank import read_treebank
-from nli_spark.runtime.errors import InputError, ModelError, SetupError
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import InputError, ModelError, SetupError
+from nli_spark.storage.location import Location
 
 pytestmark = pytest.mark.spark_nlp
 

@@ -2,8 +2,8 @@ import pytest
 
 from nli_spark.annotate.lexicon import learn_lexicon
 from nli_spark.corpus.treebank import parse_conllu, read_treebank
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import InputError
+from nli_spark.storage.location import Location
 
 
 def test_words_are_read_without_ranges_and_empty_nodes(conllu_text):

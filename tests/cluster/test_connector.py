@@ -2,13 +2,13 @@ import pytest
 
 from nli_spark.annotate.distributed import with_tags
 from nli_spark.annotate.tagger import choose_tagger
-from nli_spark.runtime.storage import Location, reaching_stores_through
+from nli_spark.storage.location import Location, reaching_stores_through
 
 pytestmark = [pytest.mark.integration, pytest.mark.spark_nlp]
 
 
-def test_a_running_session_that_has_tagged_can_still_reach_s3(spark, runtime, store):
-    tagger = choose_tagger(runtime.with_settings({"annotate.treebank": "sample:treebank.conllu"}))
+def test_a_running_session_that_has_tagged_can_still_reach_s3(spark, settings, cache, runner, store):
+    tagger = choose_tagger(settings.changed({"annotate.treebank": "sample:treebank.conllu"}), cache, runner)
     session = spark.newSession()
     tagged = with_tags(session.sql("SELECT array(array('the', 'city')) AS tokens, NULL AS tags"), tagger)
     assert tagged.first().tags == [["DT", "NN"]]

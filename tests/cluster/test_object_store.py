@@ -4,12 +4,12 @@ from functools import partial
 
 import pytest
 
-from nli_spark.runtime.hadoop import HadoopPath
-from nli_spark.runtime.storage import Location
 from nli_spark.scheduling.ledger import TABLES, Ledger
-from tests.runtime.stores import check_store
+from nli_spark.spark.hadoop import HadoopPath
+from nli_spark.storage.location import Location
 from tests.scheduling import ledgers
 from tests.scheduling.ledgers import add, staged, stored
+from tests.storage.stores import check_store
 
 pytestmark = pytest.mark.integration
 

@@ -11,7 +11,7 @@ import pyarrow.fs
 import pytest
 
 from nli_spark.lm.distributed import Sizes
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
 from tests.processes import LOOPBACK, QUICK_JVM, finished, kill_tree, running, wait_for
 
 pytestmark = pytest.mark.integration

@@ -4,10 +4,10 @@ import pytest
 
 from nli_spark.corpus.essays.labels import similar_labels
 from nli_spark.corpus.inspection import inspect_corpus
+from nli_spark.errors import InputError
 from nli_spark.report.inspection import inspection_text
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.settings import EssaySettings
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import EssaySettings
+from nli_spark.storage.location import Location
 
 UNTIDY = """id,l1,author,prompt,split,text
 1,German,ann,P1,train,One two three.

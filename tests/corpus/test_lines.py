@@ -1,7 +1,7 @@
 from hypothesis import given, strategies
 
 from nli_spark.corpus.lines import splits
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
 
 
 @given(

@@ -5,15 +5,16 @@ import pandas as pd
 import pytest
 
 from nli_spark.annotate.corpus import Corpus
+from nli_spark.errors import SettingsError
 from nli_spark.evaluation.cross_validation import pooled
 from nli_spark.evaluation.experiments import TABLES, tables_named
 from nli_spark.evaluation.experiments import run as running
 from nli_spark.evaluation.experiments.departures import departures
 from nli_spark.evaluation.splits import new_folds
 from nli_spark.report.experiments import experiment_markdown
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import SettingsError
-from nli_spark.runtime.settings import Settings
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.stages import StageCache
 from tests.invented import invented_essays, saved
 
 
@@ -47,18 +48,24 @@ def test_a_table_marks_the_best_the_worse_and_the_published_figure(monkeypatch):
     corpus = Corpus(None, essays, ("A", "B"), rows % 2, rows, annotator, annotator.layers, "")
     protocol = new_folds(corpus, rows, 5, 0)
 
-    def right_only_with_tokens_alone(runtime, corpus, protocol, calibrated):
+    def right_only_with_tokens_alone(settings, corpus, protocol, calibrated):
         truth = corpus.targets[protocol.tested]
-        is_right = runtime.settings.cross_entropy.families == ("tokens:3",)
+        is_right = settings.cross_entropy.families == ("tokens:3",)
         return pooled(corpus, protocol, truth if is_right else truth * 0)
 
     monkeypatch.setattr(running, "cross_validate", right_only_with_tokens_alone)
     table = TABLES["kriz-combinations"]
 
     def markdown_with(settings):
-        runtime = Runtime(None, Settings().changed(settings), None)
+        cache, runner = StageCache(None), Runner(None, Settings().changed(settings).spark)
         return experiment_markdown(
-            table, [running.run_table(runtime, corpus, table, "2013 folds", protocol)], []
+            table,
+            [
+                running.run_table(
+                    Settings().changed(settings), cache, runner, corpus, table, "2013 folds", protocol
+                )
+            ],
+            [],
         )
 
     markdown = markdown_with({"background.path": "wikipedia"})

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 
 from nli_spark.annotate.corpus import Corpus
 from nli_spark.corpus.trainable import writer_groups
+from nli_spark.errors import InputError
 from nli_spark.evaluation.experiments.benchmarks import protocols
 from nli_spark.evaluation.learning_curve import with_fewer_writers
 from nli_spark.evaluation.splits import choose_protocol, prompt_folds
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.settings import Settings
+from nli_spark.settings import Settings
 
 
 def corpus_of(count, **columns):

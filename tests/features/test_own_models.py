@@ -9,12 +9,12 @@ import pytest
 
 from nli_spark import NliClassifier
 from nli_spark.annotate.annotator import prepare_annotator
+from nli_spark.errors import ModelError
 from nli_spark.features.background import background_models
 from nli_spark.features.general_text import GeneralText
 from nli_spark.features.streams import Family
-from nli_spark.runtime.errors import ModelError
-from nli_spark.runtime.storage import Location
-from nli_spark.scoring.model import load_model
+from nli_spark.model.model import load_model
+from nli_spark.storage.location import Location
 from tests.invented import L1S, invented_essays, saved
 from tests.lm.test_loading import ARPA, AS_SAVED, OWN
 
@@ -23,10 +23,12 @@ TWO_FAMILIES = ["--set", "cross_entropy.families=tokens:3,suffixes4:3"]
 
 
 @pytest.fixture
-def models_of(runtime):
+def models_of(settings, cache, runner):
     def models(path, families=(TOKENS, SUFFIXES), **changes):
-        own = runtime.with_settings({"cross_entropy.background_models": str(path), **changes})
-        return background_models(own, prepare_annotator(own, frozenset({"tokens"})), families)
+        own = settings.changed({"cross_entropy.background_models": str(path), **changes})
+        return background_models(
+            own, cache, runner, prepare_annotator(own, cache, runner, frozenset({"tokens"})), families
+        )
 
     return models
 
@@ -101,14 +103,14 @@ def test_the_file_changes_the_features_of_its_family_alone(run, essays, tmp_path
 
 
 @pytest.mark.parametrize("by_reference", [False, True])
-def test_a_model_keeps_the_file_or_refers_to_it(run, runtime, essays, tmp_path, by_reference):
+def test_a_model_keeps_the_file_or_refers_to_it(run, settings, cache, runner, essays, tmp_path, by_reference):
     own = Path(shutil.copy(OWN / "tokens.bin", tmp_path / "own.bin"))
     flags = ["--essays", essays, "--system", "cross-entropy", *TWO_FAMILIES, "--out", tmp_path / "model"]
     reference = ["--set", f"cross_entropy.background_by_reference={str(by_reference).lower()}"]
     run("train", *flags, *reference, "--background-models", own)
 
     def stored_models():
-        return load_model(runtime, Location.parse(tmp_path / "model")).classifier.models
+        return load_model(settings, cache, runner, Location.parse(tmp_path / "model")).classifier.models
 
     [words], [suffixes] = (stored_models()[family][len(L1S) :] for family in (TOKENS, SUFFIXES))
     assert (words.name, suffixes.name) == ("own.bin", "pooled.arpa")

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from nli_spark.annotate.schema import ANNOTATED_SCHEMA
-from nli_spark.runtime.errors import SettingsError
+from nli_spark.errors import SettingsError
 
 
 @pytest.mark.spark_nlp

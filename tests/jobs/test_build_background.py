@@ -8,7 +8,7 @@ import pytest
 
 from nli_spark.annotate.annotator import prepare_annotator
 from nli_spark.annotate.background import annotated_background, as_tokens, tokenized_background
-from nli_spark.runtime.errors import InputError, SettingsError
+from nli_spark.errors import InputError, SettingsError
 from tests.invented import invented_text
 
 TREEBANK = "sample:treebank.conllu"
@@ -33,15 +33,15 @@ def build(run, text, tmp_path):
     return built
 
 
-def test_the_tokens_are_those_that_the_annotator_gives(runtime, text):
-    runtime = runtime.with_settings({"background.path": str(text), "annotate.mask_names": True})
-    annotator = prepare_annotator(runtime, frozenset({"tokens"}))
-    tokenized = tokenized_background(runtime, annotator)
+def test_the_tokens_are_those_that_the_annotator_gives(settings, cache, runner, text):
+    settings = settings.changed({"background.path": str(text), "annotate.mask_names": True})
+    annotator = prepare_annotator(settings, cache, runner, frozenset({"tokens"}))
+    tokenized = tokenized_background(settings, cache, runner, annotator)
 
     def sentences(batches):
         return Counter(tuple(words) for batch in batches for words in batch["tokens"].flatten().to_pylist())
 
-    expected = sentences(annotated_background(runtime, annotator).batches())
+    expected = sentences(annotated_background(settings, cache, runner, annotator).batches())
     assert sentences(map(as_tokens, tokenized.batches())) == expected
     assert tokenized.details == sum(len(words) * count for words, count in expected.items())
 
@@ -59,10 +59,12 @@ def test_only_the_tag_model_is_of_a_sample(build):
         build("none", "--set", "background.tagged_tokens=1")
 
 
-def test_a_sample_follows_its_seed_and_is_part_of_a_larger_one(runtime, text):
+def test_a_sample_follows_its_seed_and_is_part_of_a_larger_one(settings, cache, runner, text):
     def ids(share, seed):
-        own = runtime.with_settings({"background.path": str(text), "seed": seed})
-        stage = annotated_background(own, prepare_annotator(own, frozenset()), share)
+        own = settings.changed({"background.path": str(text), "seed": seed})
+        stage = annotated_background(
+            own, cache, runner, prepare_annotator(own, cache, runner, frozenset()), share
+        )
         return {name for batch in stage.batches() for name in batch["id"].to_pylist()}
 
     assert ids(0.25, seed=1) != ids(0.25, seed=0) < ids(0.5, seed=0)

@@ -12,9 +12,9 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 
+from nli_spark.errors import InputError, OutputError, SettingsError
 from nli_spark.lm.spec import ModelSpec
 from nli_spark.lm.symbols import escape_token
-from nli_spark.runtime.errors import InputError, OutputError, SettingsError
 from tests.lm.models import largest_difference, local_model, read_arpa
 
 DEFAULTS = ModelSpec(3, "modified-kneser-ney")

@@ -3,7 +3,7 @@ import json
 import pandas as pd
 import pytest
 
-from nli_spark.runtime.errors import InputError, ModelError, SettingsError
+from nli_spark.errors import InputError, ModelError, SettingsError
 from tests.invented import invented_essays, saved
 from tests.processes import CHECKOUT
 

@@ -9,13 +9,13 @@ import pytest
 from nli_spark.annotate.annotator import prepare_annotator
 from nli_spark.annotate.background import annotated_background
 from nli_spark.annotate.stages import annotated_essays
+from nli_spark.errors import InputError, ModelError, SettingsError
 from nli_spark.features import l1_models
 from nli_spark.features.statistics import STATISTICS
 from nli_spark.features.streams import Family
 from nli_spark.lm.loading import load_model as load_arpa
-from nli_spark.runtime.errors import InputError, ModelError, SettingsError
-from nli_spark.runtime.storage import Location
-from nli_spark.scoring.model import load_model
+from nli_spark.model.model import load_model
+from nli_spark.storage.location import Location
 from tests.invented import L1S, invented_essays, invented_text, saved
 from tests.systems.cross_entropy.rebuilt import ODD_ENDINGS, awkward_essays, entropy, rebuilt_model
 
@@ -46,19 +46,19 @@ def folder(run, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def tokens(runtime, folder):
+def tokens(settings, cache, runner, folder):
     """The sentences of the training essays, of those to score, and of the background."""
-    runtime = runtime.with_settings({"background.path": str(folder / "general.txt")})
-    annotator = prepare_annotator(runtime, frozenset({"tokens"}))
+    settings = settings.changed({"background.path": str(folder / "general.txt")})
+    annotator = prepare_annotator(settings, cache, runner, frozenset({"tokens"}))
 
     def of_essays(name, labelled):
-        own = runtime.with_settings({"essays.path": str(folder / name)})
-        return annotated_essays(own, annotator, labelled=labelled)
+        own = settings.changed({"essays.path": str(folder / name)})
+        return annotated_essays(own, cache, runner, annotator, labelled=labelled)
 
     stages = of_essays("essays.csv", True), of_essays("to-score.csv", False)
     members, scored, general = (
-        dict(stage.table(runtime.spark).select("id", "tokens").collect())
-        for stage in (*stages, annotated_background(runtime, annotator))
+        dict(stage.table(runner.spark).select("id", "tokens").collect())
+        for stage in (*stages, annotated_background(settings, cache, runner, annotator))
     )
     return [members[essay] for essay in ESSAYS["id"][:24]], scored, list(general.values())
 
@@ -124,7 +124,9 @@ def test_background_models_give_what_their_text_gives(run, folder, tmp_path, cap
     assert (tmp_path / "models/classifier/tokens_3/tokens_3.arpa").exists()
 
 
-def test_a_background_kept_by_reference_must_be_there_and_be_the_same(run, runtime, folder, tmp_path):
+def test_a_background_kept_by_reference_must_be_there_and_be_the_same(
+    run, settings, cache, runner, folder, tmp_path
+):
     background = shutil.copytree(folder / "background", tmp_path / "background")
     train = ["train", "--essays", folder / "essays.csv", "--system", "cross-entropy"]
     by_reference = ["--set", "cross_entropy.background_by_reference=true", "--out", tmp_path / "model"]
@@ -134,8 +136,8 @@ def test_a_background_kept_by_reference_must_be_there_and_be_the_same(run, runti
     assert len(list((tmp_path / "model").rglob("*.arpa"))) == len(FAMILIES) * len(L1S)
 
     def background_files(now_in=None):
-        own = runtime.with_settings({"cross_entropy.background_models": now_in and str(now_in)})
-        models = load_model(own, Location.parse(tmp_path / "model")).classifier.models
+        own = settings.changed({"cross_entropy.background_models": now_in and str(now_in)})
+        models = load_model(own, cache, runner, Location.parse(tmp_path / "model")).classifier.models
         return [files[len(L1S) :] for files in models.values()]
 
     def files_in(place):

@@ -7,7 +7,7 @@ import pytest
 import sklearn
 from sklearn.metrics import accuracy_score, f1_score
 
-from nli_spark.runtime.errors import InputError
+from nli_spark.errors import InputError
 from tests.invented import invented_essays, invented_text, saved
 
 SYSTEMS = ["tfidf", "cross-entropy", "stacked", "ensemble"]

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
 
-from nli_spark.runtime.errors import InputError, SettingsError
+from nli_spark.errors import InputError, SettingsError
 from tests.invented import invented_essays, saved
 
 TRAINING = invented_essays(8, favoured_share=0.1)

@@ -4,7 +4,7 @@ import re
 import pandas as pd
 import pytest
 
-from nli_spark.runtime.errors import SettingsError
+from nli_spark.errors import SettingsError
 from tests.invented import invented_essays, saved
 from tests.test_stored_formats import STORED
 

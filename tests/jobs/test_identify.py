@@ -2,12 +2,11 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 
 from nli_spark.cli import load_job, read_settings
-from nli_spark.runtime.errors import SettingsError, TooManyRejectsError
+from nli_spark.errors import SettingsError, TooManyRejectsError
 from tests.invented import invented_essays, saved
 
 NEW = invented_essays(1, seed=3)
@@ -21,10 +20,10 @@ def model(run, tmp_path_factory):
 
 
 @pytest.fixture
-def identify(runtime, model):
+def identify(cache, runner, model):
     def run_job(*arguments):
-        settings = read_settings("identify", list(map(str, ["--model", model, *arguments])))
-        load_job("identify").run(replace(runtime, settings=settings), runtime.work)
+        own_settings = read_settings("identify", list(map(str, ["--model", model, *arguments])))
+        load_job("identify").run(own_settings, cache, runner, cache.folder)
 
     return run_job
 

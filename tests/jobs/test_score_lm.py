@@ -9,8 +9,8 @@ import pyarrow as pa
 import pytest
 
 from nli_spark.corpus import lines
-from nli_spark.runtime.errors import InputError, ModelError
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import InputError, ModelError
+from nli_spark.storage.location import Location
 
 MODEL = Path(__file__).parent / "lmplz/order-3.arpa.gz"
 KNOWN = Location.parse("sample:sentences.txt").read_bytes().decode().splitlines()[:4]

@@ -11,7 +11,7 @@ from hypothesis import strategies
 
 from nli_spark.lm.local import estimate_arpa
 from nli_spark.lm.spec import ModelSpec
-from nli_spark.runtime.settings.lm import Smoothing
+from nli_spark.settings.lm import Smoothing
 
 METHODS = get_args(Smoothing)
 SENTENCES = pa.list_(pa.string())

@@ -4,11 +4,11 @@ import signal
 import pyarrow.compute as pc
 import pytest
 
+from nli_spark.errors import InputError
 from nli_spark.lm.distributed import Sizes, estimate
 from nli_spark.lm.loading import load_model
 from nli_spark.lm.spec import ModelSpec
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
 from tests.lm.models import local_model, read_arpa, zipf_sentences
 
 SENTENCES = zipf_sentences(400)

@@ -12,7 +12,7 @@ from nli_spark.lm.leave_one_out import CountedTexts, formulas
 from nli_spark.lm.leave_one_out.index import ROOT, index_ngrams
 from nli_spark.lm.local import estimate_arpa
 from nli_spark.lm.spec import ModelSpec
-from nli_spark.runtime.settings.lm import Smoothing
+from nli_spark.settings.lm import Smoothing
 
 METHODS = get_args(Smoothing)
 TEXTS = pa.list_(pa.list_(pa.string()))

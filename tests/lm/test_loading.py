@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from nli_spark.errors import ModelError
 from nli_spark.lm.loading import load_file, load_model
-from nli_spark.runtime.errors import ModelError
 
 OWN = Path(__file__).parent.parent / "fixtures/own-models"
 ARPA = (OWN / "tokens.arpa").read_bytes()

@@ -1,13 +1,13 @@
 import pyarrow as pa
 import pytest
 
+from nli_spark.errors import ModelError
 from nli_spark.lm.loading import load_model
 from nli_spark.lm.local import estimate_arpa
 from nli_spark.lm.parts import as_stored
 from nli_spark.lm.scoring import Limits, score_texts
 from nli_spark.lm.spec import ModelSpec
-from nli_spark.runtime.errors import ModelError
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
 from tests.lm.models import SENTENCES, zipf_sentences
 
 SPECS = {"whole.arpa": ModelSpec(4, "kneser-ney"), "capped.arpa.gz": ModelSpec(3, "ristad", vocabulary=20)}

@@ -5,7 +5,7 @@ import os
 
 import pandas as pd
 
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
 
 SAMPLE = pd.read_csv(Location.parse("sample:essays.csv").uri)
 TEXT_OF = SAMPLE.groupby("l1")["text"].first()

@@ -8,13 +8,13 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from nli_spark.runtime.storage import Location
 from nli_spark.scheduling import merging, tables
 from nli_spark.scheduling.export import export_csv
 from nli_spark.scheduling.forgetting import erase_rows, renew_exports
 from nli_spark.scheduling.ledger import Ledger
 from nli_spark.scheduling.schema import SCHEMAS, TABLES
 from nli_spark.scheduling.tables import Tables
+from nli_spark.storage.location import Location
 
 _CHANGES_TO_STORAGE = [
     (Path, "replace"),

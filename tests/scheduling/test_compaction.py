@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from nli_spark.runtime.storage import Location
 from nli_spark.scheduling import merging, tables
+from nli_spark.storage.location import Location
 from tests.scheduling import ledgers
 from tests.scheduling.inboxes import TEXT_OF, put
 from tests.scheduling.ledgers import add, add_a_file_for_each, both, merge

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from nli_spark.runtime.errors import OutputError
+from nli_spark.errors import OutputError
 from nli_spark.scheduling import export as exporting
 from tests.scheduling.inboxes import TEXT_OF, as_table, put
 

@@ -3,8 +3,8 @@ import shutil
 import pandas as pd
 import pytest
 
-from nli_spark.runtime.errors import InputError, ModelError, OutputError, SettingsError
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import InputError, ModelError, OutputError, SettingsError
+from nli_spark.storage.location import Location
 from tests.scheduling import ledgers
 from tests.scheduling.inboxes import TEXT_OF, as_table, put
 

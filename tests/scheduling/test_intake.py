@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from nli_spark.runtime.settings import Settings
-from nli_spark.runtime.storage import Location
 from nli_spark.scheduling.intake import load_files, save_files, take_in
+from nli_spark.settings import Settings
+from nli_spark.storage.location import Location
 
 
 @pytest.fixture

@@ -3,12 +3,12 @@ import shutil
 
 import pytest
 
-from nli_spark.runtime.errors import ModelError, OutputError
-from nli_spark.runtime.outputs import publish
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import ModelError, OutputError
 from nli_spark.scheduling import moving
 from nli_spark.scheduling.ledger import Ledger
 from nli_spark.scheduling.tables import Tables
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import publish
 from tests.scheduling.ledgers import add, both, check_kills_of_a_run, staged, stored
 
 

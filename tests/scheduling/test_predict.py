@@ -4,12 +4,12 @@ from contextlib import nullcontext
 import pandas as pd
 import pytest
 
+from nli_spark.errors import OutputError, SettingsError, TooManyRejectsError
 from nli_spark.jobs import predict as predict_job
-from nli_spark.runtime.errors import OutputError, SettingsError, TooManyRejectsError
-from nli_spark.runtime.storage import Location
+from nli_spark.model.model import Model
 from nli_spark.scheduling import runs
 from nli_spark.scheduling.schema import PREDICTION_SCHEMA, REJECT_SCHEMA
-from nli_spark.scoring.model import Model
+from nli_spark.storage.location import Location
 from tests.scheduling.inboxes import TEXT_OF, put, summary
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from nli_spark.runtime.errors import NliSparkError
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import NliSparkError
 from nli_spark.scheduling import export as exporting
 from nli_spark.scheduling import runs
+from nli_spark.storage.location import Location
 from tests.scheduling.inboxes import TEXT_OF, put
 from tests.scheduling.ledgers import Killed
 

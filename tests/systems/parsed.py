@@ -12,8 +12,8 @@ from nli_spark.annotate.corpus import Corpus
 from nli_spark.annotate.schema import ANNOTATED_SCHEMA, Layer
 from nli_spark.features.cross_entropy import kenlm_scores
 from nli_spark.lm.loading import KenlmModels
-from nli_spark.runtime.batches import in_blocks
-from nli_spark.runtime.fingerprints import fingerprint
+from nli_spark.storage.batches import in_blocks
+from nli_spark.storage.fingerprints import fingerprint
 from nli_spark.systems.interface import Split
 
 

@@ -6,8 +6,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import LinearSVC
 
-from nli_spark.runtime.errors import SettingsError
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import SettingsError
+from nli_spark.storage.location import Location
 from nli_spark.systems.tfidf.classifier import TfidfClassifier
 from nli_spark.systems.tfidf.system import TfidfSystem
 from tests.invented import invented_essays
@@ -21,25 +21,27 @@ def corpus():
     return parsed_corpus(invented_essays(each=18).sample(frac=1, random_state=0, ignore_index=True))
 
 
-def test_scores_are_those_of_the_usual_script(runtime, corpus):
+def test_scores_are_those_of_the_usual_script(settings, cache, runner, corpus):
     common = {"min_df": 2, "sublinear_tf": True}
     words = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), **common)
     characters = TfidfVectorizer(analyzer="char", lowercase=False, ngram_range=(1, 5), **common)
     script = make_pipeline(make_union(words, characters), LinearSVC(class_weight="balanced"))
     script.fit(corpus.essays["text"][:TRAINING], corpus.targets[:TRAINING])
 
-    [result] = TfidfSystem(runtime, corpus).held_out([split_at(corpus, TRAINING)])
+    [result] = TfidfSystem(settings, cache, runner, corpus).held_out([split_at(corpus, TRAINING)])
 
     expected = script.decision_function(corpus.essays["text"][TRAINING:])
     np.testing.assert_allclose(result.scores, expected, atol=0.01)
     assert sorted(result.inner.rows) == list(range(TRAINING))
 
 
-def test_a_stored_model_scores_as_cross_validation_does_in_any_block(runtime, corpus, tmp_path):
-    [result] = TfidfSystem(runtime, corpus).held_out([split_at(corpus, TRAINING)])
+def test_a_stored_model_scores_as_cross_validation_does_in_any_block(
+    settings, cache, runner, corpus, tmp_path
+):
+    [result] = TfidfSystem(settings, cache, runner, corpus).held_out([split_at(corpus, TRAINING)])
     folder = Location.parse(tmp_path)
-    description, _ = TfidfSystem(runtime, first_essays(corpus, TRAINING)).fit(folder)
-    classifier = TfidfClassifier.load(runtime, folder, json.loads(json.dumps(description)))
+    description, _ = TfidfSystem(settings, cache, runner, first_essays(corpus, TRAINING)).fit(folder)
+    classifier = TfidfClassifier.load(settings, cache, runner, folder, json.loads(json.dumps(description)))
     # A long essay divides the batch into blocks.
     essays = corpus.essays.assign(text=corpus.essays["text"].mask(corpus.essays.index == 5, "ban " * 99_000))
     np.testing.assert_allclose(
@@ -47,9 +49,9 @@ def test_a_stored_model_scores_as_cross_validation_does_in_any_block(runtime, co
     )
 
 
-def test_settings_that_leave_no_features_are_refused(runtime):
+def test_settings_that_leave_no_features_are_refused(settings):
     with pytest.raises(SettingsError, match="no features"):
-        runtime.with_settings({"tfidf": {"word_order": 0, "character_order": 0}})
+        settings.changed({"tfidf": {"word_order": 0, "character_order": 0}})
 
 
 @pytest.mark.real_data

@@ -15,8 +15,8 @@ from nli_spark.corpus.background.records import ENDS
 from nli_spark.corpus.background.sources import Source
 from nli_spark.corpus.compression import ending
 from nli_spark.corpus.reach import damaged, spark_location
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import InputError
+from nli_spark.storage.location import Location
 
 _TEXTS_IN_A_BATCH = 1024
 _CLEANED_SCHEMA = pa.schema([("id", pa.string()), ("text", pa.string())])

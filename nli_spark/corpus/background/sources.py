@@ -10,9 +10,9 @@ from nli_spark.corpus.compression import content_ending
 from nli_spark.corpus.listing import is_documentation, report_passed_over
 from nli_spark.corpus.model_files import is_language_model
 from nli_spark.corpus.reach import first_bytes, within_reach
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.storage import Entry, Location
+from nli_spark.errors import InputError
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Entry, Location
 
 _DUMP_COMPANION = re.compile(
     r"multistream-index|(md5|sha\d+)sums?\b|\.(md5|sha\d+)$|^dump(status|runinfo)\.|-all-titles|-siteinfo-",
@@ -43,7 +43,7 @@ class Source:
 
 
 def find_sources(
-    runtime: Runtime, root: Location, files: list[Entry], scratch: Location, flag: str = "--background"
+    runner: Runner, root: Location, files: list[Entry], scratch: Location, flag: str = "--background"
 ) -> list[Source]:
     """Group the files by format. Those that executors could not open are first copied to `scratch`."""
     namesakes: dict[str, list[Entry]] = defaultdict(list)
@@ -62,7 +62,7 @@ def find_sources(
     grouped: dict[tuple[Format, frozenset[str]], list[Entry]] = defaultdict(list)
     models = []
     for alike in namesakes.values():
-        head = first_bytes(runtime, alike[0].location)
+        head = first_bytes(runner, alike[0].location)
         if is_language_model(head):
             models += alike
             passed_over += alike

@@ -8,7 +8,7 @@ from typing import Any
 from nli_spark.corpus.essays.columns import Header
 from nli_spark.corpus.essays.record import Row
 from nli_spark.corpus.normal_form import longest_as_saved
-from nli_spark.runtime.settings.corpus import MOST_CHARACTERS
+from nli_spark.settings.corpus import MOST_CHARACTERS
 
 # No setting lets a longer text through.
 LONGEST_CELL = longest_as_saved(MOST_CHARACTERS)

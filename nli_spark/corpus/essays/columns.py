@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 
 from nli_spark.corpus.essays.record import Row, UnreadableError
 from nli_spark.corpus.essays.text_files import BAD_BYTES, WRONG_ENCODING
-from nli_spark.runtime.settings.corpus import Column, ColumnMap
+from nli_spark.settings.corpus import Column, ColumnMap
 
 # A title and notes may stand above the header.
 HEADER_SEARCH_ROWS = 50

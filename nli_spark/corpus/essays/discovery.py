@@ -8,9 +8,9 @@ from nli_spark.corpus.essays.published.layout import Layout
 from nli_spark.corpus.essays.record import is_loose
 from nli_spark.corpus.essays.sheet import sheet_location
 from nli_spark.corpus.listing import is_documentation, report_passed_over, visible_entries
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.settings.corpus import EssaySettings
-from nli_spark.runtime.storage import Entry, Location
+from nli_spark.errors import InputError
+from nli_spark.settings.corpus import EssaySettings
+from nli_spark.storage.location import Entry, Location
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from nli_spark.corpus.essays.record import EMPTY, Essay, file_id
 from nli_spark.corpus.essays.text_files import with_encoding_advice
 from nli_spark.corpus.normal_form import limit_problem, longest_as_saved, normalised, too_long
 from nli_spark.corpus.treebank import parse_conllu
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.settings.corpus import EssaySettings
+from nli_spark.errors import InputError
+from nli_spark.settings.corpus import EssaySettings
 
 METADATA = (*LABEL_COLUMNS, "split")
 # A prompt may be the task's whole wording.

@@ -13,8 +13,8 @@ from nli_spark.corpus.essays.labels import (
     tidy_label,
     usual_spellings,
 )
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.settings.corpus import EssaySettings
+from nli_spark.errors import InputError
+from nli_spark.settings.corpus import EssaySettings
 
 _ALL_OTHERS = "*"
 _MOST_L1S_SHOWN = 30

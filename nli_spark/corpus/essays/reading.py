@@ -24,9 +24,9 @@ from nli_spark.corpus.essays.text_files import WRONG_ENCODING, encoding_of
 from nli_spark.corpus.essays.weights import probable_rows, probable_texts
 from nli_spark.corpus.listing import entry_problem
 from nli_spark.corpus.plain_arrow import record_batch
-from nli_spark.runtime.progress import log
-from nli_spark.runtime.settings.corpus import EssaySettings
-from nli_spark.runtime.storage import Entry, Location
+from nli_spark.progress import log
+from nli_spark.settings.corpus import EssaySettings
+from nli_spark.storage.location import Entry, Location
 
 _BATCH_CHARACTERS = 1_000_000
 _BATCH_ROWS = 5_000

@@ -7,7 +7,7 @@ from typing import get_args
 from nli_spark.corpus.essays.columns import Wanted, WantedColumn, name_key, wanted_columns
 from nli_spark.corpus.essays.labels import label_key
 from nli_spark.corpus.essays.record import Essay, UnreadableError
-from nli_spark.runtime.settings.corpus import Column, EssaySettings
+from nli_spark.settings.corpus import Column, EssaySettings
 
 FILTERED = "they do not match essays.where"
 _KEY_START = "where "

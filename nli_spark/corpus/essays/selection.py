@@ -9,8 +9,8 @@ from nli_spark.corpus.essays.labels import SPLITS, shown
 from nli_spark.corpus.essays.reading import EssayReader
 from nli_spark.corpus.essays.record import EMPTY_FILE, Essay, file_id, is_loose
 from nli_spark.corpus.essays.sheet import NO_ROW, NO_TEXT
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.settings.corpus import EssaySettings
+from nli_spark.errors import InputError
+from nli_spark.settings.corpus import EssaySettings
 
 _OR_DROP = "or leave such essays out with --drop-l1s NA"
 

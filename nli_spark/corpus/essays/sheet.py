@@ -12,9 +12,9 @@ from nli_spark.corpus.essays.row_filter import FILTERED, RowFilter
 from nli_spark.corpus.essays.tables import FILE_ERRORS, TABLE_READERS, file_problem
 from nli_spark.corpus.essays.text_files import encoding_of, with_encoding_advice
 from nli_spark.corpus.listing import entry_problem
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.settings.corpus import EssaySettings
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import InputError
+from nli_spark.settings.corpus import EssaySettings
+from nli_spark.storage.location import Location
 
 NO_ROW = "they have no row in the metadata"
 NO_TEXT = "their rows in the metadata have no text"

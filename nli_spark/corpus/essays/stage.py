@@ -18,37 +18,37 @@ from nli_spark.corpus.essays.selection import Selection, repeated_id_problem, tr
 from nli_spark.corpus.essays.sheet import sheet_state
 from nli_spark.corpus.plain_arrow import array, record_batch
 from nli_spark.corpus.schema import TEXT_SCHEMA
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.progress import log
-from nli_spark.runtime.settings.corpus import EssaySettings
-from nli_spark.runtime.stages import Stage
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import InputError
+from nli_spark.progress import log
+from nli_spark.settings import Settings
+from nli_spark.settings.corpus import EssaySettings
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import Stage, StageCache
 
 
-def essay_stage(runtime: Runtime, *, labelled: bool, to_test: bool = False) -> Stage:
+def essay_stage(settings: Settings, cache: StageCache, *, labelled: bool, to_test: bool = False) -> Stage:
     """Read `essays.path` into a table of TEXT_SCHEMA. Every problem but an empty text is an error.
 
     Its details have `left_out`, the number of essays for each reason, and `warnings`.
     """
-    settings = runtime.settings.essays
-    if settings.path is None:
+    essay_settings = settings.essays
+    if essay_settings.path is None:
         raise InputError("No essays were given. Name them with --essays.")
-    found = discover(Location.parse(settings.path), settings, labelled=labelled)
+    found = discover(Location.parse(essay_settings.path), essay_settings, labelled=labelled)
 
     def build(folder: Location) -> dict[str, Any]:
         found.report()
-        selection = Selection(found, settings, labelled=labelled)
+        selection = Selection(found, essay_settings, labelled=labelled)
         # A label's usual spelling and an L1's size are known only once every essay has been read.
         with tempfile.TemporaryDirectory(prefix="nli-spark-") as scratch:
             spool = Path(scratch) / "essays.arrow"
-            labels = _spool(_checked(selection.essays(), found.folder, settings, labelled), spool)
+            labels = _spool(_checked(selection.essays(), found.folder, essay_settings, labelled), spool)
             if not labels["l1"]:
                 raise selection.nothing_left()
             names = {name: usual_spellings(_given(labels[name])) for name in LABEL_COLUMNS}
-            names["l1"] = l1_names(_given(labels["l1"]), settings)
+            names["l1"] = l1_names(_given(labels["l1"]), essay_settings)
             if labelled:
-                choice = choose_l1s(_given(labels["l1"]), settings, to_test=to_test)
+                choice = choose_l1s(_given(labels["l1"]), essay_settings, to_test=to_test)
                 selection.leave_out(labels["l1"], choice)
                 names["l1"] = choice.names
             count = _write_parts(spool, names, folder / "table", labelled)
@@ -66,15 +66,15 @@ def essay_stage(runtime: Runtime, *, labelled: bool, to_test: bool = False) -> S
     key = [
         found.root.uri,
         listing,
-        sheet_state(settings),
-        settings.model_dump(exclude={"path"}),
+        sheet_state(essay_settings),
+        essay_settings.model_dump(exclude={"path"}),
         labelled,
         to_test,
     ]
-    told_of = len(runtime.seen_stages)
-    stage = runtime.stage("Reading the essays", key, build)
+    told_of = len(cache.seen)
+    stage = cache.stage("Reading the essays", key, build)
     # Once in each job, whether the stage is new or reused.
-    if len(runtime.seen_stages) > told_of:
+    if len(cache.seen) > told_of:
         for reason, count in stage.details["left_out"].items():
             log.info("%s essays are left out, as %s.", f"{count:,}", reason)
         for warning in stage.details["warnings"]:

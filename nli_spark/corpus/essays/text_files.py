@@ -11,7 +11,7 @@ from typing import TextIO
 
 from nli_spark.corpus.compression import open_bytes
 from nli_spark.corpus.essays.record import UnreadableError
-from nli_spark.runtime.settings.corpus import EssaySettings
+from nli_spark.settings.corpus import EssaySettings
 
 MAX_LINE_CHARACTERS = 50_000_000
 # Two lone surrogates, which no valid text holds, mark faults so that each costs only its own row.

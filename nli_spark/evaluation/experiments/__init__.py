@@ -1,8 +1,8 @@
 """The result tables of both papers, run on the user's corpus."""
 
+from nli_spark.errors import SettingsError
 from nli_spark.evaluation.experiments import cimino, kriz
 from nli_spark.evaluation.experiments.table import Table
-from nli_spark.runtime.errors import SettingsError
 
 TABLES = {table.name: table for table in (*kriz.TABLES, *cimino.TABLES)}
 

@@ -7,7 +7,7 @@ import numpy as np
 from nli_spark.annotate.corpus import Corpus
 from nli_spark.evaluation.experiments.table import Benchmark
 from nli_spark.evaluation.splits import Protocol, choose_protocol, new_folds, outside_the_splits
-from nli_spark.runtime.settings import Settings
+from nli_spark.settings import Settings
 
 _PUBLISHED_FOLDS = 10
 _YEAR_OF_LAYOUT = {"toefl11": "2013", "nli2013": "2013", "nli2017": "2017"}

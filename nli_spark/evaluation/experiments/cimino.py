@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from nli_spark.evaluation.experiments.table import Benchmark, Cell, Table
-from nli_spark.runtime.settings.files import read_config
+from nli_spark.settings.files import read_config
 
 _BENCHMARKS: tuple[Benchmark, ...] = ("2017 dev", "2013 test", "2017 test")
 # Each row's file in conf/, and its figures in the order of _BENCHMARKS.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from nli_spark.annotate.corpus import Corpus
-from nli_spark.runtime.settings import Settings
+from nli_spark.settings import Settings
 from nli_spark.systems.registry import system_class
 
 _LIBLINEAR_PASSES = 1000

@@ -1,7 +1,6 @@
 """Running a table's cells. Each is a stage, so an interrupted table resumes where it stopped."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,10 +14,11 @@ from nli_spark.evaluation.experiments.table import Benchmark, Cell, Table
 from nli_spark.evaluation.predictions import Predictions
 from nli_spark.evaluation.significance import corrected_t_test
 from nli_spark.evaluation.splits import Protocol
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.progress import log
-from nli_spark.runtime.settings import Settings
-from nli_spark.runtime.settings.files import read_config
+from nli_spark.progress import log
+from nli_spark.settings import Settings
+from nli_spark.settings.files import read_config
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.registry import system_class
 
 _FIGURES = ("accuracy", "precision", "recall", "macro_f1", "value", "low", "high")
@@ -34,17 +34,23 @@ def cell_settings(settings: Settings, table: Table, cell: Cell) -> Settings:
     return table_settings(settings, table).changed(cell.changes)
 
 
-def corpus_for(runtime: Runtime, tables: Sequence[Table]) -> Corpus:
+def corpus_for(settings: Settings, cache: StageCache, runner: Runner, tables: Sequence[Table]) -> Corpus:
     """The essays, annotated once for all cells of one paper's tables."""
-    every = [cell_settings(runtime.settings, table, cell) for table in tables for cell in table.cells]
+    every = [cell_settings(settings, table, cell) for table in tables for cell in table.cells]
     layers = frozenset(
         layer for settings in every for layer in system_class(settings.system).layers(settings)
     )
-    return load_corpus(replace(runtime, settings=every[0]), layers)
+    return load_corpus(every[0], cache, runner, layers)
 
 
 def run_table(
-    runtime: Runtime, corpus: Corpus, table: Table, benchmark: Benchmark | None, protocol: Protocol
+    settings: Settings,
+    cache: StageCache,
+    runner: Runner,
+    corpus: Corpus,
+    table: Table,
+    benchmark: Benchmark | None,
+    protocol: Protocol,
 ) -> pd.DataFrame:
     """A row for each cell. One that is not the paper's system has no published figure."""
     rows, by_fold = [], {}
@@ -53,17 +59,17 @@ def run_table(
             "%s, cell %d of %d: %s, %s", table.name, position + 1, len(table.cells), cell.row, cell.column
         )
         row: dict[str, Any] = {"row": cell.row, "column": cell.column, **dict.fromkeys(_FIGURES, np.nan)}
-        own = replace(runtime, settings=cell_settings(runtime.settings, table, cell))
-        system = system_class(own.settings.system)
-        lacking = system.layers(own.settings) - system.usable_layers(own, corpus)
+        own = cell_settings(settings, table, cell)
+        system = system_class(own.system)
+        lacking = system.layers(own) - system.usable_layers(own, corpus)
         if not (cell.needs_tags and "tags" in lacking):
             if table.scores_sentences:
-                predictions = cross_validate_sentences(own, corpus, protocol)
+                predictions = cross_validate_sentences(own, cache, runner, corpus, protocol)
             else:
-                predictions = cross_validate(own, corpus, protocol, calibrated=False)
+                predictions = cross_validate(own, cache, runner, corpus, protocol, calibrated=False)
             row |= _figures(table, predictions, len(corpus.labels))
             by_fold[position] = _by_fold(table, predictions, len(corpus.labels))
-        differs = departures(own.settings, cell_settings(Settings(), table, cell), corpus)
+        differs = departures(own, cell_settings(Settings(), table, cell), corpus)
         if table.scores_sentences and "sentence-ends" in differs:
             differs.remove("sentence-ends")
         is_comparable = not lacking and all(DEPARTURES[name].is_comparable for name in differs)

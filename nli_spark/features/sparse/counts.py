@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from nli_spark.features.sparse.hashing import NO_KEY, Keys, Positions, offsets_of
-from nli_spark.runtime.arrays import Arrays
+from nli_spark.storage.arrays import Arrays
 
 Columns = NDArray[np.int32]
 _DROPPED = -1

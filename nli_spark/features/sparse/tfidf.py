@@ -11,7 +11,7 @@ from scipy import sparse
 
 from nli_spark.features.sparse.counts import Columns, NgramCounts, columns_of
 from nli_spark.features.sparse.hashing import Keys, Positions
-from nli_spark.runtime.arrays import Arrays
+from nli_spark.storage.arrays import Arrays
 
 Values = NDArray[np.float32]
 # What a count c weighs: 1 + log(c), 1, or its square root.

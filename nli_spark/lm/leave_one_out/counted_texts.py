@@ -11,7 +11,7 @@ from nli_spark.lm.leave_one_out.index import Ints, index_ngrams
 from nli_spark.lm.leave_one_out.probabilities import Estimator, Rounds, Rows, score_rounds
 from nli_spark.lm.smoothing import is_interpolated, uses_adjusted_counts
 from nli_spark.lm.token_scores import TokenScores
-from nli_spark.runtime.settings.lm import Smoothing
+from nli_spark.settings.lm import Smoothing
 
 
 class CountedTexts:

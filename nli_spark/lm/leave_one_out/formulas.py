@@ -5,7 +5,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from nli_spark.lm.smoothing import FALLBACK_DISCOUNTS, FALLBACK_SINGLE_DISCOUNT
-from nli_spark.runtime.settings.lm import Smoothing
+from nli_spark.settings.lm import Smoothing
 
 WITTEN_BELL, RISTAD, KNESER_NEY, MODIFIED_KNESER_NEY = range(4)
 FORMULAS: dict[Smoothing, int] = {

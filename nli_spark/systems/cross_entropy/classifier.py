@@ -13,9 +13,11 @@ from nli_spark.features.statistics import STATISTICS, text_statistics
 from nli_spark.features.stored_models import open_models
 from nli_spark.features.streams import Family
 from nli_spark.features.terms import BASELINE, Contributions, Question
-from nli_spark.runtime.arrays import load_arrays
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.arrays import load_arrays
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.cross_entropy.svm import Svm, standardise
 from nli_spark.systems.interface import Classifier, KenlmScores, Scores
 
@@ -46,9 +48,16 @@ class CrossEntropyClassifier(Classifier):
     svm: Svm
 
     @classmethod
-    def load(cls, runtime: Runtime, folder: Location, description: dict[str, Any]) -> Self:
+    def load(
+        cls,
+        settings: Settings,
+        cache: StageCache,
+        runner: Runner,
+        folder: Location,
+        description: dict[str, Any],
+    ) -> Self:
         models, svm = (
-            open_models(runtime, folder, description),
+            open_models(settings, folder, description),
             Svm.from_arrays(load_arrays(folder / SVM_NAME)),
         )
         return cls(models, description["statistics"], description["categories"], svm)

@@ -1,10 +1,10 @@
 """The families that the settings ask for, as far as the annotation can serve them."""
 
 from nli_spark.annotate.schema import Layer
+from nli_spark.errors import SettingsError
 from nli_spark.features.streams import Family, layers_of
 from nli_spark.lm.loading import require_loadable
-from nli_spark.runtime.errors import SettingsError
-from nli_spark.runtime.settings.cross_entropy import CrossEntropySettings
+from nli_spark.settings.cross_entropy import CrossEntropySettings
 
 
 def wanted_layers(settings: CrossEntropySettings) -> frozenset[Layer]:

@@ -20,37 +20,39 @@ from nli_spark.features.leave_one_out import Design, ModelKind, leave_one_out
 from nli_spark.features.statistics import STATISTICS, text_statistics
 from nli_spark.features.streams import Family, layers_of
 from nli_spark.lm.loading import require_loadable
-from nli_spark.runtime.batches import as_lists
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.progress import progress
-from nli_spark.runtime.storage import Location
+from nli_spark.progress import progress
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.batches import as_lists
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.cross_entropy.l1_folder import L1Folder
 
 _METADATA = ("id", "l1", "author", "prompt", "proficiency", "fold", "split")
 
 
-def feature_table(runtime: Runtime, folder: L1Folder) -> DataFrame:
+def feature_table(settings: Settings, cache: StageCache, runner: Runner, folder: L1Folder) -> DataFrame:
     """A row for each essay. The families, the smoothing and the annotator are those of the L1 models."""
     families = list(folder.models)
     require_loadable(max(family.order for family in families))
-    runtime = runtime.with_settings({"cross_entropy.smoothing": folder.smoothing})
+    settings = settings.changed({"cross_entropy.smoothing": folder.smoothing})
     annotator = folder.annotator()
-    background = background_models(runtime, annotator, families, folder.annotation)
+    background = background_models(settings, cache, runner, annotator, families, folder.annotation)
     pooled = [family for family in families if family not in background]
-    annotated = annotated_essays(runtime, annotator, labelled=False)
-    essays = annotated.table(runtime.spark).select(*_METADATA, *sorted(layers_of(families)))
+    annotated = annotated_essays(settings, cache, runner, annotator, labelled=False)
+    essays = annotated.table(runner.spark).select(*_METADATA, *sorted(layers_of(families)))
 
     members = folder.essays()
     known = _known_essays(annotated.batches(), members)
-    known_ids = runtime.spark.createDataFrame([(essay,) for essay in known["id"].to_pylist()], "id string")
+    known_ids = runner.spark.createDataFrame([(essay,) for essay in known["id"].to_pylist()], "id string")
     new = essays.join(known_ids, "id", "left_anti")
     scored = []
     if not new.isEmpty():
-        general = {**background, **_pooled_models(runtime, folder, pooled)}
+        general = {**background, **_pooled_models(cache, runner, folder, pooled)}
         models = {family: [*files, general[family]] for family, files in folder.models.items()}
         scored.append(with_entropies(new, models).withColumn("left_out", F.lit(False)))
     if len(known):
-        own = _left_out_entropies(runtime, known, members, folder, pooled=bool(pooled))
+        own = _left_out_entropies(runner, known, members, folder, pooled=bool(pooled))
         scored.append(_with_known(essays, own, folder, background).withColumn("left_out", F.lit(True)))
     table = scored[0].unionByName(scored[1]) if scored[1:] else scored[0]
 
@@ -59,7 +61,7 @@ def feature_table(runtime: Runtime, folder: L1Folder) -> DataFrame:
         for family in families
         for number, label in enumerate(folder.labels)
     ]
-    if runtime.settings.cross_entropy.statistics:
+    if settings.cross_entropy.statistics:
         table = _with_statistics(table)
         columns += [
             _number(F.col("statistics")[number]).alias(name) for number, name in enumerate(STATISTICS)
@@ -81,16 +83,18 @@ def _known_essays(essays: Iterable[pa.RecordBatch], members: pa.Table) -> pa.Tab
     return pa.Table.from_batches(known, schema)
 
 
-def _pooled_models(runtime: Runtime, folder: L1Folder, families: list[Family]) -> dict[Family, Location]:
+def _pooled_models(
+    cache: StageCache, runner: Runner, folder: L1Folder, families: list[Family]
+) -> dict[Family, Location]:
     if not families:
         return {}
     key = folder.output.fingerprint
-    models = l1_models(runtime, folder.essays(), key, [None], families, folder.smoothing)
+    models = l1_models(cache, runner, folder.essays(), key, [None], families, folder.smoothing)
     return {family: file for family, [file] in models.items()}
 
 
 def _left_out_entropies(
-    runtime: Runtime, known: pa.Table, members: pa.Table, folder: L1Folder, pooled: bool
+    runner: Runner, known: pa.Table, members: pa.Table, folder: L1Folder, pooled: bool
 ) -> DataFrame:
     """Each known essay's `id`, and its entropies with its text and author taken out of the models."""
     both = pa.concat_tables([members, known.select(members.column_names)])
@@ -101,10 +105,10 @@ def _left_out_entropies(
     design = Design(targets, groups, [(train, test)], pooled, test_left_out=True)
     kinds = [ModelKind(family, folder.smoothing) for family in folder.models]
     with progress("Scoring by leave-one-out"):
-        tables = leave_one_out(runtime, both, design, kinds, entropies)
+        tables = leave_one_out(runner, both, design, kinds, entropies)
     own = {f"own_{kind.family.stem}": table[len(train) :].tolist() for kind, [table] in tables.items()}
     schema = ", ".join(["id string", *(f"{name} array<double>" for name in own)])
-    return runtime.spark.createDataFrame(pd.DataFrame({"id": known["id"].to_pylist(), **own}), schema)
+    return runner.spark.createDataFrame(pd.DataFrame({"id": known["id"].to_pylist(), **own}), schema)
 
 
 def _with_known(

@@ -10,11 +10,13 @@ from nli_spark.annotate.corpus import load_corpus
 from nli_spark.features.l1_models import copy_models, l1_models
 from nli_spark.features.model_sets import Annotation, describe_files, locate_files
 from nli_spark.features.streams import Family, layers_of
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.outputs import Output, open_output, publish
-from nli_spark.runtime.settings.lm import Smoothing
-from nli_spark.runtime.stages import read_parts, write_parts
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.settings.lm import Smoothing
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import Output, open_output, publish
+from nli_spark.storage.parts import read_parts, write_parts
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.cross_entropy.families import usable_families, wanted_layers
 
 _KIND = "L1 models"
@@ -27,14 +29,20 @@ class L1Folder:
     output: Output
 
     @classmethod
-    def build(cls, runtime: Runtime, out: Location) -> Self:
-        settings = runtime.settings.cross_entropy
-        layers = wanted_layers(settings)
+    def build(cls, settings: Settings, cache: StageCache, runner: Runner, out: Location) -> Self:
+        cross_entropy_settings = settings.cross_entropy
+        layers = wanted_layers(cross_entropy_settings)
         with publish(out, _KIND, checksums=True) as draft:
-            corpus = load_corpus(runtime, layers, with_test_split=False)
-            families = usable_families(settings, corpus.layers)
+            corpus = load_corpus(settings, cache, runner, layers, with_test_split=False)
+            families = usable_families(cross_entropy_settings, corpus.layers)
             models = l1_models(
-                runtime, corpus.annotated, corpus.fingerprint, corpus.labels, families, settings.smoothing
+                cache,
+                runner,
+                corpus.annotated,
+                corpus.fingerprint,
+                corpus.labels,
+                families,
+                cross_entropy_settings.smoothing,
             )
             essays = corpus.annotated.select(["l1", "author", *sorted(layers_of(families))])
             essays = essays.add_column(2, "digest", [corpus.essays["digest"].tolist()])
@@ -42,9 +50,9 @@ class L1Folder:
             draft.details.update(
                 labels=corpus.labels,
                 families=describe_files(copy_models(models, draft.folder)),
-                smoothing=settings.smoothing,
+                smoothing=cross_entropy_settings.smoothing,
                 annotator=corpus.annotator.save(draft.folder / _ANNOTATOR_FOLDER),
-                annotation=asdict(Annotation.of(corpus.annotator, runtime.settings.annotate)),
+                annotation=asdict(Annotation.of(corpus.annotator, settings.annotate)),
             )
         return cls.open(out)
 

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from nli_spark.runtime.arrays import Arrays
-from nli_spark.runtime.settings.cross_entropy import Kernel
+from nli_spark.settings.cross_entropy import Kernel
+from nli_spark.storage.arrays import Arrays
 
 REST = -1  # the opponent in one-vs-all
 POLYNOMIAL_DEGREE = 3

@@ -15,11 +15,12 @@ from nli_spark.features.l1_models import keep_models
 from nli_spark.features.statistics import text_statistics
 from nli_spark.features.stored_models import check_reference
 from nli_spark.features.streams import Family
-from nli_spark.runtime.arrays import save_arrays
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.progress import log, progress
-from nli_spark.runtime.settings import Settings
-from nli_spark.runtime.storage import Location
+from nli_spark.progress import log, progress
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.arrays import save_arrays
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.cross_entropy.classifier import SVM_NAME, feature_matrix
 from nli_spark.systems.cross_entropy.families import usable_families, wanted_layers
 from nli_spark.systems.cross_entropy.tables import entropy_tables
@@ -28,10 +29,10 @@ from nli_spark.systems.interface import HeldOut, InnerScores, Rows, Split, Syste
 
 
 class CrossEntropySystem(System):
-    def __init__(self, runtime: Runtime, corpus: Corpus) -> None:
-        super().__init__(runtime, corpus)
-        self._settings = runtime.settings.cross_entropy
-        layers = self.usable_layers(runtime, corpus)
+    def __init__(self, settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus) -> None:
+        super().__init__(settings, cache, runner, corpus)
+        self._settings = settings.cross_entropy
+        layers = self.usable_layers(settings, corpus)
         if "tags" in corpus.layers - layers:
             log.info("The essays' tags are left out, since the background needs a tagger for its own.")
         self._families = usable_families(self._settings, layers)
@@ -42,9 +43,9 @@ class CrossEntropySystem(System):
         return wanted_layers(settings.cross_entropy)
 
     @staticmethod
-    def usable_layers(runtime: Runtime, corpus: Corpus) -> frozenset[Layer]:
+    def usable_layers(settings: Settings, corpus: Corpus) -> frozenset[Layer]:
         """CoNLL-U essays bring their own tags, but a background has only those that the annotator makes."""
-        return corpus.annotator.layers if has_background(runtime) else corpus.layers
+        return corpus.annotator.layers if has_background(settings) else corpus.layers
 
     @staticmethod
     def categories(settings: Settings) -> tuple[str, ...]:
@@ -66,7 +67,16 @@ class CrossEntropySystem(System):
         tuned = self._tune(features, rows)
         save_arrays(folder / SVM_NAME, tuned.svm.to_arrays())
         description = {
-            **keep_models(self.runtime, self.corpus, self._families, self._background, folder, pooled=True),
+            **keep_models(
+                self.settings,
+                self.cache,
+                self.runner,
+                self.corpus,
+                self._families,
+                self._background,
+                folder,
+                pooled=True,
+            ),
             "statistics": self._settings.statistics,
             "categories": self._known_categories(rows),
             "cost": tuned.cost,
@@ -75,7 +85,9 @@ class CrossEntropySystem(System):
 
     @cached_property
     def _background(self) -> Mapping[Family, Location]:
-        return background_models(self.runtime, self.corpus.annotator, self._families)
+        return background_models(
+            self.settings, self.cache, self.runner, self.corpus.annotator, self._families
+        )
 
     def _features(self, splits: Sequence[Split]) -> Iterator[Table]:
         """For each split, the rows of its training essays and then of its test essays."""
@@ -84,7 +96,9 @@ class CrossEntropySystem(System):
             for name in CATEGORIES:
                 if essays[name].isna().all():
                     log.info("The essays have no %s, so it is no feature.", name)
-        entropies = entropy_tables(self.runtime, self.corpus, splits, self._families, self._background)
+        entropies = entropy_tables(
+            self.settings, self.cache, self.runner, self.corpus, splits, self._families, self._background
+        )
         statistics = None
         if self._settings.statistics:
             statistics = np.vstack([text_statistics(block["tokens"]) for block in self.corpus.blocks()])
@@ -101,14 +115,12 @@ class CrossEntropySystem(System):
         return map(features, splits, entropies)
 
     def _known_categories(self, rows: Rows) -> dict[str, list[str]]:
-        names = self.categories(self.runtime.settings)
+        names = self.categories(self.settings)
         return {name: known_values(self.corpus.essays[name].iloc[rows].dropna().tolist()) for name in names}
 
     def _tune(self, features: Table, rows: Rows) -> Tuned:
         corpus, settings = self.corpus, self._settings
-        trainer = SvmTrainer(
-            len(corpus.labels), settings.kernel, settings.multiclass, self.runtime.settings.seed
-        )
+        trainer = SvmTrainer(len(corpus.labels), settings.kernel, settings.multiclass, self.settings.seed)
         return trainer.tune(features, corpus.targets[rows], corpus.groups[rows])
 
 

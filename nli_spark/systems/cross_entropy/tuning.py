@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
-from nli_spark.runtime.settings.cross_entropy import Kernel, Multiclass
+from nli_spark.settings.cross_entropy import Kernel, Multiclass
 from nli_spark.systems.cross_entropy.svm import (
     POLYNOMIAL_DEGREE,
     POLYNOMIAL_OFFSET,

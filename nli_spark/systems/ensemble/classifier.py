@@ -10,8 +10,10 @@ import pyarrow as pa
 from nli_spark.features.cross_entropy import Table
 from nli_spark.features.streams import Family
 from nli_spark.features.terms import BASELINE, Contributions, Question
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.ensemble import format_1
 from nli_spark.systems.ensemble.frame_member import FrameMember
 from nli_spark.systems.ensemble.kernel_member import KernelMember
@@ -42,11 +44,20 @@ class EnsembleClassifier(Classifier):
         return found
 
     @classmethod
-    def load(cls, runtime: Runtime, folder: Location, description: dict[str, Any]) -> Self:
+    def load(
+        cls,
+        settings: Settings,
+        cache: StageCache,
+        runner: Runner,
+        folder: Location,
+        description: dict[str, Any],
+    ) -> Self:
         if "intercepts" not in description:
-            return cls(*format_1.load(runtime, folder, description))
+            return cls(*format_1.load(settings, cache, runner, folder, description))
         kinds = {member.kind: member for member in _KINDS}
-        members = [kinds[each["kind"]].load(runtime, folder, each) for each in description["members"]]
+        members = [
+            kinds[each["kind"]].load(settings, cache, runner, folder, each) for each in description["members"]
+        ]
         return cls(members, np.array(description["intercepts"]))
 
 

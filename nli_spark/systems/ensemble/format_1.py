@@ -9,9 +9,11 @@ from nli_spark.features.sparse.text import TextNgrams
 from nli_spark.features.sparse.tfidf import Damping, Tfidf
 from nli_spark.features.stored_models import open_models
 from nli_spark.lm.joint import JointModel
-from nli_spark.runtime.arrays import load_arrays, part
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.arrays import load_arrays, part
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.ensemble.kernel import Kernel
 from nli_spark.systems.ensemble.kernel_member import KernelMember
 from nli_spark.systems.ensemble.language_member import LanguageMember
@@ -19,7 +21,9 @@ from nli_spark.systems.ensemble.member import Member
 from nli_spark.systems.linear.model import LinearModel
 
 
-def load(runtime: Runtime, folder: Location, description: dict[str, Any]) -> tuple[list[Member], Table]:
+def load(
+    settings: Settings, cache: StageCache, runner: Runner, folder: Location, description: dict[str, Any]
+) -> tuple[list[Member], Table]:
     """The members, and the ensemble's intercepts."""
     arrays = load_arrays(folder / "ensemble.npz")
     combiner = part(arrays, "combiner")
@@ -34,7 +38,7 @@ def load(runtime: Runtime, folder: Location, description: dict[str, Any]) -> tup
         members.append(KernelMember(TextNgrams.stored(kernel["ngrams"]), damping, Kernel(tfidf, linear)))
 
     stored = description["language_models"]
-    families = open_models(runtime, folder, stored) if stored else {}
+    families = open_models(settings, folder, stored) if stored else {}
     for place, (family, files) in enumerate(families.items()):
         # Every family's shares come first, and then every family's distance from the background.
         columns, background = list(range(place * labels, (place + 1) * labels)), None

@@ -7,7 +7,9 @@ import numpy as np
 
 from nli_spark.annotate.corpus import Corpus
 from nli_spark.features.sparse.corpus import count_essays
-from nli_spark.runtime.context import Runtime
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.ensemble.kernel_member import Counted, KernelMember
 from nli_spark.systems.ensemble.member import Fold
 
@@ -25,12 +27,14 @@ class FrameMember(KernelMember):
     def name(self) -> str:
         return "frames"
 
-    def prepare(self, runtime: Runtime, corpus: Corpus, folds: Sequence[Fold]) -> list[Counted]:
+    def prepare(
+        self, settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, folds: Sequence[Fold]
+    ) -> list[Counted]:
         """The commonest words are those that most of a fold's training writers use."""
-        words, prepared = count_essays(runtime, corpus, replace(self.ngrams, order=1)), []
+        words, prepared = count_essays(cache, runner, corpus, replace(self.ngrams, order=1)), []
         for fold in folds:
             users = words.take(fold.train).users(fold.writers)
             commonest = np.argsort(-users, kind="stable")[: min(_KEPT_WORDS, np.count_nonzero(users))]
             frames = replace(self.ngrams, kept_words=tuple(words.keys[commonest].tolist()))
-            prepared.append((frames, count_essays(runtime, corpus, frames)))
+            prepared.append((frames, count_essays(cache, runner, corpus, frames)))
         return prepared

@@ -8,7 +8,7 @@ import numpy as np
 from nli_spark.features.cross_entropy import Table
 from nli_spark.features.sparse.counts import NgramCounts
 from nli_spark.features.sparse.tfidf import Damping, Tfidf
-from nli_spark.runtime.arrays import Arrays, nested, part
+from nli_spark.storage.arrays import Arrays, nested, part
 from nli_spark.systems.ensemble.member import Fold
 from nli_spark.systems.ensemble.ridge import fit_exactly, fit_iteratively
 from nli_spark.systems.interface import Scores

@@ -13,9 +13,11 @@ from nli_spark.features.sparse.counts import NgramCounts
 from nli_spark.features.sparse.text import TextNgrams
 from nli_spark.features.sparse.tfidf import Damping
 from nli_spark.features.terms import BASELINE, Contributions, Question, feature_terms
-from nli_spark.runtime.arrays import load_arrays, save_arrays
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.arrays import load_arrays, save_arrays
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.ensemble.kernel import Kernel
 from nli_spark.systems.ensemble.member import Fit, Fold, Member
 from nli_spark.systems.interface import KenlmScores, Scores
@@ -36,8 +38,10 @@ class KernelMember(Member[Counted]):
     def name(self) -> str:
         return self.ngrams.unit
 
-    def prepare(self, runtime: Runtime, corpus: Corpus, folds: Sequence[Fold]) -> list[Counted]:
-        return [(self.ngrams, count_essays(runtime, corpus, self.ngrams))] * len(folds)
+    def prepare(
+        self, settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, folds: Sequence[Fold]
+    ) -> list[Counted]:
+        return [(self.ngrams, count_essays(cache, runner, corpus, self.ngrams))] * len(folds)
 
     def fit(self, prepared: Counted, fold: Fold) -> Fit:
         ngrams, counts = prepared
@@ -64,12 +68,21 @@ class KernelMember(Member[Counted]):
         )
         found.elsewhere[BASELINE] += float(question.contrast(linear.intercepts))
 
-    def save(self, runtime: Runtime, corpus: Corpus, folder: Location) -> dict[str, Any]:
+    def save(
+        self, settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, folder: Location
+    ) -> dict[str, Any]:
         assert self.learned
         save_arrays(self.file_in(folder), self.learned.to_arrays())
         return {"ngrams": vars(self.ngrams), "damping": self.damping}
 
     @classmethod
-    def load(cls, runtime: Runtime, folder: Location, description: dict[str, Any]) -> Self:
+    def load(
+        cls,
+        settings: Settings,
+        cache: StageCache,
+        runner: Runner,
+        folder: Location,
+        description: dict[str, Any],
+    ) -> Self:
         member = cls(TextNgrams.stored(description["ngrams"]), description["damping"])
         return replace(member, learned=Kernel.from_arrays(load_arrays(member.file_in(folder))))

@@ -18,9 +18,11 @@ from nli_spark.features.streams import Family, stream
 from nli_spark.features.terms import Contributions, Question
 from nli_spark.lm.joint import JointModel
 from nli_spark.lm.token_scores import TokenScores
-from nli_spark.runtime.arrays import load_arrays, nested, part, save_arrays
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.arrays import load_arrays, nested, part, save_arrays
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.ensemble.member import Fit, Fold, Member
 from nli_spark.systems.interface import KenlmScores, Scores
 
@@ -49,15 +51,17 @@ class LanguageMember(Member[Table]):
     def kenlm_files(self) -> Mapping[Family, Sequence[Location]]:
         return {self.family: [self.background]} if self.background else {}
 
-    def prepare(self, runtime: Runtime, corpus: Corpus, folds: Sequence[Fold]) -> list[Table]:
+    def prepare(
+        self, settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, folds: Sequence[Fold]
+    ) -> list[Table]:
         """For each fold, the columns of its training essays and then of its test essays."""
         splits = [(fold.train, fold.test) for fold in folds]
         design = Design(corpus.targets, corpus.groups, splits, pooled=False)
-        kind = ModelKind(self.family, runtime.settings.cross_entropy.smoothing)
+        kind = ModelKind(self.family, settings.cross_entropy.smoothing)
         if self.background is None:
-            return leave_one_out(runtime, corpus.annotated, design, [kind], _shares)[kind]
-        tables = leave_one_out(runtime, corpus.annotated, design, [kind], _shares_and_entropies)[kind]
-        general = background_entropies(runtime, corpus, {self.family: self.background})[self.family]
+            return leave_one_out(runner, corpus.annotated, design, [kind], _shares)[kind]
+        tables = leave_one_out(runner, corpus.annotated, design, [kind], _shares_and_entropies)[kind]
+        general = background_entropies(cache, runner, corpus, {self.family: self.background})[self.family]
         halves = [np.hsplit(table, 2) for table in tables]
         return [
             _with_distance(share_table, l1_entropies, general[np.concatenate(split)])
@@ -90,19 +94,30 @@ class LanguageMember(Member[Table]):
         centre, weights = self.combiner[0], question.contrast(self.combiner[1])
         found.add_symbols(question, self.family, weights @ terms, float(weights @ centre))
 
-    def save(self, runtime: Runtime, corpus: Corpus, folder: Location) -> dict[str, Any]:
+    def save(
+        self, settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, folder: Location
+    ) -> dict[str, Any]:
         assert self.combiner
         background = {self.family: self.background} if self.background else None
-        description = keep_models(runtime, corpus, [self.family], background, folder, pooled=False)
-        files = open_models(runtime, folder, description)[self.family][: len(corpus.labels)]
+        description = keep_models(
+            settings, cache, runner, corpus, [self.family], background, folder, pooled=False
+        )
+        files = open_models(settings, folder, description)[self.family][: len(corpus.labels)]
         joint = JointModel.of([file.read_bytes() for file in files])
         combiner = dict(zip(("centre", "weights"), self.combiner, strict=True))
         save_arrays(self.file_in(folder), nested({"joint": joint.to_arrays(), "combiner": combiner}))
         return {**description, "has_background": self.background is not None}
 
     @classmethod
-    def load(cls, runtime: Runtime, folder: Location, description: dict[str, Any]) -> Self:
-        [(family, files)] = open_models(runtime, folder, description).items()
+    def load(
+        cls,
+        settings: Settings,
+        cache: StageCache,
+        runner: Runner,
+        folder: Location,
+        description: dict[str, Any],
+    ) -> Self:
+        [(family, files)] = open_models(settings, folder, description).items()
         member = cls(family, files[-1] if description["has_background"] else None)
         arrays = load_arrays(member.file_in(folder))
         combiner = arrays["combiner.centre"], arrays["combiner.weights"]

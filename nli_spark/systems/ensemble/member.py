@@ -11,8 +11,10 @@ from nli_spark.annotate.corpus import Corpus
 from nli_spark.features.cross_entropy import Table
 from nli_spark.features.streams import Family
 from nli_spark.features.terms import Contributions, Question
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.interface import KenlmScores, Rows, Scores, Split
 
 Prepared = TypeVar("Prepared")
@@ -59,7 +61,9 @@ class Member(ABC, Generic[Prepared]):
         return {}
 
     @abstractmethod
-    def prepare(self, runtime: Runtime, corpus: Corpus, folds: Sequence[Fold]) -> Sequence[Prepared]:
+    def prepare(
+        self, settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, folds: Sequence[Fold]
+    ) -> Sequence[Prepared]:
         """Do the work that grows with the corpus, and give what `fit` needs for each fold."""
 
     @abstractmethod
@@ -79,12 +83,21 @@ class Member(ABC, Generic[Prepared]):
         """Add its terms to `found`."""
 
     @abstractmethod
-    def save(self, runtime: Runtime, corpus: Corpus, folder: Location) -> dict[str, Any]:
+    def save(
+        self, settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, folder: Location
+    ) -> dict[str, Any]:
         """Write its files, once it is fitted on the whole corpus. Return the JSON that `load` needs."""
 
     @classmethod
     @abstractmethod
-    def load(cls, runtime: Runtime, folder: Location, description: dict[str, Any]) -> Self:
+    def load(
+        cls,
+        settings: Settings,
+        cache: StageCache,
+        runner: Runner,
+        folder: Location,
+        description: dict[str, Any],
+    ) -> Self:
         """Open what `save` wrote."""
 
     def file_in(self, folder: Location) -> Location:

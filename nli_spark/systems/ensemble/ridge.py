@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.linalg import blas, lapack
 
-from nli_spark.runtime.progress import log
+from nli_spark.progress import log
 from nli_spark.systems.interface import Rows, Scores, Split
 from nli_spark.systems.linear.model import LinearModel
 

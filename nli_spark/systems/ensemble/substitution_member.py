@@ -14,9 +14,11 @@ from nli_spark.features.sparse.counts import columns_of
 from nli_spark.features.substitutions import Expectations
 from nli_spark.features.terms import BASELINE, Contributions, Question, token_terms
 from nli_spark.features.tokens import Tokens
-from nli_spark.runtime.arrays import load_arrays, nested, part, save_arrays
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.arrays import load_arrays, nested, part, save_arrays
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.ensemble.kernel import Kernel
 from nli_spark.systems.ensemble.member import Fit, Fold, Member
 from nli_spark.systems.interface import KenlmScores, Scores
@@ -36,7 +38,9 @@ class SubstitutionMember(Member[pa.Array]):
     def name(self) -> str:
         return "substitutions"
 
-    def prepare(self, runtime: Runtime, corpus: Corpus, folds: Sequence[Fold]) -> list[pa.Array]:
+    def prepare(
+        self, settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, folds: Sequence[Fold]
+    ) -> list[pa.Array]:
         """Only the tokens: what is expected must be learned from each fold's training essays."""
         return [corpus.annotated["tokens"].combine_chunks()] * len(folds)
 
@@ -73,7 +77,9 @@ class SubstitutionMember(Member[pa.Array]):
         found.in_text["words where others are expected"] = token_terms(question, by_token)
         found.elsewhere[BASELINE] += float(question.contrast(kernel.linear.intercepts))
 
-    def save(self, runtime: Runtime, corpus: Corpus, folder: Location) -> dict[str, Any]:
+    def save(
+        self, settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, folder: Location
+    ) -> dict[str, Any]:
         assert self.learned
         expectations, kernel = self.learned
         arrays = nested({"expectations": expectations.to_arrays(), "kernel": kernel.to_arrays()})
@@ -81,7 +87,14 @@ class SubstitutionMember(Member[pa.Array]):
         return {}
 
     @classmethod
-    def load(cls, runtime: Runtime, folder: Location, description: dict[str, Any]) -> Self:
+    def load(
+        cls,
+        settings: Settings,
+        cache: StageCache,
+        runner: Runner,
+        folder: Location,
+        description: dict[str, Any],
+    ) -> Self:
         arrays = load_arrays(cls().file_in(folder))
         expectations = Expectations.from_arrays(part(arrays, "expectations"))
         return cls(learned=(expectations, Kernel.from_arrays(part(arrays, "kernel"))))

@@ -15,10 +15,9 @@ from nli_spark.features.sparse.text import TextNgrams
 from nli_spark.features.stored_models import check_reference
 from nli_spark.features.streams import Family, layers_of
 from nli_spark.lm.loading import require_loadable
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.progress import log, progress
-from nli_spark.runtime.settings import Settings
-from nli_spark.runtime.storage import Location
+from nli_spark.progress import log, progress
+from nli_spark.settings import Settings
+from nli_spark.storage.location import Location
 from nli_spark.systems.ensemble.frame_member import FrameMember
 from nli_spark.systems.ensemble.inner_splits import MOST_PROMPT_SETS, fold_of, prompt_splits
 from nli_spark.systems.ensemble.kernel_member import KernelMember
@@ -53,13 +52,13 @@ class EnsembleSystem(System):
         return layers_of(families)
 
     @staticmethod
-    def usable_layers(runtime: Runtime, corpus: Corpus) -> frozenset[Layer]:
+    def usable_layers(settings: Settings, corpus: Corpus) -> frozenset[Layer]:
         """Only the annotator's: new essays and the background need not be CoNLL-U, as these may be."""
         return corpus.annotator.layers
 
     def held_out(self, splits: Sequence[Split], calibrated: bool = True) -> list[HeldOut]:
         tasks, corpus = self._tasks(splits), self.corpus
-        fit = partial(_held_out, self._members, self.runtime.settings)
+        fit = partial(_held_out, self._members, self.settings)
         with progress("Fitting the ensemble"):
             results = in_parallel(fit, tasks, _FEATURES_OF_A_WORD * corpus.words)
 
@@ -79,14 +78,18 @@ class EnsembleSystem(System):
         rows = np.arange(len(self.corpus.targets))
         [(fold, prepared)] = self._tasks([Split("all", rows, rows[:0])])
         with progress("Fitting the ensemble"):
-            trained = train(self._members, prepared, fold, self.runtime.settings)
+            trained = train(self._members, prepared, fold, self.settings)
         combiner, names = trained.combiner, [member.name for member in trained.members]
         members = [
             member.combined(*own) for member, own in zip(trained.members, combiner.parts(), strict=True)
         ]
         description = {
             "members": [
-                {"kind": member.kind, **member.save(self.runtime, self.corpus, folder)} for member in members
+                {
+                    "kind": member.kind,
+                    **member.save(self.settings, self.cache, self.runner, self.corpus, folder),
+                }
+                for member in members
             ],
             "intercepts": combiner.intercepts.tolist(),
             "member_weights": dict(zip(names, combiner.member_weights.tolist(), strict=True)),
@@ -95,24 +98,24 @@ class EnsembleSystem(System):
 
     @cached_property
     def _members(self) -> list[Member]:
-        runtime, annotator = self.runtime, self.corpus.annotator
-        families = [
-            family for family in _wanted_families(runtime.settings) if family.layer in annotator.layers
-        ]
-        if runtime.settings.new_prompts:
+        annotator = self.corpus.annotator
+        families = [family for family in _wanted_families(self.settings) if family.layer in annotator.layers]
+        if self.settings.new_prompts:
             # No language models: with the prompt left out, the combiner gives them next to no weight.
             return [*KERNELS, _FRAMES, SubstitutionMember(self._general_text(families))]
-        if has_background(runtime) and not families:
+        if has_background(self.settings) and not families:
             log.warning("With these settings the ensemble has no language models, and uses no background.")
-        background = background_models(runtime, annotator, families) if families else {}
+        background = (
+            background_models(self.settings, self.cache, self.runner, annotator, families) if families else {}
+        )
         return [*KERNELS, *(LanguageMember(family, background.get(family)) for family in families)]
 
     def _general_text(self, families: Sequence[Family]) -> GeneralText | None:
         if of_tokens := [family for family in families if family.kind == "tokens"]:
             # It refuses a background that does not fit these essays.
-            background_models(self.runtime, self.corpus.annotator, [max(of_tokens)])
-        general = general_text(self.runtime, self.corpus)
-        if has_background(self.runtime) and not (general and general.trigrams.size):
+            background_models(self.settings, self.cache, self.runner, self.corpus.annotator, [max(of_tokens)])
+        general = general_text(self.settings, self.cache, self.runner, self.corpus)
+        if has_background(self.settings) and not (general and general.trigrams.size):
             log.warning(
                 "For new prompts the background is not used: it takes an ARPA model of tokens, with trigrams "
                 "within its first 256 MB."
@@ -120,7 +123,7 @@ class EnsembleSystem(System):
         return general
 
     def _tasks(self, splits: Sequence[Split]) -> list[Task]:
-        corpus, settings = self.corpus, self.runtime.settings
+        corpus, settings = self.corpus, self.settings
         most_essays = settings.ensemble.kernel_essays
         prompts = _prompt_numbers(corpus) if settings.new_prompts else None
         folds = [
@@ -129,7 +132,9 @@ class EnsembleSystem(System):
         ]
         members = self._members
         with progress("Preparing the ensemble's members"):
-            prepared = [member.prepare(self.runtime, corpus, folds) for member in members]
+            prepared = [
+                member.prepare(self.settings, self.cache, self.runner, corpus, folds) for member in members
+            ]
         return list(zip(folds, zip(*prepared, strict=True), strict=True))
 
 

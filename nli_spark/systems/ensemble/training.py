@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nli_spark.runtime.settings import Settings
+from nli_spark.settings import Settings
 from nli_spark.systems.ensemble.combiner import Combiner, CombinerTrainer
 from nli_spark.systems.ensemble.member import Fold, Member
 from nli_spark.systems.interface import InnerScores, Scores

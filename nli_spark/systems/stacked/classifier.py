@@ -5,9 +5,11 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from nli_spark.runtime.arrays import load_arrays, save_arrays
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.arrays import load_arrays, save_arrays
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.interface import Classifier, KenlmScores, Scores
 from nli_spark.systems.stacked.design import Design, FeatureSet
 from nli_spark.systems.stacked.extraction import Extracted
@@ -44,7 +46,14 @@ class StackedClassifier(Classifier):
         return asdict(self.design)
 
     @classmethod
-    def load(cls, runtime: Runtime, folder: Location, description: dict[str, Any]) -> Self:
+    def load(
+        cls,
+        settings: Settings,
+        cache: StageCache,
+        runner: Runner,
+        folder: Location,
+        description: dict[str, Any],
+    ) -> Self:
         def level(name: str, features: FeatureSet) -> LevelModel:
             return LevelModel.from_arrays(load_arrays(folder / name), features)
 

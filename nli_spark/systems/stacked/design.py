@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from nli_spark.annotate.schema import Layer
+from nli_spark.errors import SettingsError
 from nli_spark.features.sparse.families import FAMILIES
-from nli_spark.runtime.errors import SettingsError
-from nli_spark.runtime.progress import log
-from nli_spark.runtime.settings.stacked import Architecture, StackedSettings
+from nli_spark.progress import log
+from nli_spark.settings.stacked import Architecture, StackedSettings
 
 _OF_DOCUMENTS_ONLY = ("prompt", "type-token-ratios")
 

@@ -14,9 +14,10 @@ from nli_spark.features.sparse.counts import NgramCounts
 from nli_spark.features.sparse.families import FAMILIES
 from nli_spark.features.sparse.measures import Measures
 from nli_spark.features.sparse.sentences import Sentences
-from nli_spark.runtime.arrays import Arrays, load_arrays, save_arrays
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.storage import Location
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.arrays import Arrays, load_arrays, save_arrays
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.interface import Rows
 
 # The paper's thresholds, for occurrences in the training essays.
@@ -44,10 +45,12 @@ class Extracted:
 
 
 @contextmanager
-def extracted_corpus(runtime: Runtime, corpus: Corpus, orders: Mapping[str, int]) -> Iterator[Extracted]:
+def extracted_corpus(
+    cache: StageCache, runner: Runner, corpus: Corpus, orders: Mapping[str, int]
+) -> Iterator[Extracted]:
     """Every essay, by number, from local files that the fitting processes can read too."""
     keys = {name: [corpus.fingerprint, name, orders.get(name)] for name in (_MEASURES, *orders)}
-    stages = runtime.stages("Extracting sentence features", keys, partial(_extract, runtime, corpus, orders))
+    stages = cache.stages("Extracting sentence features", keys, partial(_extract, runner, corpus, orders))
     with ExitStack() as copies:
         files = {
             name: Location(str(copies.enter_context((stage.folder / _FILE_NAME).reading())))
@@ -61,11 +64,11 @@ def _load_counts(files: Mapping[str, Location], name: str) -> NgramCounts:
 
 
 def _extract(
-    runtime: Runtime, corpus: Corpus, orders: Mapping[str, int], folders: Mapping[str, Location]
+    runner: Runner, corpus: Corpus, orders: Mapping[str, int], folders: Mapping[str, Location]
 ) -> None:
     missing = {name: order for name, order in orders.items() if name in folders}
     seconds = corpus.words * (1 + len(missing)) / WORDS_COUNTED_IN_A_SECOND
-    blocks = list(runtime.map(partial(_of_block, missing), corpus.blocks(), seconds))
+    blocks = list(runner.map(partial(_of_block, missing), corpus.blocks(), seconds))
     if _MEASURES in folders:
         measures = Measures.stacked([Measures(**block[_MEASURES]) for block in blocks])
         save_arrays(folders[_MEASURES] / _FILE_NAME, vars(measures))
@@ -73,10 +76,10 @@ def _extract(
         # What is rarer than this in the whole corpus is so in every part of it.
         counts = stacked([block.pop(name) for block in blocks], MIN_SENTENCE_COUNT)
         save_arrays(folders[name] / _FILE_NAME, counts.to_arrays())
-    if runtime.is_worth_spark(seconds):
-        from nli_spark.runtime.memory import release_unused
+    if runner.is_worth_spark(seconds):
+        from nli_spark.spark.memory import release_unused
 
-        release_unused(runtime.spark)
+        release_unused(runner.spark)
 
 
 def _of_block(orders: Mapping[str, int], block: pa.RecordBatch) -> dict[str, Arrays]:

@@ -12,8 +12,8 @@ from nli_spark.features.sparse.counts import NgramCounts
 from nli_spark.features.sparse.families import FAMILIES
 from nli_spark.features.sparse.measures import Measures, Table
 from nli_spark.features.sparse.scaling import DenseScale, NgramScale
-from nli_spark.runtime.arrays import Arrays, nested, part
-from nli_spark.runtime.settings.stacked import Architecture
+from nli_spark.settings.stacked import Architecture
+from nli_spark.storage.arrays import Arrays, nested, part
 from nli_spark.systems.interface import Rows, Scores
 from nli_spark.systems.linear.fitting import with_frequent_columns_first
 from nli_spark.systems.linear.model import LinearModel

@@ -10,10 +10,10 @@ import numpy as np
 
 from nli_spark.annotate.schema import Layer
 from nli_spark.features.sparse.measures import Table
-from nli_spark.runtime.arrays import load_arrays, save_arrays
-from nli_spark.runtime.progress import progress
-from nli_spark.runtime.settings import Settings
-from nli_spark.runtime.storage import Location
+from nli_spark.progress import progress
+from nli_spark.settings import Settings
+from nli_spark.storage.arrays import load_arrays, save_arrays
+from nli_spark.storage.location import Location
 from nli_spark.systems.folds import grouped_splits
 from nli_spark.systems.interface import HeldOut, InnerScores, Rows, Scores, Split, System
 from nli_spark.systems.linear.fitting import calibration_splits, in_parallel, inner_scores
@@ -85,17 +85,17 @@ class StackedSystem(System):
 
     @contextmanager
     def _trainer(self) -> Iterator[Trainer]:
-        settings, corpus = self.runtime.settings, self.corpus
+        settings, corpus = self.settings, self.corpus
         design = Design.of(settings.stacked, corpus.layers)
-        with extracted_corpus(self.runtime, corpus, design.document.orders) as essays:
+        with extracted_corpus(self.cache, self.runner, corpus, design.document.orders) as essays:
             yield Trainer(essays, design, corpus.targets, len(corpus.labels), settings.stacked, settings.seed)
 
     def _sentence_folds(self, rows: Rows) -> list[Split]:
         corpus = self.corpus
-        return grouped_splits(rows, corpus.targets, corpus.groups, SENTENCE_FOLDS, self.runtime.settings.seed)
+        return grouped_splits(rows, corpus.targets, corpus.groups, SENTENCE_FOLDS, self.settings.seed)
 
     def _calibration_tasks(self, task: DocumentTask) -> list[DocumentTask]:
-        splits = calibration_splits(self.corpus, task.split.train, self.runtime.settings.seed)
+        splits = calibration_splits(self.corpus, task.split.train, self.settings.seed)
         return [DocumentTask(split, task.probabilities) for split in splits]
 
     def _out_of_fold(self, trainer: Trainer, plans: Sequence[Sequence[Split]]) -> list[Table]:
@@ -114,7 +114,7 @@ class StackedSystem(System):
         solver = [settings.sentence_cost, settings.sentence_passes, trainer.seed]
         shared = [self.corpus.fingerprint, trainer.targets, trainer.labels, features, solver]
         keys = {number: [shared, split.train, split.test] for number, split in enumerate(splits)}
-        stages = self.runtime.stages("Classifying sentences", keys, build)
+        stages = self.cache.stages("Classifying sentences", keys, build)
         return [load_arrays(stages[number].folder / _FILE_NAME)["probabilities"] for number in keys]
 
 

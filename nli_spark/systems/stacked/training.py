@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from nli_spark.features.sparse.measures import Table
-from nli_spark.runtime.settings.stacked import StackedSettings
+from nli_spark.settings.stacked import StackedSettings
 from nli_spark.systems.interface import Rows, Scores, Split
 from nli_spark.systems.linear.fitting import LIBLINEAR_TOLERANCE, fit_logistic, fit_svm
 from nli_spark.systems.stacked.design import Design

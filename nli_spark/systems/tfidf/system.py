@@ -13,11 +13,12 @@ from nli_spark.features.sparse.corpus import count_essays
 from nli_spark.features.sparse.counts import NgramCounts
 from nli_spark.features.sparse.text import TextNgrams
 from nli_spark.features.sparse.tfidf import Tfidf
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.progress import progress
-from nli_spark.runtime.settings import Settings
-from nli_spark.runtime.settings.stacked import TfidfSettings
-from nli_spark.runtime.storage import Location
+from nli_spark.progress import progress
+from nli_spark.settings import Settings
+from nli_spark.settings.stacked import TfidfSettings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.interface import HeldOut, InnerScores, Rows, Scores, Split, System
 from nli_spark.systems.linear.fitting import (
     LIBLINEAR_TOLERANCE,
@@ -51,11 +52,11 @@ class TfidfTrainer:
     seed: int
 
     @classmethod
-    def of(cls, runtime: Runtime, corpus: Corpus) -> Self:
-        settings = runtime.settings.tfidf
-        ngrams = text_ngrams(settings)
-        counts = [count_essays(runtime, corpus, kind, settings.min_df) for kind in ngrams]
-        return cls(ngrams, counts, corpus.targets, len(corpus.labels), settings, runtime.settings.seed)
+    def of(cls, settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus) -> Self:
+        tfidf_settings = settings.tfidf
+        ngrams = text_ngrams(tfidf_settings)
+        counts = [count_essays(cache, runner, corpus, kind, tfidf_settings.min_df) for kind in ngrams]
+        return cls(ngrams, counts, corpus.targets, len(corpus.labels), tfidf_settings, settings.seed)
 
     @property
     def entries(self) -> int:
@@ -100,7 +101,7 @@ class TfidfSystem(System):
 
     @cached_property
     def _trainer(self) -> TfidfTrainer:
-        return TfidfTrainer.of(self.runtime, self.corpus)
+        return TfidfTrainer.of(self.settings, self.cache, self.runner, self.corpus)
 
     def _inner_scores(self, training_sets: Sequence[Rows]) -> list[InnerScores]:
         trainer = self._trainer

@@ -13,7 +13,7 @@ from nli_spark.corpus.background import tasks
 from nli_spark.corpus.background.cleaning import MAX_TEXT_CHARACTERS
 from nli_spark.corpus.background.stage import background_texts
 from nli_spark.corpus.schema import TEXT_SCHEMA
-from nli_spark.runtime.errors import InputError
+from nli_spark.errors import InputError
 
 START = '<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/">\n<siteinfo></siteinfo>\n'
 END = "</mediawiki>\n"
@@ -30,9 +30,11 @@ def long_texts(count):
 
 
 @pytest.fixture
-def texts_of(runtime):
+def texts_of(settings, cache, runner):
     def read(path, **changes):
-        table, _ = background_texts(runtime.with_settings({"background.path": str(path), **changes}))
+        table, _ = background_texts(
+            settings.changed({"background.path": str(path), **changes}), cache, runner
+        )
         assert table.columns == TEXT_SCHEMA.names
         return sorted(row.text for row in table.collect())
 
@@ -66,7 +68,9 @@ def test_every_format_in_one_folder(tmp_path, texts_of, caplog):
 
 
 @pytest.mark.parametrize("name", ["wiki.xml", "wiki.xml.bz2", "multistream.xml.bz2", "wiki.xml.gz"])
-def test_a_dump_is_split_across_tasks_and_each_page_is_read_once(tmp_path, runtime, monkeypatch, name):
+def test_a_dump_is_split_across_tasks_and_each_page_is_read_once(
+    tmp_path, settings, cache, runner, monkeypatch, name
+):
     monkeypatch.setattr(tasks, "split_bytes", lambda total, cores: total // 3)
     texts = long_texts(600)
     streams = [
@@ -82,10 +86,10 @@ def test_a_dump_is_split_across_tasks_and_each_page_is_read_once(tmp_path, runti
         "wiki.xml.gz": gzip.compress(whole),
     }
     (tmp_path / name).write_bytes(content[name])
-    table, _ = background_texts(runtime.with_settings({"background.path": str(tmp_path / name)}))
+    table, _ = background_texts(settings.changed({"background.path": str(tmp_path / name)}), cache, runner)
     assert sorted(row.text for row in table.collect()) == sorted(texts)
     assert len(table.inputFiles()) >= 3
-    assert runtime.spark.conf.get("spark.sql.files.maxPartitionBytes", None) is None
+    assert runner.spark.conf.get("spark.sql.files.maxPartitionBytes", None) is None
 
 
 @pytest.mark.parametrize(
@@ -109,7 +113,7 @@ def test_a_truncated_file_is_an_error(tmp_path, texts_of, cut):
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
-def test_a_cirrus_dump_gives_its_articles_with_their_ids(tmp_path, runtime, caplog, line_end):
+def test_a_cirrus_dump_gives_its_articles_with_their_ids(tmp_path, settings, cache, runner, caplog, line_end):
     rows = [
         {"index": {"_type": "_doc", "_id": "12"}},
         {"namespace": 0, "title": "Owl", "text": "Owls hunt.  ^ A note."},
@@ -122,7 +126,7 @@ def test_a_cirrus_dump_gives_its_articles_with_their_ids(tmp_path, runtime, capl
     ]
     lines = "".join(json.dumps(row) + line_end for row in rows)
     (tmp_path / "wiki_content-00000.json.bz2").write_bytes(bz2.compress(lines.encode()))
-    table, _ = background_texts(runtime.with_settings({"background.path": str(tmp_path)}))
+    table, _ = background_texts(settings.changed({"background.path": str(tmp_path)}), cache, runner)
     found = {row.id: row.text for row in table.collect()}
     assert found == {"12-0": "Owls hunt.", "14-0": 'It says {"index": 1}.'}
     assert "Broken" not in caplog.text

@@ -4,9 +4,9 @@ import pytest
 
 from nli_spark.corpus.essays import essay_stage, read_essays
 from nli_spark.corpus.essays.record import READ_SCHEMA
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.settings import EssaySettings, Settings
-from nli_spark.runtime.storage import Location
+from nli_spark.settings import EssaySettings, Settings
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 
 
 @pytest.fixture
@@ -40,8 +40,8 @@ def stage(tmp_path):
 
     def read_stage(path, labelled=True, to_test=False, **essays):
         settings = Settings(essays=EssaySettings(path=str(path), **essays))
-        runtime = Runtime(None, settings, Location.parse(tmp_path / "work"))
-        return essay_stage(runtime, labelled=labelled, to_test=to_test)
+        cache = StageCache(Location.parse(tmp_path / "work"))
+        return essay_stage(settings, cache, labelled=labelled, to_test=to_test)
 
     return read_stage
 

@@ -13,9 +13,9 @@ from openpyxl import Workbook
 
 from nli_spark.corpus.essays import parquet, read_essays, text_files
 from nli_spark.corpus.listing import visible_files
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.settings import EssaySettings
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import InputError
+from nli_spark.settings import EssaySettings
+from nli_spark.storage.location import Location
 
 TEXTS = [f"Essay {number} is about a café, and it is short." for number in range(300)]
 

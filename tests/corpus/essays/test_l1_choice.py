@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 
 from nli_spark.cli import read_settings
-from nli_spark.runtime.errors import InputError, SettingsError
+from nli_spark.errors import InputError, SettingsError
 
 SIZES = {"Spanish": 2, "spanish": 1, "French": 2, "English": 4, "Thai": 1, "Other": 2, "not reported": 1}
 

@@ -4,9 +4,9 @@ import pytest
 
 from nli_spark.corpus.essays import layout_name
 from nli_spark.corpus.essays.published import fce
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.settings import EssaySettings
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import InputError
+from nli_spark.settings import EssaySettings
+from nli_spark.storage.location import Location
 
 TOEFL11 = {
     "ETS/docs/notes.txt": "Not an essay.",

@@ -5,9 +5,9 @@ import pytest
 
 from nli_spark.corpus.essays import essay_files, layout_name, read_essays, source_name
 from nli_spark.corpus.essays.record import EMPTY
-from nli_spark.runtime.errors import InputError
-from nli_spark.runtime.settings import EssaySettings
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import InputError
+from nli_spark.settings import EssaySettings
+from nli_spark.storage.location import Location
 
 DEFAULTS = EssaySettings()
 SENTENCE = "1\tHello\thello\tINTJ\tUH\t_\t0\troot\t_\t_\n\n"

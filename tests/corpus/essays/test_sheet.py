@@ -8,10 +8,10 @@ from openpyxl import Workbook
 from nli_spark.corpus.essays import essay_files, read_essays
 from nli_spark.corpus.essays.row_filter import FILTERED
 from nli_spark.corpus.essays.sheet import NO_ROW, NO_TEXT
-from nli_spark.runtime.errors import InputError, SettingsError
-from nli_spark.runtime.settings import EssaySettings, Settings
-from nli_spark.runtime.settings.files import read_config
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import InputError, SettingsError
+from nli_spark.settings import EssaySettings, Settings
+from nli_spark.settings.files import read_config
+from nli_spark.storage.location import Location
 
 TEXTS = {"texts/007.txt": "Seven.", "texts/a.1.txt": "One.", "texts/B.txt": "Two."}
 SHEET = "id,l1,level\n007,Thai,B1\na.1,Urdu,B2\nB,Thai,C1\n"

@@ -4,9 +4,9 @@ import pytest
 
 from nli_spark.corpus.essays import essay_stage
 from nli_spark.corpus.schema import TEXT_SCHEMA
-from nli_spark.runtime.errors import InputError, SettingsError
-from nli_spark.runtime.settings import Settings
-from nli_spark.runtime.settings.files import read_config
+from nli_spark.errors import InputError, SettingsError
+from nli_spark.settings import Settings
+from nli_spark.settings.files import read_config
 
 UNTIDY = "l1,text\ngerman,a\nGerman ,b\nGERMAN,c\nthai,d\nthai,e\nThai,f\nUrdu,g\n"
 
@@ -78,16 +78,16 @@ def test_an_unknown_encoding_is_a_settings_error():
         Settings().changed({"essays.encoding": "ansi-ish"})
 
 
-def test_a_large_corpus_has_several_partitions_and_is_reused_until_it_changes(write, runtime):
+def test_a_large_corpus_has_several_partitions_and_is_reused_until_it_changes(write, settings, cache, runner):
     folder = write({"a.csv": "l1,text\n" + f"A,{'word ' * 1000}\n" * 500})
-    runtime = runtime.with_settings({"essays.path": str(folder)})
-    stage = essay_stage(runtime, labelled=True)
-    table = stage.table(runtime.spark)
+    settings = settings.changed({"essays.path": str(folder)})
+    stage = essay_stage(settings, cache, labelled=True)
+    table = stage.table(runner.spark)
     assert (table.columns, table.count()) == (TEXT_SCHEMA.names, 500)
     assert table.rdd.getNumPartitions() > 1
-    assert essay_stage(runtime, labelled=True) == stage
+    assert essay_stage(settings, cache, labelled=True) == stage
     write({"b.csv": "l1,text\nB,more\n"})
-    assert essay_stage(runtime, labelled=True).details["essays"] == 501
+    assert essay_stage(settings, cache, labelled=True).details["essays"] == 501
 
 
 @pytest.mark.real_data

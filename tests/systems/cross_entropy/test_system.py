@@ -6,9 +6,10 @@ import pytest
 
 from nli_spark.annotate.corpus import load_corpus
 from nli_spark.cli import load_job
-from nli_spark.runtime.context import Runtime
-from nli_spark.runtime.errors import SetupError
-from nli_spark.runtime.storage import Location
+from nli_spark.errors import SetupError
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 from nli_spark.systems.cross_entropy.classifier import CrossEntropyClassifier
 from nli_spark.systems.cross_entropy.system import CrossEntropySystem
 from nli_spark.systems.interface import Split
@@ -34,17 +35,21 @@ def macro_f1(run, essays, out):
     ids=["as the paper", "pooled background and no tagger"],
 )
 def test_a_moved_model_that_never_saw_the_held_out_essays_scores_them_as_cross_validation_does(
-    runtime, tmp_path, changes, families
+    settings, cache, runner, tmp_path, changes, families
 ):
-    runtime = runtime.with_settings({"essays.path": "sample:essays.csv", **changes})
-    corpus = load_corpus(runtime, CrossEntropySystem.layers(runtime.settings))
+    settings = settings.changed({"essays.path": "sample:essays.csv", **changes})
+    corpus = load_corpus(settings, cache, runner, CrossEntropySystem.layers(settings))
     train, test = np.split(np.arange(len(corpus.targets)), [60])
-    [held_out] = CrossEntropySystem(runtime, corpus).held_out([Split("0", train, test)])
+    [held_out] = CrossEntropySystem(settings, cache, runner, corpus).held_out([Split("0", train, test)])
 
     training = first_essays(corpus, len(train))
-    description, _ = CrossEntropySystem(runtime, training).fit(Location.parse(tmp_path / "model"))
+    description, _ = CrossEntropySystem(settings, cache, runner, training).fit(
+        Location.parse(tmp_path / "model")
+    )
     moved = Location.parse((tmp_path / "model").rename(tmp_path / "moved"))
-    classifier = CrossEntropyClassifier.load(runtime, moved, json.loads(json.dumps(description)))
+    classifier = CrossEntropyClassifier.load(
+        settings, cache, runner, moved, json.loads(json.dumps(description))
+    )
 
     categories = corpus.essays[["prompt", "proficiency"]].nunique().sum() if changes is PAPER else 0
     assert len(classifier.svm.mean) == families * len(corpus.labels) + 9 + categories
@@ -61,16 +66,16 @@ def test_it_learns_the_labels_and_nothing_from_shuffled_ones(run, tmp_path):
 
 
 @pytest.mark.parametrize("job", ["evaluate", "train", "build_background", "build_l1_models", "score_essays"])
-def test_an_order_that_kenlm_cannot_load_is_refused_before_any_work(runtime, tmp_path, job):
-    settings = runtime.settings.changed(
-        {"system": "cross-entropy", "essays.path": "sample:essays.csv"} | PAPER
-    )
+def test_an_order_that_kenlm_cannot_load_is_refused_before_any_work(settings, runner, tmp_path, job):
+    own_settings = settings.changed({"system": "cross-entropy", "essays.path": "sample:essays.csv"} | PAPER)
     # Past the settings' own check, so that it is also too high for the KenLM of submit.sh.
-    too_high = settings.cross_entropy.model_copy(update={"families": ("tokens:3", "characters:9")})
-    settings = settings.model_copy(update={"cross_entropy": too_high})
+    too_high = own_settings.cross_entropy.model_copy(update={"families": ("tokens:3", "characters:9")})
+    own_settings = own_settings.model_copy(update={"cross_entropy": too_high})
     with pytest.raises(SetupError, match=r"order 9 .* nli_spark.install_kenlm"):
         load_job(job).run(
-            Runtime(runtime.session, settings, Location.parse(tmp_path / "work")),
+            own_settings,
+            StageCache(Location.parse(tmp_path / "work")),
+            Runner(runner.session, own_settings.spark),
             Location.parse(tmp_path / "out"),
         )
     assert not (tmp_path / "work").exists()

@@ -1,5 +1,3 @@
-from functools import cache
-
 import numpy as np
 import pytest
 
@@ -13,10 +11,12 @@ from tests.systems.cross_entropy.rebuilt import awkward_essays, entropy, rebuilt
 FAMILIES = [Family("characters", 6, True), Family("tokens", 3, True), Family("suffixes4", 3, True)]
 
 
-def test_each_entropy_is_that_of_models_rebuilt_without_the_author_and_the_held_out_essays(runtime, tmp_path):
+def test_each_entropy_is_that_of_models_rebuilt_without_the_author_and_the_held_out_essays(
+    settings, cache, runner, tmp_path
+):
     changes = {"essays.path": str(saved(awkward_essays(), tmp_path)), "annotate.tagger": "none"}
-    runtime = runtime.with_settings(changes)
-    corpus = load_corpus(runtime, frozenset({"tokens"}))
+    settings = settings.changed(changes)
+    corpus = load_corpus(settings, cache, runner, frozenset({"tokens"}))
     texts = corpus.annotated["tokens"].to_pylist()
     rows = np.arange(24)
     # The second split divides authors, as a corpus's own folds may.
@@ -32,7 +32,9 @@ def test_each_entropy_is_that_of_models_rebuilt_without_the_author_and_the_held_
         by_l1 = [tuple(other for other in others if other // 8 == l1) for l1 in range(3)]
         return [entropy(texts[row], model(members, family), family) for members in [*by_l1, tuple(others)]]
 
-    for split, tables in zip(splits, entropy_tables(runtime, corpus, splits, FAMILIES, {}), strict=True):
+    for split, tables in zip(
+        splits, entropy_tables(settings, cache, runner, corpus, splits, FAMILIES, {}), strict=True
+    ):
         for family, table in zip(FAMILIES, tables, strict=True):
             wanted = [expected(row, split, family) for row in [*split.train, *split.test]]
             assert table == pytest.approx(np.array(wanted), abs=1e-4)

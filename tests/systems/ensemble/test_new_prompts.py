@@ -21,29 +21,31 @@ def on_topics(each=180, prompts=12):
     return pd.DataFrame(rows)
 
 
-def held_out(runtime, essays, test, **changes):
+def held_out(settings, cache, runner, essays, test, **changes):
     corpus = parsed_corpus(essays)
-    system = EnsembleSystem(runtime.with_settings(changes), corpus)
+    system = EnsembleSystem(settings.changed(changes), cache, runner, corpus)
     [result] = system.held_out([Split("0", np.flatnonzero(~test), np.flatnonzero(test))])
     inner_right = result.inner.scores.argmax(axis=1) == corpus.targets[result.inner.rows]
     return result, (result.scores.argmax(axis=1) == corpus.targets[test]).mean(), inner_right.mean()
 
 
 @pytest.mark.parametrize("kernel_essays", [6000, 1], ids=["exact", "iterative"])
-def test_what_only_the_topic_tells_gives_no_confidence(runtime, kernel_essays):
+def test_what_only_the_topic_tells_gives_no_confidence(settings, cache, runner, kernel_essays):
     essays, solver = on_topics(), {"ensemble": {"kernel_essays": kernel_essays}}
     test = essays["prompt"].isin(["0", "1", "2"]).to_numpy()
-    _, _, on_same_prompts = held_out(runtime, essays, test, **solver)
-    _, _, on_new_prompts = held_out(runtime, essays, test, new_prompts=True, **solver)
+    _, _, on_same_prompts = held_out(settings, cache, runner, essays, test, **solver)
+    _, _, on_new_prompts = held_out(settings, cache, runner, essays, test, new_prompts=True, **solver)
     assert on_same_prompts > 0.7 and on_new_prompts < 0.5
 
 
-def test_a_held_out_essay_is_scored_alike_whatever_else_is_held_out(runtime):
+def test_a_held_out_essay_is_scored_alike_whatever_else_is_held_out(settings, cache, runner):
     essays = invented_essays(10, favoured_share=0.1).assign(prompt=lambda essays: (essays.index % 3).map(str))
     test = essays.index % 5 == 0
     changed = essays.copy()
     changed.loc[5, ["l1", "text"]] = ["Gamma", essays["text"][0] + " Quite new words."]
-    first, second = (held_out(runtime, each, test, new_prompts=True)[0] for each in (essays, changed))
+    first, second = (
+        held_out(settings, cache, runner, each, test, new_prompts=True)[0] for each in (essays, changed)
+    )
     assert np.array_equal(first.scores[0], second.scores[0])
 
 
@@ -52,11 +54,15 @@ def test_a_held_out_essay_is_scored_alike_whatever_else_is_held_out(runtime):
     ("prompts", "cause"),
     [(None, "have no prompt"), ("Town", "have one prompt"), ("own", "written on one prompt alone")],
 )
-def test_with_too_few_prompts_it_says_so_and_still_learns(runtime, caplog, prompts, cause, kernel_essays):
+def test_with_too_few_prompts_it_says_so_and_still_learns(
+    settings, cache, runner, caplog, prompts, cause, kernel_essays
+):
     essays = invented_essays(12, favoured_share=0.6)
     essays["prompt"] = essays["l1"] if prompts == "own" else prompts
     solver = {"ensemble": {"kernel_essays": kernel_essays}}
-    _, accuracy, _ = held_out(runtime, essays, essays.index % 4 == 0, new_prompts=True, **solver)
+    _, accuracy, _ = held_out(
+        settings, cache, runner, essays, essays.index % 4 == 0, new_prompts=True, **solver
+    )
     assert accuracy == 1 and cause in caplog.text
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nli_spark.annotate.corpus import load_corpus
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
 from nli_spark.systems.ensemble.classifier import EnsembleClassifier
 from nli_spark.systems.ensemble.language_member import LanguageMember
 from nli_spark.systems.ensemble.system import EnsembleSystem
@@ -35,17 +35,17 @@ WORD_MODELS = ["tokens:3", "suffixes4:3", "tags:3"]
     ids=["tags and background", "no tagger", "no language models", "new prompts"],
 )
 def test_a_stored_model_scores_new_essays_as_cross_validation_does(
-    runtime, tmp_path, changes, families, columns
+    settings, cache, runner, tmp_path, changes, families, columns
 ):
-    runtime = runtime.with_settings(SAMPLE | changes)
-    corpus = load_corpus(runtime, EnsembleSystem.layers(runtime.settings))
+    settings = settings.changed(SAMPLE | changes)
+    corpus = load_corpus(settings, cache, runner, EnsembleSystem.layers(settings))
     train, test = np.split(np.arange(len(corpus.targets)), [60])
-    [held_out] = EnsembleSystem(runtime, corpus).held_out([Split("0", train, test)])
+    [held_out] = EnsembleSystem(settings, cache, runner, corpus).held_out([Split("0", train, test)])
 
     training = first_essays(corpus, len(train))
     folder = Location.parse(tmp_path)
-    description, inner = EnsembleSystem(runtime, training).fit(folder)
-    classifier = EnsembleClassifier.load(runtime, folder, json.loads(json.dumps(description)))
+    description, inner = EnsembleSystem(settings, cache, runner, training).fit(folder)
+    classifier = EnsembleClassifier.load(settings, cache, runner, folder, json.loads(json.dumps(description)))
 
     assert list(description["member_weights"]) == ["characters", "words", *families]
     language_members = [member for member in classifier.members if isinstance(member, LanguageMember)]

@@ -4,11 +4,11 @@ from typing import get_args
 import pytest
 
 from nli_spark.annotate.schema import Layer
-from nli_spark.runtime.errors import SettingsError
-from nli_spark.runtime.progress import log
-from nli_spark.runtime.settings import Settings
-from nli_spark.runtime.settings.files import with_config
-from nli_spark.runtime.settings.stacked import StackedSettings
+from nli_spark.errors import SettingsError
+from nli_spark.progress import log
+from nli_spark.settings import Settings
+from nli_spark.settings.files import with_config
+from nli_spark.settings.stacked import StackedSettings
 from nli_spark.systems.stacked.design import Design, FeatureSet, wanted_layers
 
 TOKENS = frozenset({"tokens"})

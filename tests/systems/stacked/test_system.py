@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nli_spark.runtime.settings.stacked import Architecture, StackedFeature
-from nli_spark.runtime.storage import Location
+from nli_spark.settings.stacked import Architecture, StackedFeature
+from nli_spark.storage.location import Location
 from nli_spark.systems.folds import grouped_splits
 from nli_spark.systems.stacked import extraction
 from nli_spark.systems.stacked.classifier import StackedClassifier
@@ -26,30 +26,30 @@ def corpus():
     return parsed_corpus(essays.assign(prompt=np.resize(["cats", "dogs", None], len(essays))))
 
 
-def with_architecture(runtime, architecture, features=ALL_FEATURES):
-    return runtime.with_settings({"stacked": {"architecture": architecture, "features": features}})
+def with_architecture(settings, architecture, features=ALL_FEATURES):
+    return settings.changed({"stacked": {"architecture": architecture, "features": features}})
 
 
-def trained(runtime, corpus, folder):
-    description, inner = StackedSystem(runtime, corpus).fit(Location.parse(folder))
+def trained(settings, cache, runner, corpus, folder):
+    description, inner = StackedSystem(settings, cache, runner, corpus).fit(Location.parse(folder))
     stored = json.loads(json.dumps(description, sort_keys=True))
-    return StackedClassifier.load(runtime, Location.parse(folder), stored), inner
+    return StackedClassifier.load(settings, cache, runner, Location.parse(folder), stored), inner
 
 
 @pytest.mark.parametrize("architecture", get_args(Architecture))
 def test_held_out_scores_are_those_of_a_stored_model_that_never_met_the_essays(
-    runtime, corpus, tmp_path, architecture
+    settings, cache, runner, corpus, tmp_path, architecture
 ):
-    runtime = with_architecture(runtime, architecture)
-    [held_out] = StackedSystem(runtime, corpus).held_out([split_at(corpus, TRAINING)])
-    classifier, inner = trained(runtime, first_essays(corpus, TRAINING), tmp_path)
+    settings = with_architecture(settings, architecture)
+    [held_out] = StackedSystem(settings, cache, runner, corpus).held_out([split_at(corpus, TRAINING)])
+    classifier, inner = trained(settings, cache, runner, first_essays(corpus, TRAINING), tmp_path)
 
     np.testing.assert_allclose(scores_of(classifier, corpus.annotated)[TRAINING:], held_out.scores, atol=1e-4)
     np.testing.assert_allclose(inner.scores, held_out.inner.scores, atol=1e-4)
     assert np.mean(held_out.scores.argmax(axis=1) == corpus.targets[TRAINING:]) > 0.9
 
 
-def test_no_sentence_feature_comes_from_a_model_that_saw_its_author(runtime, monkeypatch):
+def test_no_sentence_feature_comes_from_a_model_that_saw_its_author(settings, cache, runner, monkeypatch):
     # Each author signs every sentence of two essays, and nothing else tells the L1.
     essays = invented_essays(each=20, favoured_share=0)
     essays["author"] = [f"{number // 2 * 7919:x}" for number in range(len(essays))]
@@ -63,7 +63,7 @@ def test_no_sentence_feature_comes_from_a_model_that_saw_its_author(runtime, mon
 
     monkeypatch.setattr(Trainer, "held_out_sentences", recorded(Trainer.held_out_sentences, sentence_fits))
     monkeypatch.setattr(Trainer, "fit_documents", recorded(Trainer.fit_documents, document_fits))
-    StackedSystem(with_architecture(runtime, "stacked", ["words"]), corpus).held_out([split])
+    StackedSystem(with_architecture(settings, "stacked", ["words"]), cache, runner, corpus).held_out([split])
 
     fits = [fit for _, fit in sentence_fits]
     assert len(fits) == 6
@@ -78,32 +78,36 @@ def test_no_sentence_feature_comes_from_a_model_that_saw_its_author(runtime, mon
     assert np.mean(leaked.argmax(axis=1) == truth) > 0.95
 
 
-def test_the_document_classifier_gets_five_summaries_of_each_l1(runtime, corpus, tmp_path):
-    trained(with_architecture(runtime, "stacked"), corpus, tmp_path)
+def test_the_document_classifier_gets_five_summaries_of_each_l1(settings, cache, runner, corpus, tmp_path):
+    trained(with_architecture(settings, "stacked"), cache, runner, corpus, tmp_path)
     stored = np.load(tmp_path / "documents.npz")
     assert len(stored["dense.spans"]) == 4 + 4 + 5 * len(corpus.labels)
     assert stored["linear.weights"][-5 * len(corpus.labels) :].any(axis=1).all()
 
 
-def test_shuffled_labels_give_chance(runtime):
+def test_shuffled_labels_give_chance(settings, cache, runner):
     essays = invented_essays(each=40)
     corpus = parsed_corpus(essays.assign(l1=np.random.default_rng(0).permutation(essays["l1"])))
     splits = grouped_splits(np.arange(len(essays)), corpus.targets, corpus.groups, 2, seed=0)
-    results = StackedSystem(runtime, corpus).held_out(splits)
+    results = StackedSystem(settings, cache, runner, corpus).held_out(splits)
     predicted = np.concatenate([result.scores.argmax(axis=1) for result in results])
     truth = corpus.targets[np.concatenate([split.test for split in splits])]
     assert np.mean(predicted == truth) == pytest.approx(1 / 3, abs=0.13)
 
 
-def test_architectures_share_the_extraction_and_the_sentence_fits(runtime, corpus, monkeypatch):
+def test_architectures_share_the_extraction_and_the_sentence_fits(
+    settings, cache, runner, corpus, monkeypatch
+):
     split = split_at(corpus, TRAINING)
     split = replace(split, test=split.test[::-1])
-    StackedSystem(with_architecture(runtime, "stacked"), corpus).held_out([split])
+    StackedSystem(with_architecture(settings, "stacked"), cache, runner, corpus).held_out([split])
     monkeypatch.delattr(Trainer, "fit_sentences")
     monkeypatch.delattr(extraction, "_of_block")
 
-    StackedSystem(with_architecture(runtime, "not-stacked", ["lemmas"]), corpus).held_out([split])
-    system = StackedSystem(with_architecture(runtime, "vote"), corpus)
+    StackedSystem(with_architecture(settings, "not-stacked", ["lemmas"]), cache, runner, corpus).held_out(
+        [split]
+    )
+    system = StackedSystem(with_architecture(settings, "vote"), cache, runner, corpus)
     system.held_out([split])
     [(truth, predicted)] = system.sentence_predictions([split])
     np.testing.assert_array_equal(truth, corpus.targets[split.test].repeat(5))
@@ -111,17 +115,19 @@ def test_architectures_share_the_extraction_and_the_sentence_fits(runtime, corpu
 
 
 @pytest.mark.parametrize("architecture", get_args(Architecture))
-def test_an_l1_that_training_lacks_is_impossible(runtime, corpus, architecture):
+def test_an_l1_that_training_lacks_is_impossible(settings, cache, runner, corpus, architecture):
     one_of_each = np.array([np.flatnonzero(corpus.targets == label)[0] for label in (0, 2)])
     split = replace(split_at(corpus, TRAINING), train=one_of_each)
-    [result] = StackedSystem(with_architecture(runtime, architecture), corpus).held_out([split])
+    [result] = StackedSystem(with_architecture(settings, architecture), cache, runner, corpus).held_out(
+        [split]
+    )
     assert np.isneginf(result.scores[:, 1]).all()
     assert np.isfinite(result.scores[:, [0, 2]]).all()
     assert not np.isnan(result.inner.scores).any()
 
 
-def test_odd_essays_are_scored_and_an_unseen_prompt_has_no_effect(runtime, corpus, tmp_path):
-    classifier, _ = trained(with_architecture(runtime, "stacked"), corpus, tmp_path)
+def test_odd_essays_are_scored_and_an_unseen_prompt_has_no_effect(settings, cache, runner, corpus, tmp_path):
+    classifier, _ = trained(with_architecture(settings, "stacked"), cache, runner, corpus, tmp_path)
     texts = [*[corpus.essays["text"][0]] * 3, "", "x", "<s> \0 😀", "ban dera " * 40_000, ""]
     essays = pd.DataFrame({"text": texts, "prompt": [None, "birds", *["cats"] * 6]})
     scores = scores_of(classifier, parsed_table(essays))

@@ -5,8 +5,8 @@ from nli_spark.corpus.essays.published.icnale import Icnale
 from nli_spark.corpus.essays.published.layout import Layout
 from nli_spark.corpus.essays.published.pelic import Pelic
 from nli_spark.corpus.essays.published.toefl import Nli2013, Nli2017, Toefl11
-from nli_spark.runtime.settings.corpus import EssaySettings
-from nli_spark.runtime.storage import Location
+from nli_spark.settings.corpus import EssaySettings
+from nli_spark.storage.location import Location
 
 _LAYOUTS = (Toefl11, Nli2013, Nli2017, Fce, Pelic, Icnale)
 

@@ -9,7 +9,7 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from nli_spark.corpus.essays.published.layout import Layout
 from nli_spark.corpus.essays.record import Essay, UnreadableError
-from nli_spark.runtime.storage import Location
+from nli_spark.storage.location import Location
 
 MAX_XML_BYTES = 16 * 2**20
 # Stands where the examiner added something. XML cannot hold this character.

@@ -7,7 +7,7 @@ from pathlib import Path
 from nli_spark.corpus.essays.loose import read_text
 from nli_spark.corpus.essays.published.layout import Layout
 from nli_spark.corpus.essays.record import Essay
-from nli_spark.runtime.storage import Entry, Location
+from nli_spark.storage.location import Entry, Location
 
 
 class Icnale(Layout):

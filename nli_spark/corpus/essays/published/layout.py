@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from nli_spark.corpus.essays.record import Essay
-from nli_spark.runtime.settings.corpus import EssaySettings
-from nli_spark.runtime.storage import Entry, Location
+from nli_spark.settings.corpus import EssaySettings
+from nli_spark.storage.location import Entry, Location
 
 
 class Layout(ABC):

@@ -9,8 +9,8 @@ from nli_spark.corpus.essays.delimited import read_delimited
 from nli_spark.corpus.essays.labels import label_key
 from nli_spark.corpus.essays.published.layout import Layout
 from nli_spark.corpus.essays.record import Essay, Row
-from nli_spark.runtime.settings.corpus import ColumnMap
-from nli_spark.runtime.storage import Location
+from nli_spark.settings.corpus import ColumnMap
+from nli_spark.storage.location import Location
 
 _COLUMNS: ColumnMap = {
     "id": "answer_id",

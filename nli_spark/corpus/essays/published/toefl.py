@@ -25,8 +25,8 @@ from nli_spark.corpus.essays.text_files import (
     with_encoding_advice,
 )
 from nli_spark.corpus.listing import entry_problem
-from nli_spark.runtime.settings.corpus import EssaySettings
-from nli_spark.runtime.storage import Entry, Location
+from nli_spark.settings.corpus import EssaySettings
+from nli_spark.storage.location import Entry, Location
 
 Index = dict[str, dict[str, Any]]  # each essay's labels, by its id
 

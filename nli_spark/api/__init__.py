@@ -1,1 +1,0 @@
-"""What programs and notebooks call. docs/api.md describes it."""

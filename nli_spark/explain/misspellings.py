@@ -1,0 +1,158 @@
+"""The word that a token is probably a misspelling of, and the edit that leads from the one to the other."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import compress
+
+import numpy as np
+import pandas as pd
+
+from nli_spark.explain.patterns import Patterns
+from nli_spark.explain.running_text import Flags, RunningText
+from nli_spark.features.general_text import GeneralText
+
+_LEAST_LETTERS = 4
+_MOST_LETTERS = 40
+_LEAST_ESSAYS_OF_A_RIGHT_WORD = 5
+# Rarer words of general text are mostly names, and some are misspelt themselves.
+_MOST_RIGHT_GENERAL_WORDS = 30_000
+# With no dictionary, one edit often leads from a word to another. These bounds keep most such pairs out.
+_LEAST_LETTERS_OF_A_GUESS = 7
+_LETTERS_OF_AN_ENDING = 3
+_TIMES_AS_MANY_ESSAYS = 5
+
+
+@dataclass(frozen=True)
+class Edit:
+    """For "recieve": "ie" is written for "ei", after "rec" and before "ve"."""
+
+    right: str
+    written: str
+    before: str
+    after: str
+
+    @property
+    def is_single(self) -> bool:
+        """A letter added, dropped or replaced, or two swapped."""
+        is_swap = len(self.right) == 2 and self.right == self.written[::-1]
+        return is_swap or max(len(self.right), len(self.written)) == 1
+
+    @property
+    def is_doubling(self) -> bool:
+        """A double letter written single, or the reverse."""
+        return bool(self.before) and self.before[-1] == self.right + self.written
+
+    @property
+    def is_of_accent(self) -> bool:
+        return _base_letter(self.right) == _base_letter(self.written) and len(self.right) == 1
+
+    def __str__(self) -> str:
+        if self.is_doubling:
+            letter = self.before[-1]
+            return f"“{letter}{self.written}” for “{letter}{self.right}”"
+        if self.right and self.written:
+            return f"“{self.written}” for “{self.right}”"
+        return f"“{self.right}” left out" if self.right else f"“{self.written}” added"
+
+
+def misspellings(text: RunningText, is_usable: Flags, general: GeneralText | None) -> Iterator[Patterns]:
+    """Each misspelt word, and the edit that it has in common with others."""
+    words = text.tokens.words
+    essays = dict(zip(words, text.essays_of_words.getnnz(axis=1).tolist(), strict=True))
+    right_words = corrections(essays, general)
+    if general is None:
+        right_words = _without_true_words(right_words, text)
+    places = np.flatnonzero(is_usable & text.tokens_that(right_words.__contains__))
+    codes, distinct = pd.factorize(text.tokens.numbers[places])
+    pairs = [(right_words[words[number]], words[number]) for number in distinct]
+    whole_words = [f"“{written}” for “{right}”" for right, written in pairs]
+    for names in whole_words, [str(edit_between(right, written)) for right, written in pairs]:
+        yield Patterns.described("misspellings", names, codes, places, 1)
+
+
+def corrections(essays: Mapping[str, int], general: GeneralText | None) -> dict[str, str]:
+    """The right word for each that seems misspelt. `essays` says how many have each word."""
+    known = _known_words(general) if general else []
+    is_known = set(known).__contains__
+    common = [word for word, count in Counter(essays).most_common() if count >= _LEAST_ESSAYS_OF_A_RIGHT_WORD]
+    right = [*filter(is_known, common), *known[:_MOST_RIGHT_GENERAL_WORDS]] if general else common
+    ranks = {word: rank for rank, word in enumerate(dict.fromkeys(filter(_is_checked, right)))}
+    # Two words are one edit apart only if they are the same once each has lost at most one letter.
+    by_shorter = defaultdict(list)
+    for word in ranks:
+        for shorter in _with_a_letter_less(word):
+            by_shorter[shorter].append(word)
+
+    def is_slip(word: str, written: str) -> bool:
+        if general is None and essays[word] < _TIMES_AS_MANY_ESSAYS * essays[written]:
+            return False
+        edit = edit_between(word, written)
+        return edit.is_single and (_is_no_inflection(edit) if general else _is_no_other_word(edit))
+
+    found = {}
+    for written in essays:
+        if _is_checked(written) and not is_known(written):
+            near = {word for shorter in _with_a_letter_less(written) for word in by_shorter.get(shorter, ())}
+            if candidates := [word for word in near - {written} if is_slip(word, written)]:
+                found[written] = min(candidates, key=ranks.__getitem__)
+    return found
+
+
+def edit_between(right: str, written: str) -> Edit:
+    start = _shared_start(right, written)
+    end = _shared_start(right[start:][::-1], written[start:][::-1])
+    own_end = len(right) - end
+    return Edit(right[start:own_end], written[start : len(written) - end], right[:start], right[own_end:])
+
+
+def _is_no_inflection(edit: Edit) -> bool:
+    """A background lacks some forms of its words."""
+    return bool(edit.after) or edit.is_doubling or edit.is_of_accent
+
+
+def _is_no_other_word(edit: Edit) -> bool:
+    """Short words have many true neighbours, and an edit at either end is often an inflection or a prefix."""
+    if edit.is_of_accent:
+        # An accent that is added at the end may make a tense, as in Spanish "bajó".
+        return bool(edit.after) or not edit.right.isascii()
+    is_long = len(edit.before + edit.right + edit.after) >= _LEAST_LETTERS_OF_A_GUESS
+    return edit.is_doubling or (is_long and bool(edit.before) and len(edit.after) >= _LETTERS_OF_AN_ENDING)
+
+
+def _without_true_words(right_words: Mapping[str, str], text: RunningText) -> dict[str, str]:
+    """Two forms that mostly stand in the same essays are two words, as Spanish "perro" and "pero" are."""
+    numbers = pd.Index(text.tokens.words)
+    written, right = (
+        text.essays_of_words[numbers.get_indexer(list(words))]
+        for words in (right_words, right_words.values())
+    )
+    essays, with_both = written.getnnz(axis=1), written.multiply(right).getnnz(axis=1)
+    is_word = (essays >= _LEAST_ESSAYS_OF_A_RIGHT_WORD) & (with_both > essays / 2)
+    return dict(compress(right_words.items(), ~is_word))
+
+
+def _known_words(general: GeneralText) -> list[str]:
+    """The commonest first."""
+    return [general.words[place] for place in (-general.shares).argsort(kind="stable")]
+
+
+def _is_checked(word: str) -> bool:
+    return _LEAST_LETTERS <= len(word) <= _MOST_LETTERS and word.isalpha()
+
+
+def _base_letter(letters: str) -> str:
+    return unicodedata.normalize("NFD", letters)[:1]
+
+
+def _shared_start(one: str, other: str) -> int:
+    length = 0
+    while length < min(len(one), len(other)) and one[length] == other[length]:
+        length += 1
+    return length
+
+
+def _with_a_letter_less(word: str) -> set[str]:
+    """The word itself too."""
+    return {word, *(word[:place] + word[place + 1 :] for place in range(len(word)))}

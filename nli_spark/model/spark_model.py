@@ -1,0 +1,178 @@
+"""Train, load and score in the caller's own Spark session, which is neither configured nor stopped."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from pyspark.ml import Transformer
+from pyspark.ml.param import Param, Params
+from pyspark.ml.param.shared import HasInputCol
+from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from nli_spark.corpus.schema import TEXT_SCHEMA
+from nli_spark.errors import InputError
+from nli_spark.model.arguments import StrPath, kind_of, location_of, settings_of, table_of, with_essays
+from nli_spark.model.model import Model, load_model
+from nli_spark.model.training import train_model
+from nli_spark.model.verdicts import VERDICT_SCHEMA
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.spark.session import check_session, find_or_start_session
+from nli_spark.storage.fingerprints import new_run_id
+from nli_spark.storage.folders import job_folders
+from nli_spark.storage.location import Location
+from nli_spark.storage.parts import read_parts
+from nli_spark.storage.stages import StageCache
+
+_CALLERS_ROW = "_callers_row"
+# Those that bear on scoring. Spark's options, which may hold keys, must not be saved with a pipeline.
+_SCORING_SETTINGS = {"undetermined", "essays", "cross_entropy"}
+
+
+class NliModel(Transformer, HasInputCol, DefaultParamsReadable, DefaultParamsWritable):
+    """A trained model for DataFrames, and a stage of a Spark ML Pipeline. `train` and `load` make one."""
+
+    folder: Param[str] = Param(Params._dummy(), "folder", "the model's folder")
+    settings: Param[str] = Param(Params._dummy(), "settings", "the settings of scoring, as JSON")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._setDefault(inputCol="text")
+        self._opened: tuple[Settings, Model] | None = None
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self._open()[1].labels
+
+    @property
+    def system(self) -> str:
+        return self._open()[1].system
+
+    @property
+    def fingerprint(self) -> str:
+        return self._open()[1].fingerprint
+
+    def __repr__(self) -> str:
+        if self._opened is None:
+            return f"<NliModel {self.uid}>"
+        return f"<NliModel {self.fingerprint}: {self.system} for {', '.join(self.labels)}>"
+
+    def setInputCol(self, name: str) -> "NliModel":
+        """Name the column of texts that `transform` reads."""
+        return self._set(inputCol=name)
+
+    def score(
+        self, texts: DataFrame, *, text_column: str = "text", threshold: float | None = None
+    ) -> DataFrame:
+        """Keep every row and column. Add predicted, reason, probability, top, scores and probabilities."""
+        settings, model = self._open()
+        if threshold is not None:
+            settings = settings.changed({"undetermined.threshold": threshold}, origin="the arguments")
+        _check_columns(texts, text_column)
+        check_session(texts.sparkSession)
+        model.require_unchanged()
+        answers = model.predict(_as_texts(texts, text_column, settings), settings.undetermined)
+        return answers.select(f"{_CALLERS_ROW}.*", *VERDICT_SCHEMA.names)
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        return self.score(dataset, text_column=self.getInputCol())
+
+    def _open(self) -> tuple[Settings, Model]:
+        """A saved pipeline has only the parameters, and opens the folder when it is first used."""
+        if self._opened is None:
+            settings = Settings.model_validate_json(self.getOrDefault(self.settings))
+            folder = Location.parse(self.getOrDefault(self.folder))
+            cache, runner = (
+                StageCache(folder.parent),
+                Runner(lambda: find_or_start_session(settings), settings.spark),
+            )
+            self._opened = settings, load_model(settings, cache, runner, folder)
+        return self._opened
+
+
+def train(
+    spark: SparkSession,
+    essays: DataFrame | pd.DataFrame | StrPath,
+    out: StrPath,
+    *,
+    config: StrPath | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> NliModel:
+    """Train as the `train` job does, and save the model in `out`.
+
+    `essays` is any path that the job reads, or a DataFrame with the columns `text` and `l1`.
+    `config` is a TOML file or a name from conf/. `settings` overrides it, by dotted keys.
+    """
+    check_session(spark, needed_for="Training")
+    folder = location_of(out, "out")
+    chosen = settings_of(config, settings).changed({"out": folder.uri})
+    cache, runner = StageCache(job_folders(chosen)[1]), Runner(lambda: spark, chosen.spark)
+    if isinstance(essays, DataFrame):
+        training = with_essays(chosen, cache, _collected(essays, cache.folder / f"dataframe-{new_run_id()}"))
+    elif isinstance(essays, pd.DataFrame):
+        training = with_essays(chosen, cache, table_of(essays))
+    else:
+        training = chosen.changed({"essays.path": location_of(essays, "essays").uri})
+    train_model(training, cache, runner, folder)
+    return _model(chosen, cache, runner, folder)
+
+
+def load(spark: SparkSession, folder: StrPath, *, settings: Mapping[str, Any] | None = None) -> NliModel:
+    """Open a model folder. Of `settings`, those under `undetermined` and `essays` bear on scoring."""
+    check_session(spark)
+    location = location_of(folder, "folder")
+    chosen = settings_of(None, settings)
+    return _model(chosen, StageCache(location.parent), Runner(lambda: spark, chosen.spark), location)
+
+
+def _model(settings: Settings, cache: StageCache, runner: Runner, folder: Location) -> NliModel:
+    as_json = settings.model_dump_json(include=_SCORING_SETTINGS, exclude_unset=True)
+    model = NliModel()._set(folder=folder.uri, settings=as_json)
+    model._opened = settings, load_model(settings, cache, runner, folder)
+    return model
+
+
+def _collected(essays: DataFrame, scratch: Location) -> pa.Table:
+    """By way of Parquet, which needs no setting of the caller's session and keeps every type."""
+    try:
+        essays.write.parquet(scratch.spark_uri)
+        batches = list(read_parts(scratch))
+        return pa.Table.from_batches(batches) if batches else pa.table({})
+    finally:
+        scratch.delete()
+
+
+def _check_columns(texts: DataFrame, text_column: str) -> None:
+    # Spark Connect's DataFrame is a class of its own in Spark 3.5.
+    if not (type(texts).__module__.startswith("pyspark.sql") and hasattr(type(texts), "mapInArrow")):
+        raise InputError(
+            f"`score` takes a Spark DataFrame, and was given a {kind_of(texts)}. Pass it through "
+            "spark.createDataFrame, or use nli_spark.NliClassifier.load(folder).predict."
+        )
+    if dict(texts.dtypes).get(text_column) != "string":
+        columns = ", ".join(f"{name} ({kind})" for name, kind in texts.dtypes)
+        raise InputError(
+            f"The DataFrame has no string column {text_column!r}: it has {columns}. "
+            "Name the right one in text_column."
+        )
+    if taken := [name for name in texts.columns if name.lower() in VERDICT_SCHEMA.names]:
+        raise InputError(f"The DataFrame has {', '.join(taken)} already, which scoring adds. Rename or drop.")
+
+
+def _as_texts(texts: DataFrame, text_column: str, settings: Settings) -> DataFrame:
+    """TEXT_SCHEMA, with the caller's columns packed into one, where their names cannot clash with ours."""
+    given = {name.lower(): _column(name) for name in texts.columns}
+    ours: dict[str, Column] = {name: given[name] for name in ("prompt", "proficiency") if name in given}
+    ours |= {"text": _column(text_column), "form": F.lit("tokenized" if settings.essays.tokenized else "raw")}
+    return texts.select(
+        *(ours.get(name, F.lit(None)).cast("string").alias(name) for name in TEXT_SCHEMA.names),
+        F.struct("*").alias(_CALLERS_ROW),
+    )
+
+
+def _column(name: str) -> Column:
+    """A column by its very name, dots and all."""
+    return F.col("`{}`".format(name.replace("`", "``")))

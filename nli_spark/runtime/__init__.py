@@ -1,1 +1,0 @@
-"""Settings, the Spark session, storage and the stage cache."""

@@ -1,0 +1,100 @@
+"""Settings of the readers."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+
+from nli_spark.settings.section import Section
+
+Column = Literal["id", "text", "l1", "author", "prompt", "proficiency", "fold", "split"]
+MOST_CHARACTERS = 1_000_000
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError("Give a text encoding's name, such as utf-8, cp1252 or utf-16") from None
+    return name
+
+
+def _as_table(given: Any) -> Any:
+    """A table may also be given as NAME=VALUE, or a list of those."""
+    if isinstance(given, dict):
+        return _with_dots(given)
+    if not isinstance(given, str | list | tuple):
+        return given
+    pairs = [str(pair).rpartition("=") for pair in ([given] if isinstance(given, str) else given)]
+    if not all(name.strip() for name, _, _ in pairs):
+        raise ValueError("Write each as NAME=VALUE")
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def _with_dots(table: dict[str, Any]) -> dict[str, Any]:
+    """TOML and --set take a dot in a name, as in old.csv, for the start of an inner table."""
+    flat: dict[str, Any] = {}
+    for name, value in table.items():
+        if isinstance(value, dict):
+            flat |= {f"{name}.{rest}": inner for rest, inner in _with_dots(value).items()}
+        else:
+            flat[name] = value
+    return flat
+
+
+def _as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str) else given
+
+
+def _whole_condition(condition: str) -> str:
+    column, equals, _ = condition.partition("=")
+    if not (equals and column.strip(" !")):
+        raise ValueError("Write it as COLUMN=VALUE or COLUMN!=VALUE")
+    return condition
+
+
+def _not_blank(label: str) -> str:
+    if not label.strip():
+        raise ValueError("Give the new name, or leave the L1 out with essays.drop_l1s")
+    return label
+
+
+Encoding = Annotated[str, AfterValidator(_known_encoding)]
+Condition = Annotated[str, AfterValidator(_whole_condition)]
+NewLabel = Annotated[str, AfterValidator(_not_blank)]
+ColumnMap = dict[Column, str | tuple[str, ...]]
+
+
+class EssaySettings(Section):
+    path: str | None = None
+    """The essays: a table, a folder of texts, or a published corpus as it unpacks."""
+    format: Literal["lines", "fasttext", "text-label", "label-text"] | None = None
+    """The format of files with no header and a text on each line. The last two have a tab between fields."""
+    encoding: Encoding = "utf-8"
+    """The encoding of the essays' files, such as `cp1252` or `utf-16`."""
+    encodings: Annotated[dict[str, Encoding], BeforeValidator(_as_table)] = Field(default={})
+    """Other encodings for some files, by name or pattern, as in `old/*.txt=cp1252`. The most exact wins."""
+    columns: ColumnMap = Field(default={})
+    """A table's own name for a column, as in `essays.columns.text=essay`, or a list. Empty ignores it."""
+    metadata: str | None = None
+    """A sheet that gives the texts their columns. Its `id` column holds the name of each text's file."""
+    where: Annotated[tuple[Condition, ...], BeforeValidator(_as_list)] = ()
+    """Read only the rows with COLUMN=VALUE or COLUMN!=VALUE. Of one column's values, any will do."""
+    keep_l1s: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
+    """Train and evaluate on these L1s alone. Empty, it keeps all."""
+    drop_l1s: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
+    """Leave these L1s out of training and evaluation. `NA` stands for the essays that have none."""
+    rename_l1s: Annotated[dict[str, NewLabel], BeforeValidator(_as_table)] = Field(default={})
+    """Rename or merge L1s, as in `Spanish=Romance French=Romance`. `*=NAME` takes all the others."""
+    min_essays: int = Field(default=1, ge=1)
+    """Leave out of training and evaluation each L1 that has fewer essays than this."""
+    tokenized: bool = False
+    """The texts are already tokenized: a sentence a line, with spaces between the tokens."""
+    max_characters: int = Field(default=500_000, ge=1, le=MOST_CHARACTERS)
+    """The longest text that is accepted."""
+
+    @field_validator("columns")
+    @classmethod
+    def _has_text(cls, columns: ColumnMap) -> ColumnMap:
+        if not "".join(columns.get("text", "text")).strip():
+            raise ValueError("The text column cannot be ignored, so give its name")
+        return columns

@@ -1,0 +1,55 @@
+"""Settings of the language-model estimator."""
+
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeInt, field_validator
+
+from nli_spark.settings.section import Section
+
+Smoothing = Literal[
+    "witten-bell",
+    "witten-bell-backoff",
+    "ristad",
+    "chen-goodman",
+    "kneser-ney",
+    "kneser-ney-backoff",
+    "modified-kneser-ney",
+]
+MAX_ORDER = 8
+
+
+class LmSettings(Section):
+    text: str | None = None
+    """For `build_lm`: a file or a folder of UTF-8 text, with one tokenized sentence a line."""
+    order: int = Field(default=3, ge=1, le=MAX_ORDER)
+    """For `build_lm`: the length of the longest n-grams, from 1 to 8."""
+    smoothing: Smoothing = "modified-kneser-ney"
+    """For `build_lm`: modified-kneser-ney, kneser-ney or witten-bell, which interpolate, or chen-goodman,
+    kneser-ney-backoff, witten-bell-backoff or ristad, which back off."""
+    prune: tuple[NonNegativeInt, ...] = ()
+    """For `build_lm`: drop n-grams that occur at most this often. One number for each order from 1, and the
+    last serves the higher orders: `0 0 1` drops singletons from order 3 up."""
+    vocabulary: int | None = Field(default=None, ge=1)
+    """For `build_lm`: keep this many of the most frequent words, and count the others as `<unk>`."""
+
+    @field_validator("prune", mode="before")
+    @classmethod
+    def _as_typed(cls, value: Any) -> Any:
+        typed = " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        return typed.replace(",", " ").split()
+
+
+class ScoreLmSettings(Section):
+    model: str | None = None
+    """For `score_lm`: an ARPA file, which may be compressed, or a binary model of KenLM's."""
+    text: str | None = None
+    """For `score_lm`: plain lines, or documents in any format that `--background` takes."""
+    tokenize: bool = False
+    """For `score_lm`: split the text by our sentence and token rules. Otherwise it is tokenized already."""
+    lowercase: bool = False
+    """For `score_lm`: put the text in lower case first."""
+    keep_text: bool = False
+    """For `score_lm`: write each text beside its scores."""
+    whole_megabytes: float | None = Field(default=None, gt=0)
+    """For `score_lm`: a larger ARPA file is cut down to the texts. Unset, it is a worker's share of half this
+    machine's memory, or 256 on a cluster."""

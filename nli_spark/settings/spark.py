@@ -1,0 +1,43 @@
+"""Settings of the Spark session."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from nli_spark.settings.section import Section
+
+
+class SparkSettings(Section):
+    master: str | None = None
+    """Spark's master URL. Unset, every local core is used."""
+    driver_memory: str = "4g"
+    """The driver JVM's heap. Under a bare spark-submit, use its `--driver-memory`."""
+    min_seconds: float = Field(default=20, ge=0)
+    """A step on essays that the driver would do in less time runs without Spark. With 0, all run on it."""
+    ship_environment: bool = True
+    """On a cluster, send the executors nli-spark and the driver's Python packages."""
+    options: dict[str, str] = Field(default={})
+    """Further Spark properties, by name."""
+
+    @field_validator("driver_memory")
+    @classmethod
+    def _has_unit(cls, size: str) -> str:
+        if not re.fullmatch(r"\d+[mgt]b?", size, re.IGNORECASE):
+            raise ValueError("Give a whole number and a unit, such as 8g or 1500m")
+        return size
+
+    @field_validator("options", mode="before")
+    @classmethod
+    def _as_properties(cls, options: Any) -> Any:
+        """TOML makes nested tables of a name whose dots are not quoted, and a boolean of `true`."""
+        return dict(_properties(options)) if isinstance(options, dict) else options
+
+
+def _properties(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in table.items():
+        if isinstance(value, dict):
+            yield from _properties(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, str(value).lower() if isinstance(value, bool) else value

@@ -1,0 +1,135 @@
+"""The one way to Spark: a step is a plain function of a batch, called in this process or as Spark tasks."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from nli_spark.progress import log
+from nli_spark.settings.spark import SparkSettings
+from nli_spark.spark.submitted import is_submitted
+from nli_spark.storage.location import Location
+from nli_spark.storage.parts import batches_in, part_files, read_parts, write_parts
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from pyspark.sql import DataFrame, SparkSession
+
+Batch = TypeVar("Batch")
+Result = TypeVar("Result")
+
+# About how much text one machine gets through in a whole job. It turns an input's size into seconds.
+BYTES_A_SECOND = 2_500_000
+_MOST_TASKS_OF_A_CORE = 4
+# Part of every step holds Python's lock, so more threads would only wait.
+_THREADS = min(os.cpu_count() or 1, 4)
+_ROWS_IN_PART = 500
+
+
+class Runner:
+    """Where a job's steps run. Whoever uses spark-submit, or names a master, has asked for Spark."""
+
+    def __init__(self, session: Callable[[], SparkSession], settings: SparkSettings) -> None:
+        self.session = session  # starts Spark when it is first called
+        self._min_seconds = settings.min_seconds
+        self._is_asked_for = is_submitted() or settings.master is not None or settings.min_seconds == 0
+        self.on_spark = self._is_asked_for
+        self._announced: bool | None = None
+
+    @property
+    def spark(self) -> SparkSession:
+        return self.session()
+
+    def choose(self, input_bytes: int, bytes_a_second: float = BYTES_A_SECOND) -> None:
+        """Decide by the input's size, unless Spark was asked for, and say which way the job takes."""
+        self.on_spark = self.on_spark or input_bytes / bytes_a_second >= self._min_seconds
+        if self._announced == self.on_spark:
+            return
+        self._announced = self.on_spark
+        if self._is_asked_for:
+            log.info("Running on Spark, as asked.")
+        elif self.on_spark:
+            log.info("Running on Spark, as the input has %.0f MB.", input_bytes / 1e6)
+        else:
+            log.info("Running in this process, as the input is small. --master would run it on Spark.")
+
+    def map_batches(
+        self, function: Callable[[Any], Result], batches: Location | Sequence[Any]
+    ) -> Iterator[Result]:
+        """`function` of each batch, in their order. The results come to the driver, so keep them small.
+
+        `batches` is a folder of Parquet parts, which tasks read for themselves, or a list of anything.
+        `function` and what it holds, such as a model, is sent to each worker once.
+        """
+        if not self.on_spark:
+            return _in_threads(function, read_parts(batches) if isinstance(batches, Location) else batches)
+        if not (part_files(batches) if isinstance(batches, Location) else batches):
+            return iter([])
+        shipped = self._shipped(function)
+        if isinstance(batches, Location):
+            files = self.spark.read.format("binaryFile").option("pathGlobFilter", "part-*")
+            by_file = files.load(batches.spark_glob).rdd.map(
+                lambda file: (file.path, [shipped()(batch) for batch in batches_in(bytes(file.content))])
+            )
+            in_order = sorted(by_file.collect(), key=lambda named: named[0])
+            return (result for _, results in in_order for result in results)
+        context = self.spark.sparkContext
+        tasks = min(len(batches), _MOST_TASKS_OF_A_CORE * context.defaultParallelism)
+        return iter(context.parallelize(batches, tasks).map(lambda batch: shipped()(batch)).collect())
+
+    def map_table(
+        self,
+        function: Callable[[pa.RecordBatch], pa.RecordBatch],
+        source: Location,
+        target: Location,
+        schema: pa.Schema,
+    ) -> None:
+        """The same from one folder of Parquet parts to another, whose rows may come in any order."""
+        if not self.on_spark:
+            write_parts(self.map_batches(function, source), target)
+            return
+        from nli_spark.spark.jvm import from_arrow_schema
+
+        shipped = self._shipped(function)
+        table = self.spark.read.parquet(source.spark_glob)
+        mapped = table.mapInArrow(lambda batches: map(shipped(), batches), from_arrow_schema(schema))
+        mapped.write.parquet(target.spark_uri)
+
+    def _shipped(self, function: Callable[[Any], Result]) -> Callable[[], Callable[[Any], Result]]:
+        from pyspark import cloudpickle
+
+        from nli_spark.spark.shipping import Shipped
+
+        return Shipped(self.spark, "step", cloudpickle.dumps(function), cloudpickle.loads).get
+
+    # The three below go once their callers use the methods above.
+    def is_worth_spark(self, seconds: float) -> bool:
+        return self._is_asked_for or seconds >= self._min_seconds
+
+    def map(
+        self, function: Callable[[Batch], Result], tasks: Sequence[Batch], seconds: float
+    ) -> Iterable[Result]:
+        if not tasks or not self.is_worth_spark(seconds):
+            return map(function, tasks)
+        context = self.spark.sparkContext
+        partitions = min(len(tasks), _MOST_TASKS_OF_A_CORE * context.defaultParallelism)
+        return context.parallelize(tasks, partitions).map(function).collect()
+
+    def data_frame(self, table: pa.Table, scratch: Location) -> DataFrame:
+        write_parts(table.to_batches(_ROWS_IN_PART), scratch)
+        return self.spark.read.parquet(scratch.spark_glob)
+
+
+def _in_threads(function: Callable[[Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
+    """Only a few batches are in memory at a time, where `ThreadPoolExecutor.map` would read them all."""
+    with ThreadPoolExecutor(_THREADS) as threads:
+        started: deque[Future[Result]] = deque()
+        for batch in batches:
+            started.append(threads.submit(function, batch))
+            if len(started) > _THREADS:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()

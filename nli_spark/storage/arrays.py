@@ -1,0 +1,31 @@
+"""Named arrays as .npz, without pickle: the one form of cached results and of saved weights."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nli_spark.storage.location import Location
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+def save_arrays(file: Location, arrays: Arrays) -> None:
+    with file.writing() as path, path.open("wb") as content:
+        np.savez(content, allow_pickle=False, **arrays)
+
+
+def load_arrays(file: Location) -> Arrays:
+    with file.reading() as path, np.load(path, allow_pickle=False) as stored:
+        return dict(stored)
+
+
+def nested(parts: dict[str, Arrays]) -> Arrays:
+    """Several sets of arrays as one. `part` takes them out again."""
+    return {f"{prefix}.{name}": array for prefix, arrays in parts.items() for name, array in arrays.items()}
+
+
+def part(arrays: Arrays, prefix: str) -> Arrays:
+    start = f"{prefix}."
+    return {name.removeprefix(start): array for name, array in arrays.items() if name.startswith(start)}

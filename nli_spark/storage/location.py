@@ -1,0 +1,272 @@
+"""Paths on the local disk or in any store that Hadoop can reach. For use on the driver only.
+
+Executors reach storage through Spark's own readers and writers, so credentials live in one place:
+the session's Hadoop configuration.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from stat import S_ISDIR
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+from nli_spark.errors import SettingsError
+from nli_spark.storage.scratch import scratch_folder
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+    from nli_spark.spark.hadoop import HadoopPath
+
+PACKAGE_FOLDER = Path(__file__).resolve().parent.parent
+SAMPLE_PREFIX = "sample:"
+_URI = re.compile(r"(?P<scheme>[a-z][a-z0-9+]+):(?://(?P<host>[^/]*)|(?=/))(?P<path>.*)", re.I | re.S)
+_GLOB_CHARACTERS = re.compile(r"[\\*?\[\]{}]")
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One row of a listing."""
+
+    location: Location
+    is_dir: bool
+    size: int
+    modified: float  # seconds since the epoch
+    changed: float = 0.0  # when its content or its status last changed, which no tool can set back
+    version: str = ""  # differs after every change: the change time and the inode, or a store's ETag
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Location:
+    """An absolute local path, or a URI such as s3a://bucket/key. Failures are raised as OSError."""
+
+    uri: str
+
+    @staticmethod
+    def parse(text: str | os.PathLike[str]) -> Location:
+        text = os.fspath(text)
+        if text.startswith(SAMPLE_PREFIX):
+            return Location(str(PACKAGE_FOLDER / "sample" / text.removeprefix(SAMPLE_PREFIX)))
+        if uri := _URI.fullmatch(text):
+            scheme, host, path = uri["scheme"].lower(), uri["host"] or "", uri["path"]
+            if scheme != "file":
+                _refuse_keys(scheme, host)
+                return Location(_without_last_slash(f"{scheme}://{host}{path}"))
+            text = unquote(path if host == "localhost" else host + path)
+        return Location(str(Path(text.removeprefix("file:")).expanduser().resolve()))
+
+    def __str__(self) -> str:
+        return self.uri
+
+    def __truediv__(self, name: str) -> Location:
+        return Location(f"{self.uri.removesuffix('/')}/{name}")
+
+    @property
+    def is_local(self) -> bool:
+        return self.uri.startswith("/")
+
+    @property
+    def name(self) -> str:
+        return self.uri.rpartition("/")[2]
+
+    @property
+    def parent(self) -> Location:
+        """The folder above. A disk's or a bucket's root is its own parent."""
+        above = self.uri.rpartition("/")[0]
+        return self if above.endswith(":/") else Location(_without_last_slash(above) or "/")
+
+    @property
+    def spark_uri(self) -> str:
+        """The path for Spark's writers."""
+        return f"file://{self.uri}" if self.is_local else self.uri
+
+    @property
+    def spark_glob(self) -> str:
+        """The path for Spark's readers, which would take brackets and stars in a name as a pattern."""
+        path = self.uri if self.is_local else "/".join(self.uri.split("/")[3:])
+        if ":" in path and _GLOB_CHARACTERS.search(path):
+            return self._plain_link().spark_uri
+        return _GLOB_CHARACTERS.sub(r"\\\g<0>", self.spark_uri)
+
+    def relative_to(self, folder: Location) -> str:
+        return self.uri.removeprefix(folder.uri).lstrip("/")
+
+    def stat(self) -> Entry | None:
+        """This path's entry, or None where nothing is there."""
+        try:
+            if self.is_local:
+                # Not through pathlib, which would take most of the time of a long listing.
+                status = os.stat(self.uri)  # noqa: PTH116
+                version = f"{status.st_ctime_ns}-{status.st_ino}"
+                is_dir = S_ISDIR(status.st_mode)
+                return Entry(self, is_dir, status.st_size, status.st_mtime, status.st_ctime, version)
+            return Entry(self, *self._hadoop().status())
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def exists(self) -> bool:
+        return self.stat() is not None
+
+    def children(self) -> list[Entry]:
+        """This folder's entries by name. A missing folder has none."""
+        entry = self.stat()
+        if entry is None or not entry.is_dir:
+            return []
+        try:
+            return sorted(self._listing(), key=lambda child: child.location.uri)
+        except FileNotFoundError:  # another run has just removed it
+            return []
+
+    def walk(self) -> Iterator[Entry]:
+        """Every file at or below this path, by name."""
+        entry = self.stat()
+        if entry and not entry.is_dir:
+            yield entry
+        for child in self.children():
+            if child.is_dir:
+                yield from child.location.walk()
+            else:
+                yield child
+
+    @contextmanager
+    def reading(self) -> Iterator[Path]:
+        """This file or folder on the local disk: itself, or a temporary copy of the same name."""
+        if self.is_local:
+            yield Path(self.uri)
+            return
+        with tempfile.TemporaryDirectory(prefix="nli-spark-") as scratch:
+            copy = Path(scratch) / self.name
+            entry = self.stat()
+            if entry and entry.is_dir:
+                # File by file, as some stores still list an emptied folder that is gone a moment later.
+                copy.mkdir()
+                for file in self.walk():
+                    file.location._hadoop().download(copy / file.location.relative_to(self))
+            else:
+                self._hadoop().download(copy)
+            yield copy
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """A local path to write, which then replaces this file in one step."""
+        if self.is_local:
+            target = Path(self.uri)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+            try:
+                yield draft
+                draft.replace(target)
+            finally:
+                draft.unlink(missing_ok=True)
+            return
+        with tempfile.TemporaryDirectory(prefix="nli-spark-") as scratch:
+            draft = Path(scratch) / "upload"
+            yield draft
+            self._replace_with(Location(str(draft)))
+
+    def read_bytes(self) -> bytes:
+        with self.reading() as path:
+            return path.read_bytes()
+
+    def write_bytes(self, content: bytes) -> None:
+        with self.writing() as path:
+            path.write_bytes(content)
+
+    def write_text(self, text: str) -> None:
+        self.write_bytes(text.encode())
+
+    def read_json(self) -> Any:
+        return json.loads(self.read_bytes())
+
+    def write_json(self, value: Any) -> None:
+        self.write_text(json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+    def copy_to(self, target: Location) -> None:
+        """Copy this file or folder, so that each file appears in one step."""
+        if not self.exists():
+            raise FileNotFoundError(f"{self} does not exist")
+        for entry in self.walk():
+            inner = entry.location.relative_to(self)
+            copy = target / inner if inner else target
+            if not copy.is_local:
+                copy._replace_with(entry.location)
+                continue
+            with entry.location.reading() as source, copy.writing() as draft:
+                shutil.copyfile(source, draft)
+
+    def delete(self) -> None:
+        """Remove this file or folder, if it is there."""
+        if not self.is_local:
+            self._hadoop().delete()
+        elif Path(self.uri).is_dir():
+            shutil.rmtree(self.uri)
+        else:
+            Path(self.uri).unlink(missing_ok=True)
+
+    def _plain_link(self) -> Location:
+        """Another name for this path. Hadoop's patterns fail on a colon, even where they are escaped."""
+        if not self.is_local:
+            raise SettingsError(
+                f"Spark cannot read {self}, which has a colon and a bracket or star. Rename it."
+            )
+        link = Path(tempfile.mkdtemp(dir=scratch_folder())) / _GLOB_CHARACTERS.sub(
+            "-", self.name.replace(":", "-")
+        )
+        link.symlink_to(self.uri)
+        return Location(str(link))
+
+    def _listing(self) -> list[Entry]:
+        if self.is_local:
+            return [entry for name in os.listdir(self.uri) if (entry := (self / name).stat())]  # noqa: PTH208
+        return [Entry(self / name, *status) for name, status in self._hadoop().listing().items()]
+
+    def _replace_with(self, source: Location) -> None:
+        self._hadoop().replace_with(source._hadoop())
+
+    def _hadoop(self) -> HadoopPath:
+        from nli_spark.spark.hadoop import HadoopPath
+
+        return HadoopPath(_session(), self.spark_uri)
+
+
+def _refuse_keys(scheme: str, host: str) -> None:
+    if ":" in host.rpartition("@")[0]:
+        raise SettingsError(
+            f"A path in {scheme}:// has a key before its @, which logs and outputs would then hold. "
+            "Give the keys as docs/cluster.md shows."
+        )
+
+
+def _without_last_slash(uri: str) -> str:
+    """The root of the default store, as in hdfs:///, keeps its slash."""
+    bare = uri.rstrip("/")
+    return f"{bare}///" if bare.endswith(":") and not bare.startswith("/") else bare
+
+
+_session_sources: list[Callable[[], SparkSession]] = []
+
+
+@contextmanager
+def reaching_stores_through(session: Callable[[], SparkSession]) -> Iterator[None]:
+    """In this block, a path that is not local calls `session`, which may start Spark."""
+    _session_sources.append(session)
+    try:
+        yield
+    finally:
+        _session_sources.remove(session)
+
+
+def _session() -> SparkSession:
+    from nli_spark.spark.session import find_or_start_session
+
+    return _session_sources[-1]() if _session_sources else find_or_start_session()

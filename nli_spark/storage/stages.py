@@ -1,0 +1,138 @@
+"""The stage cache: finished work is reused while its inputs, its settings and the code stay the same."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from nli_spark.progress import log, progress
+from nli_spark.storage.fingerprints import code_fingerprint, fingerprint, new_run_id
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import writing_to
+from nli_spark.storage.parts import read_parts
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from pyspark.sql import DataFrame, SparkSession
+
+Name = TypeVar("Name", bound=Hashable)
+DONE_NAME = "_done.json"
+_USED_NAME = ".used"  # its time tells a cleaner when a stage was last needed
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A finished stage. Put its fingerprint in the key of every stage that reads it."""
+
+    folder: Location
+    fingerprint: str
+    details: Any  # what the build returned
+
+    def table(self, spark: "SparkSession", name: str = "table", schema: str | None = None) -> "DataFrame":
+        """A `schema` chooses columns, and saves the Spark job that would look them up."""
+        reader = spark.read.schema(schema) if schema else spark.read
+        return reader.parquet((self.folder / name).spark_glob)
+
+    @property
+    def table_bytes(self) -> int:
+        return sum(entry.size for entry in (self.folder / "table").walk())
+
+    def batches(self, name: str = "table") -> Iterator["pa.RecordBatch"]:
+        """The same table, read on the driver."""
+        return read_parts(self.folder / name)
+
+
+@dataclass(frozen=True)
+class StageCache:
+    """The work folder. Each attempt at a stage has its own folder, so that runs cannot mix their files."""
+
+    folder: Location
+    seen: set[Location] = field(default_factory=set, compare=False, repr=False)  # what this job has told of
+
+    def stage(self, title: str, key: Any, build: Callable[[Location], Any]) -> Stage:
+        """Reuse the stage of this title and key, or call `build` to fill a new folder. It may return JSON.
+
+        The key must cover every input and setting that the result depends on.
+        """
+        return self.stages(title, {title: key}, lambda folders: build(folders[title]))[title]
+
+    def stages(
+        self, title: str, keys: Mapping[Name, Any], build: Callable[[Mapping[Name, Location]], Any]
+    ) -> dict[Name, Stage]:
+        """A stage for each key. One call of `build` fills a new folder for each that is not finished yet."""
+        prefix = "-".join(title.lower().split())
+        homes = {
+            name: self.folder / f"{prefix}-{fingerprint(code_fingerprint(), key)}"
+            for name, key in keys.items()
+        }
+        stages = {name: _first_finished(home) for name, home in homes.items()}
+        missing = {name: home / new_run_id() for name, home in homes.items() if stages[name] is None}
+        if not missing and not self.seen.issuperset(homes.values()):
+            log.info("%s: reused", title)
+        self.seen.update(homes.values())
+        for name in homes.keys() - missing.keys():
+            # A work folder that cannot be written to still serves its stages.
+            with suppress(OSError):
+                (homes[name] / _USED_NAME).write_bytes(b"")
+        if missing:
+            _build(self.folder, title, missing, build)
+        return {
+            name: stage or _stage(missing[name], (missing[name] / DONE_NAME).read_json())
+            for name, stage in stages.items()
+        }
+
+    @contextmanager
+    def scratch(self) -> Iterator[Location]:
+        """A folder that executors see too. It is named like a stage's attempt, so a kill's is cleaned up."""
+        folder = self.folder / f"scratch-{fingerprint('scratch')}" / new_run_id()
+        with writing_to(self.folder, "--work"):
+            (folder / ".started").write_bytes(b"")
+        try:
+            yield folder
+        finally:
+            folder.delete()
+
+
+def _build(
+    work: Location,
+    title: str,
+    folders: Mapping[Name, Location],
+    build: Callable[[Mapping[Name, Location]], Any],
+) -> None:
+    with writing_to(work, "--work"):
+        for folder in folders.values():
+            (folder / ".started").write_bytes(b"")
+    try:
+        with progress(title):
+            details = build(folders)
+    except BaseException:
+        with suppress(OSError):
+            for folder in folders.values():
+                folder.delete()
+        raise
+    with writing_to(work, "--work"):
+        for folder in folders.values():
+            (folder / DONE_NAME).write_json({"details": details, "files": _sizes(folder)})
+
+
+def _first_finished(home: Location) -> Stage | None:
+    for attempt in home.children():
+        folder = attempt.location
+        if attempt.is_dir and (folder / DONE_NAME).exists():
+            done = (folder / DONE_NAME).read_json()
+            if done["files"] == _sizes(folder):
+                return _stage(folder, done)
+    return None
+
+
+def _stage(folder: Location, done: dict[str, Any]) -> Stage:
+    # The attempt's name is part of it, because some stages, such as a tagger, differ from run to run.
+    return Stage(folder, fingerprint(folder.parent.name, folder.name), done["details"])
+
+
+def _sizes(folder: Location) -> dict[str, int]:
+    return {
+        entry.location.relative_to(folder): entry.size
+        for entry in folder.walk()
+        if not entry.location.name.startswith((".", "_"))
+    }

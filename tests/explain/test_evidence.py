@@ -1,0 +1,112 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from nli_spark.corpus.essays import essay_stage
+from nli_spark.errors import InputError, SettingsError
+from nli_spark.explain.evidence import explainer_of
+from nli_spark.features.terms import WORDS
+from nli_spark.model.model import load_model
+from nli_spark.storage.location import Location
+from tests.invented import invented_essays, invented_text, saved
+
+RANDOM = np.random.default_rng(7)
+
+
+def marked(text):
+    """The marker takes the place of three words, so that the text's length gives nothing away."""
+    words = text.split()
+    inside_a_sentence = [place for place, word in enumerate(words) if word.isalpha() and word.islower()]
+    for place in RANDOM.choice(inside_a_sentence, 3, replace=False):
+        words[place] = "zorbl"
+    return " ".join(words)
+
+
+TEXTS = {
+    "marked": marked(invented_text(RANDOM, None)),
+    "odd": "\n <s> \0 İ don't 😀 <unk>\r\n\r\n" + invented_text(RANDOM, None) + " ",
+    "blank": " ",
+}
+BACKGROUND = ["--background", "sample:background.txt"]
+TAGGER = ["--treebank", "sample:treebank.conllu"]
+# With two L1s, a score difference is the margin of their one machine, doubled.
+SYSTEMS = {
+    "ensemble": (["--system", "ensemble", *BACKGROUND, *TAGGER], 3, 1),
+    "ensemble alone": (["--system", "ensemble"], 3, 1),
+    "ensemble for new prompts": (["--new-prompts"], 3, 1),
+    "tfidf": (["--system", "tfidf"], 3, 1),
+    "one-vs-all": (["--system", "cross-entropy", "--set", "cross_entropy.multiclass=one-vs-all"], 3, 1),
+    "one-vs-one": (["--system", "cross-entropy", "--set", "cross_entropy.prompt_and_proficiency=true"], 2, 2),
+}
+
+
+def marked_essays(labels):
+    """Noise, but for a marker word that Beta's writers put anywhere."""
+    essays = invented_essays(labels=["Alpha", "Beta", "Gamma"][:labels], favoured_share=0)
+    essays.loc[essays["l1"] == "Beta", "text"] = essays["text"].map(marked)
+    return essays.assign(prompt=RANDOM.choice(["p", "q"], len(essays)))
+
+
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(name, marks=[pytest.mark.spark_nlp] * (name == "ensemble")) for name in SYSTEMS],
+)
+def trained(request, run, settings, cache, runner, tmp_path_factory):
+    flags, labels, factor = SYSTEMS[request.param]
+    folder = tmp_path_factory.mktemp("evidence")
+    run("train", "--essays", saved(marked_essays(labels), folder), *flags, "--out", folder / "model")
+    new = saved(pd.DataFrame({"id": list(TEXTS), "text": TEXTS.values(), "prompt": "p"}), folder, "new.csv")
+    settings = settings.changed({"essays.path": str(new)})
+    texts = list(essay_stage(settings, cache, labelled=False).batches())
+    model = load_model(settings, cache, runner, Location.parse(folder / "model"))
+
+    def explain(**choices):
+        explainer = explainer_of(settings.changed({"explain": choices}), model)
+        return {essay.id: essay for essay in explainer.explain(texts)}
+
+    answers = model.answers(texts[0], settings.undetermined)["scores"].to_pylist()
+    scores = dict(zip(texts[0]["id"].to_pylist(), map(dict, answers), strict=True))
+    return explain, scores, factor
+
+
+@pytest.fixture(scope="module")
+def explained(trained):
+    return trained[0]()
+
+
+def test_the_evidence_adds_up_to_the_difference_of_the_two_best_scores(trained, explained):
+    _, scores, factor = trained
+    assert explained.keys() == TEXTS.keys()
+    for name, essay in explained.items():
+        best, second = sorted(scores[name].values(), reverse=True)[:2]
+        assert (scores[name][essay.l1], scores[name][essay.against]) == (best, second)
+        assert factor * essay.difference == pytest.approx(best - second, abs=1e-4)
+        assert sum(essay.words) == pytest.approx(sum(essay.in_text.values()))
+
+
+def test_a_planted_marker_is_the_strongest_word_for_its_l1(explained):
+    essay = explained["marked"]
+    words, strongest = WORDS.occurrences(essay.text), np.argmax(essay.words)
+    assert (essay.l1, essay.text[words.starts[strongest] : words.ends[strongest]]) == ("Beta", "zorbl")
+
+
+@pytest.mark.parametrize("trained", ["tfidf"], indirect=True)
+def test_the_user_chooses_the_essays_and_the_l1s(trained):
+    explain, scores, _ = trained
+    [essay] = explain(ids=["marked"], l1="Gamma").values()
+    assert (essay.id, essay.l1, essay.against) == ("marked", "Gamma", "Beta")
+    assert essay.difference == pytest.approx(scores["marked"]["Gamma"] - scores["marked"]["Beta"], abs=1e-4)
+
+
+@pytest.mark.parametrize("trained", ["tfidf"], indirect=True)
+def test_choices_that_cannot_be_met_are_named(trained, monkeypatch):
+    explain = trained[0]
+    with pytest.raises(SettingsError, match=r"--against is 'beta'.*Alpha, Beta, Gamma"):
+        explain(against="beta")
+    with pytest.raises(SettingsError, match="both 'Beta'"):
+        explain(l1="Beta", against="Beta")
+    with pytest.raises(InputError, match="no essay with the id lost"):
+        explain(ids=["odd", "lost"])
+    monkeypatch.setattr("nli_spark.explain.evidence.MOST_ESSAYS", 2)
+    with pytest.raises(InputError, match=r"over 2 essays.*--ids"):
+        explain()

@@ -1,0 +1,123 @@
+import ast
+import re
+import zipfile
+
+import pytest
+
+from nli_spark.annotate.tagger import choose_tagger
+from nli_spark.annotate.tagger_folder import stored_object
+from nli_spark.errors import SettingsError, SetupError
+from nli_spark.settings import Settings
+from nli_spark.spark import jars, jvm, maven
+from nli_spark.spark.aws_profile import profile_keys
+from nli_spark.storage.location import PACKAGE_FOLDER, Location
+from tests.processes import CHECKOUT
+
+TREEBANK = {"annotate.treebank": "sample:treebank.conllu"}
+PRIVATE = re.compile(r"_j(vm|sc|df|c|rdd|sparkSession)$|_java_(obj|lang)|_gateway|_bypass_|_ensure_init")
+
+
+@pytest.fixture
+def repository(tmp_path, monkeypatch):
+    """Spark's properties for a Maven repository in a folder, and no other."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    home = tmp_path / "maven/org/example/tool/1.0"
+    home.mkdir(parents=True)
+    zipfile.ZipFile(home / "tool-1.0.jar", "w").close()
+    resolver = f'<ibiblio name="own" m2compatible="true" root="{(tmp_path / "maven").as_uri()}"/>'
+    settings = (
+        f'<ivysettings><settings defaultResolver="own"/><resolvers>{resolver}</resolvers></ivysettings>'
+    )
+    (tmp_path / "ivy.xml").write_text(settings)
+    return {"spark.jars.ivySettings": str(tmp_path / "ivy.xml")}
+
+
+def test_a_jar_is_fetched_once_and_a_missing_one_is_named(repository, monkeypatch):
+    [jar] = maven.fetch("org.example:tool:1.0", repository)
+    assert zipfile.is_zipfile(jar)
+    with pytest.raises(SetupError, match=r"tool:2\.0 cannot be fetched .* has it.*spark\.jars"):
+        maven.fetch("org.example:tool:2.0", repository)
+    monkeypatch.setenv("JAVA_HOME", "/nowhere")
+    assert maven.fetch("org.example:tool:1.0", repository) == [jar]
+
+
+@pytest.mark.parametrize(
+    ("changes", "named", "wanted"),
+    [
+        ({}, "", []),
+        (TREEBANK, "", ["spark-nlp"]),
+        (TREEBANK | {"annotate.tagger": "none"}, "", []),
+        (TREEBANK, "com.johnsnowlabs.nlp:spark-nlp_2.12:6.4.2", []),
+        (TREEBANK | {"out": "s3a://bucket/model"}, "", ["hadoop-aws", "spark-nlp"]),
+        ({"model": str(CHECKOUT / "tests/fixtures/format-1/cross-entropy")}, "", ["spark-nlp"]),
+    ],
+)
+def test_the_settings_tell_which_jars_are_named_at_launch(monkeypatch, changes, named, wanted):
+    monkeypatch.setattr(jars, "spark_nlp_jars", lambda *_: ["spark-nlp"])
+    monkeypatch.setattr(jars, "_s3_jars", lambda *_: ["hadoop-aws"])
+    assert jars.launch_jars(Settings().changed(changes), {}, named) == wanted
+
+
+@pytest.mark.parametrize(
+    ("spark_version", "artifact"),
+    [("3.5.7", "spark-nlp_2.12"), ("4.0.0", "spark-nlp-spark400_2.13"), ("4.1.4", "spark-nlp_2.13")],
+)
+def test_spark_nlp_is_chosen_by_the_spark_in_use(spark_version, artifact):
+    assert jars.spark_nlp_coordinate(spark_version).split(":")[1] == artifact
+
+
+def test_where_the_tagger_cannot_run_a_job_stops_and_the_demo_goes_on(
+    settings, cache, runner, monkeypatch, caplog
+):
+    runner.session()
+    monkeypatch.setattr(jvm, "java_version", lambda: 8)
+    with pytest.raises(SetupError, match=r"tagger needs Java 11 .* --tagger none"):
+        choose_tagger(settings.changed(TREEBANK), cache, runner)
+    assert (
+        choose_tagger(settings.changed(TREEBANK | {"annotate.tagger_optional": True}), cache, runner) is None
+    )
+    assert "Going on without tags" in caplog.text
+
+
+@pytest.mark.spark_nlp
+def test_the_version_in_the_session_is_recorded(settings, cache, runner):
+    tagger = choose_tagger(settings.changed(TREEBANK), cache, runner)
+    jar = jvm.class_loader(runner.spark).getResource("com/johnsnowlabs/nlp/Annotation.class").toString()
+    assert f"-{tagger.version}.jar" in jar
+
+
+def test_the_filter_of_a_taggers_weights_admits_this_scalas_maps(spark, tmp_path):
+    java = jvm.classes(spark)
+    jackson = java.com.fasterxml.jackson
+    mapper = jackson.databind.ObjectMapper().registerModule(jackson.module.scala.DefaultScalaModule())
+    text = "{" + ",".join(f'"feature {number}": {{"NN": 1.5}}' for number in range(9)) + "}"
+    weights = mapper.readValue(text, java.java.lang.Class.forName("scala.collection.immutable.Map"))
+    spark.sparkContext._jsc.parallelize([weights], 1).saveAsObjectFile(f"{tmp_path}/weights")
+    assert stored_object(spark, Location.parse(tmp_path / "weights/part-00000")).equals(weights)
+
+
+def test_keys_come_from_the_chosen_profile_unless_the_environment_has_some(monkeypatch, tmp_path):
+    file = tmp_path / "credentials"
+    file.write_text(
+        "[default]\naws_access_key_id = a\n[work]\naws_access_key_id=b\naws_secret_access_key=c%/+="
+    )
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID", raising=False)
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(file))
+    monkeypatch.setenv("AWS_PROFILE", "work")
+    assert profile_keys() == {"fs.s3a.access.key": "b", "fs.s3a.secret.key": "c%/+="}
+    file.write_text("aws_secret_access_key = hidden")
+    with pytest.raises(SettingsError, match="aws configure") as raised:
+        profile_keys()
+    assert "hidden" not in str(raised.value)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "d")
+    assert profile_keys() == {}
+
+
+def test_one_module_alone_uses_sparks_private_names():
+    users = {
+        path.relative_to(PACKAGE_FOLDER).as_posix()
+        for path in PACKAGE_FOLDER.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Attribute) and PRIVATE.match(node.attr)
+    }
+    assert users == {"spark/jvm.py"}

@@ -1,4 +1,4 @@
-"""What format 1 stored must open in every later version. Never write these fixtures again."""
+"""What formats 1 and 2 stored must open in every later version. Never write these fixtures again."""
 
 import json
 import shutil
@@ -12,6 +12,8 @@ from tests.processes import CHECKOUT
 
 STORED = CHECKOUT / "tests/fixtures/format-1"
 PREDICTIONS = pd.read_parquet(STORED / "scored/predictions")
+FORMAT_2 = CHECKOUT / "tests/fixtures/format-2"
+ANSWERS = json.loads((FORMAT_2 / "answers.json").read_text())
 
 
 @pytest.mark.parametrize(
@@ -43,3 +45,25 @@ def test_annotate_still_writes_the_stored_table(run, tmp_path):
     run("annotate", "--essays", STORED / "essays.csv", "--tagger", tagger, "--out", tmp_path)
     stored, found = (pd.read_parquet(folder).set_index("id") for folder in (STORED / "annotated", tmp_path))
     pd.testing.assert_frame_equal(found.loc[stored.index, stored.columns], stored)
+
+
+@pytest.mark.parametrize("model", ANSWERS)
+def test_a_model_of_format_2_gives_its_stored_answers(run, capsys, model):
+    flags = ["--essays", FORMAT_2 / "essays.csv", "--json", "--set", "out=unused"]
+    run("identify", "--model", FORMAT_2 / model, *flags)
+    found = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    for ours, stored in zip(found, ANSWERS[model], strict=True):
+        assert [ours[key] for key in ("id", "predicted", "reason", "top")] == [
+            stored[key] for key in ("id", "predicted", "reason", "top")
+        ]
+        assert ours["probabilities"] == pytest.approx(stored["probabilities"], abs=1e-5)
+
+
+def test_a_model_of_format_2_is_explained(run, tmp_path):
+    run("explain", "--model", FORMAT_2 / "ensemble", "--essays", FORMAT_2 / "essays.csv", "--out", tmp_path)
+    assert any("Japanese" in page.read_text() for page in tmp_path.glob("*.html"))
+
+
+def test_an_evaluation_of_format_2_is_compared(run, tmp_path):
+    run("compare", FORMAT_2 / "evaluation", "--set", "evaluate.compare_baseline=true", "--out", tmp_path)
+    assert "94.4" in (tmp_path / "comparison.html").read_text()

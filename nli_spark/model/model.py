@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 MODEL_KIND = "model"
-MODEL_FORMAT = 2
+MODEL_FORMAT = 3
 ANNOTATOR_FOLDER = "annotator"
 CLASSIFIER_FOLDER = "classifier"
 FAMILIARITY_FILE = "familiarity.json"

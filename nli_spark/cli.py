@@ -27,11 +27,12 @@ from nli_spark.settings import Settings, setting_keys
 from nli_spark.settings.files import parse_assignment, with_config
 from nli_spark.spark import submitted
 from nli_spark.spark.runner import Runner
-from nli_spark.spark.session import LazySession
+from nli_spark.spark.session import LazySession, reaching_stores_through
+from nli_spark.spark.watchdog import OUT_OF_MEMORY, watching
 from nli_spark.storage.cleaning import remove_old_logs, remove_unused_stages
 from nli_spark.storage.fingerprints import new_run_id
 from nli_spark.storage.folders import job_folders
-from nli_spark.storage.location import Location, reaching_stores_through
+from nli_spark.storage.location import Location
 from nli_spark.storage.scratch import scratch_folder
 from nli_spark.storage.stages import StageCache
 
@@ -41,6 +42,7 @@ INTERRUPTED_STATUS = 130
 _OUT = Flag("--out", "out", "PATH")
 _WRITERS_FLAGS = (_OUT, Flag("--work", "work", "DIR"), Flag("--seed", "seed", "N"))
 _MASTER = Flag("--master", "spark.master", "URL")
+_REPEATABLE = "essays.path"  # it takes one value each time, as a positional argument may follow it
 _ERROR_IN_WORKER = re.compile(r"^nli_spark\.errors\.(\w+): (.+)$", re.MULTILINE)
 
 
@@ -84,8 +86,9 @@ def run_job(
         if job.writes:
             log_file = _log_file(name, work)
             remove_old_logs(Location.parse(log_file.parent), settings.work_days)
-        session = LazySession(name, settings, log_file or Path(os.devnull))
-        with closing(session), reaching_stores_through(session):
+        spark_log = log_file or scratch_folder() / "spark.log"
+        session = LazySession(name, settings, spark_log)
+        with closing(session), watching(session, spark_log), reaching_stores_through(session):
             job.run(settings, StageCache(work), Runner(session, settings.spark), out)
             remove_unused_stages(work, settings.work_days)
     except KeyboardInterrupt:
@@ -125,6 +128,8 @@ def read_settings(name: str, arguments: Sequence[str]) -> Settings:
     settings = reduce(with_config, configs, Settings())
     settings = settings.changed(dict(map(parse_assignment, assignments)), origin="--set")
     changes = {key: value for key, value in given.items() if value not in (None, [])}
+    if len(changes.get(_REPEATABLE, ())) == 1:
+        [changes[_REPEATABLE]] = changes[_REPEATABLE]
     settings = settings.changed(changes, origin="the flags")
     if job.writes and settings.out is None and (job.default_out or not arguments):
         settings = settings.changed({"out": job.default_out or f"out/{name}"})
@@ -132,6 +137,15 @@ def read_settings(name: str, arguments: Sequence[str]) -> Settings:
         if (flag.required or flag is _OUT) and reduce(getattr, flag.key.split("."), settings) in (None, ()):
             raise SettingsError(f"{name} needs {flag.name}. For example: nli-spark {name} {job.example}")
     return settings
+
+
+class _StoreOnce(argparse.Action):
+    """argparse would keep the last of a flag's values, and drop the others without a word."""
+
+    def __call__(self, parser: Any, given: argparse.Namespace, value: Any, flag: str | None = None) -> None:
+        if getattr(given, self.dest) not in (None, value):
+            raise SettingsError(f"{flag} is given twice, and takes one value. Give it once.")
+        setattr(given, self.dest, value)
 
 
 def _parser(name: str, job: Job, flags: Sequence[Flag]) -> argparse.ArgumentParser:
@@ -149,12 +163,14 @@ def _parser(name: str, job: Job, flags: Sequence[Flag]) -> argparse.ArgumentPars
             parser.add_argument(flag.key, nargs="*" if flag.many else "?", metavar=flag.metavar, help=text)
         elif flag.metavar is None:
             parser.add_argument(flag.name, dest=flag.key, action="store_const", const=True, help=text)
+        elif flag.key == _REPEATABLE:
+            parser.add_argument(flag.name, dest=flag.key, action="append", metavar=flag.metavar, help=text)
         elif flag.many:
             parser.add_argument(
                 flag.name, dest=flag.key, action="extend", nargs="+", metavar=flag.metavar, help=text
             )
         else:
-            parser.add_argument(flag.name, dest=flag.key, metavar=flag.metavar, help=text)
+            parser.add_argument(flag.name, dest=flag.key, action=_StoreOnce, metavar=flag.metavar, help=text)
     parser.add_argument(
         "--config", action="append", default=[], metavar="FILE", help="TOML settings, or a name from conf/."
     )
@@ -164,6 +180,9 @@ def _parser(name: str, job: Job, flags: Sequence[Flag]) -> argparse.ArgumentPars
 
 def _log_file(name: str, work: Location) -> Path:
     folder = Path(work.uri) / "logs" if work.is_local else scratch_folder().parent
+    # A driver in a container of YARN's loses its disk. `yarn logs` shows what it leaves in these folders.
+    if "CONTAINER_ID" in os.environ and (of_container := os.environ.get("LOG_DIRS")):
+        folder = Path(of_container.split(",")[0])
     return folder / f"nli-spark-{name}-{new_run_id()}.log"
 
 
@@ -179,12 +198,14 @@ def _report(error: Exception, log_file: Path | None) -> int:
     try:
         if log_file is None:
             raise OSError("no log yet")
-        log_file.parent.mkdir(parents=True, exist_ok=True)
+        Location(str(log_file.parent)).make_private_folder()
         with log_file.open("a", encoding="utf-8") as file:
             file.write(trace)
     except OSError:
         print(trace, file=sys.stderr)
     else:
-        cause = " ".join(str(error).splitlines()[:2])[:400]
-        print(f"failed: {type(error).__name__}: {cause}\nThe details are in {log_file}", file=sys.stderr)
+        cause = f"{type(error).__name__}: {' '.join(str(error).splitlines()[:2])[:400]}"
+        if "java.lang.OutOfMemoryError" in trace:
+            cause = OUT_OF_MEMORY
+        print(f"failed: {cause}\nThe details are in {log_file}", file=sys.stderr)
     return FAILURE_STATUS

@@ -13,24 +13,27 @@ log = logging.getLogger("nli_spark")
 _SECONDS_BETWEEN_LINES = 15.0
 _LOOKS_BETWEEN_LINES = 15
 # Steps that run side by side have a thread each, and only a thread's innermost step reports.
-_open_steps: dict[int, list[object]] = {}
+_open_steps: dict[int, list[tuple[str, object]]] = {}
 
 
 @contextmanager
 def progress(title: str, share_done: Callable[[], float | None] | None = None) -> Iterator[None]:
-    """Log a step's start and end, and in between the share that is done and the time that is left.
+    """Log a step that takes time: its start, the share that is done with the time that is left, and its end.
 
     `share_done` gives a number from 0 to 1. Without it, the share is that of the running Spark job's tasks.
     """
     started = time.monotonic()
-    ended = threading.Event()
+    ended, announced = threading.Event(), threading.Event()
     steps = _open_steps.setdefault(threading.get_ident(), [])
 
     def report() -> None:
         looks, jobs, share_since = 0, _SparkJobs(), started
         while not ended.wait(_SECONDS_BETWEEN_LINES / _LOOKS_BETWEEN_LINES):
             looks, now = looks + 1, time.monotonic()
-            if steps[-1:] != [ended]:
+            if looks == 1:
+                log.info("%s ...", title)
+                announced.set()
+            if steps[-1:] != [(title, ended)]:
                 continue
             if share_done is None and jobs.have_changed():
                 share_since = now
@@ -38,8 +41,7 @@ def progress(title: str, share_done: Callable[[], float | None] | None = None) -
                 outlook = describe_share((share_done or jobs.share_done)(), now - share_since)
                 log.info("%s: %s%s", title, describe_seconds(now - started), outlook)
 
-    log.info("%s ...", title)
-    steps.append(ended)
+    steps.append((title, ended))
     reporter = threading.Thread(target=report, daemon=True)
     reporter.start()
     try:
@@ -47,8 +49,14 @@ def progress(title: str, share_done: Callable[[], float | None] | None = None) -
     finally:
         ended.set()
         reporter.join()
-        steps.remove(ended)
-    log.info("%s: done in %.1f s", title, time.monotonic() - started)
+        steps.remove((title, ended))
+    if announced.is_set():
+        log.info("%s: done in %s", title, describe_seconds(time.monotonic() - started))
+
+
+def current_step() -> str | None:
+    """The titles of this thread's open steps, from the outermost in."""
+    return ": ".join(title for title, _ in _open_steps.get(threading.get_ident(), [])) or None
 
 
 def describe_share(share: float | None, seconds: float) -> str:

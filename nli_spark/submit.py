@@ -60,7 +60,8 @@ def part_arguments(arguments: Sequence[str]) -> tuple[list[str], dict[str, str],
         if name in _OTHER_OPTIONS:
             options += [name, value]
         elif name in _PROPERTY_OF_OPTION:
-            properties[_PROPERTY_OF_OPTION[name]] = value
+            if properties.setdefault(_PROPERTY_OF_OPTION[name], value) != value:
+                raise SettingsError(f"{name} is given twice, and takes one value. Give it once.")
         elif "=" in value:
             key, _, given = value.partition("=")
             properties[key] = given

@@ -1,4 +1,3 @@
-import functools
 import os
 from importlib import metadata, util
 from pathlib import Path
@@ -11,7 +10,7 @@ from nli_spark.errors import SetupError
 from nli_spark.settings import Settings, SparkSettings
 from nli_spark.spark.jars import spark_nlp_jars
 from nli_spark.spark.runner import Runner
-from nli_spark.spark.session import start_session
+from nli_spark.spark.session import LazySession
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 
@@ -32,12 +31,9 @@ def start_spark(tmp_path_factory):
         "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseParallelGC",
     }
     settings = SparkSettings(master="local[2]", driver_memory="2g", options=options)
-    start = functools.cache(
-        lambda: start_session("tests", settings, tmp_path_factory.mktemp("logs") / "spark.log")
-    )
-    yield start
-    if start.cache_info().currsize:
-        start().stop()
+    session = LazySession("tests", Settings(spark=settings), tmp_path_factory.mktemp("logs") / "spark.log")
+    yield session
+    session.close()
 
 
 @pytest.fixture(scope="session")

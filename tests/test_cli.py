@@ -116,3 +116,18 @@ def test_a_failure_has_status_1_and_its_trace_goes_to_the_log(capsys, tmp_path):
     assert cli._report(KeyError("lost"), tmp_path / "log") == 1
     assert str(tmp_path / "log") in capsys.readouterr().err
     assert "KeyError: 'lost'" in (tmp_path / "log").read_text()
+
+
+@pytest.mark.parametrize("flag", ["--out", "--background", "--language"])
+def test_a_repeated_flag_of_one_value_is_refused(flag):
+    with pytest.raises(SettingsError, match=f"{flag} is given twice"):
+        cli.read_settings("train", ["--essays", "e.csv", flag, "de", flag, "it"])
+
+
+def test_in_a_container_of_yarn_the_log_is_where_yarn_gathers_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("CONTAINER_ID", "container_1_0001_01_000001")
+    monkeypatch.setenv("LOG_DIRS", f"{tmp_path}/first,{tmp_path}/second")
+    monkeypatch.setattr(cli, "StageCache", None)
+    assert status_of("inspect", "--essays", "sample:essays.csv", "--out", tmp_path / "out") == 1
+    [log] = tmp_path.glob("first/nli-spark-inspect-*.log")
+    assert "TypeError" in log.read_text()

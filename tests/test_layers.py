@@ -5,7 +5,7 @@ from nli_spark.storage.location import PACKAGE_FOLDER
 
 LAYERS = [
     *("errors", "progress", "settings", "storage", "spark", "corpus", "annotate", "lm", "features"),
-    *("systems", "model", "explain", "evaluation", "report", "scheduling", "jobs", "cli", "submit"),
+    *("systems", "model", "explain", "api", "evaluation", "report", "scheduling", "jobs", "cli", "submit"),
 ]
 
 

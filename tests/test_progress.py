@@ -62,3 +62,10 @@ def test_a_spark_job_gives_the_share_of_its_tasks(quick, caplog, spark, tmp_path
         spark.sparkContext.parallelize(range(4), 4).foreach(task)
     give_up.cancel()
     assert "75% done, about" in caplog.text
+
+
+def test_a_step_that_takes_no_time_is_not_shown(caplog):
+    caplog.set_level(logging.INFO)
+    with progress("Blinking"):
+        pass
+    assert caplog.messages == []

@@ -35,7 +35,7 @@ MODEL = Flag("--model", "model", "DIR", required=True)
 BACKGROUND = Flag("--background", "background.path", "PATH")
 BACKGROUND_MODELS = Flag("--background-models", "cross_entropy.background_models", "DIR|FILE")
 READING = (
-    Flag("--format", "essays.format", "lines|fasttext|text-label|label-text"),
+    Flag("--format", "essays.format", "NAME"),
     Flag("--metadata", "essays.metadata", "SHEET"),
     Flag("--where", "essays.where", "COLUMN=VALUE", many=True),
     Flag("--encoding", "essays.encoding", "NAME"),

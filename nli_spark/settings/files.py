@@ -1,5 +1,6 @@
 """Settings from TOML files and from `--set key=value`."""
 
+import os
 import tomllib
 from contextlib import suppress
 from pathlib import Path
@@ -7,19 +8,19 @@ from typing import Any, get_args, get_origin
 
 from nli_spark.errors import SettingsError
 from nli_spark.settings import Settings, setting_keys
-from nli_spark.storage.location import PACKAGE_FOLDER
 
 
 def shipped_folder() -> Path:
     """The project's `conf/`: beside the package in a checkout, inside it in a wheel."""
-    inside = PACKAGE_FOLDER / "conf"
-    return inside if inside.is_dir() else PACKAGE_FOLDER.parent / "conf"
+    package = Path(__file__).resolve().parents[1]
+    return package / "conf" if (package / "conf").is_dir() else package.parent / "conf"
 
 
 def read_config(name: str) -> dict[str, Any]:
     """Read a TOML file, given by its path or, for one in `conf/`, by its name."""
     shipped = shipped_folder() / f"{name.removeprefix('conf/').removesuffix('.toml')}.toml"
-    path = next((path for path in (Path(name).expanduser(), shipped) if path.is_file()), None)
+    given = Path(os.path.expanduser(name))  # noqa: PTH111
+    path = next((path for path in (given, shipped) if path.is_file()), None)
     if path is None:
         names = ", ".join(sorted(path.stem for path in shipped_folder().glob("*.toml")))
         raise SettingsError(f"There is no settings file {name}. Give a TOML file's path, or one of: {names}.")

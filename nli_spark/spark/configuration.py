@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pyspark
@@ -17,7 +18,7 @@ from nli_spark.spark.jars import require_connector
 from nli_spark.spark.launch import LOG_CONFIGURATION, LOOPBACK, is_local, launch, private_folders
 from nli_spark.spark.submitted import is_submitted
 from nli_spark.spark.versions import check_java
-from nli_spark.storage.location import PACKAGE_FOLDER
+from nli_spark.storage.location import PACKAGE_FOLDER, Location
 from nli_spark.storage.scratch import scratch_folder
 
 _LOCAL_TASK_ATTEMPTS = 3
@@ -27,6 +28,7 @@ _DEFAULTS = {
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.sql.session.timeZone": "UTC",
     "spark.driver.maxResultSize": "0",
+    "spark.hadoop.fs.permissions.umask-mode": "077",
     # Else a tokenize.py in the folder that a job is run from hides Python's own from the workers.
     "spark.executorEnv.PYTHONSAFEPATH": "1",
     # By default glibc returns each large array to the system, and a worker faults its pages in again.
@@ -37,11 +39,15 @@ _LOCAL_DEFAULTS = {
     "spark.driver.bindAddress": LOOPBACK,
     "spark.driver.host": LOOPBACK,
     "spark.ui.enabled": "false",
+    # Else a task that is out of memory ends the JVM, and spark-submit with a status of Spark's own.
+    "spark.executor.killOnFatalError.depth": "0",
     "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
 }
 
 
 def new_session(name: str, settings: Settings, log_file: Path) -> SparkSession:
+    with suppress(OSError):
+        Location(str(log_file.parent)).make_private_folder()
     if not (jvm.is_running() or is_submitted()):
         launch(settings, log_file)
     java = jvm.connect()

@@ -14,8 +14,8 @@ from nli_spark.errors import SetupError
 from nli_spark.spark import jvm
 from nli_spark.spark.jars import require_connector
 
-# An object store shows an upload only once it is whole. These need a rename for that.
-_RENAMING_STORES = ("hdfs:", "viewfs:", "webhdfs:")
+# These rename one file over another in one step.
+_HDFS_SCHEMES = ("hdfs:", "viewfs:", "webhdfs:")
 _ABORTABLE = "fs.capability.outputstream.abortable"
 _BUFFER_BYTES = 1 << 16
 # What a user must mend. Any other exception is taken for a failure of the store, which may pass.
@@ -77,23 +77,33 @@ class HadoopPath:
             )
 
     def replace_with(self, source: "HadoopPath") -> None:
-        """Become a whole copy of `source`. A part of one is never left here."""
-        if not self._uri.startswith(_RENAMING_STORES):
-            self._upload(source)
-            return
-        draft = HadoopPath(self._spark, f"{self._uri.rpartition('/')[0]}/.{uuid.uuid4().hex}.tmp")
-        draft._upload(source)
+        """Become a whole copy of `source`. A copy that fails leaves what was here."""
         with self._errors():
-            rename = self._hadoop.fs.Options.Rename
-            context = self._hadoop.fs.FileContext.getFileContext(
-                self._path.toUri(), self._filesystem.getConf()
-            )
-            context.rename(draft._path, self._path, jvm.array(self._spark, rename, [rename.OVERWRITE]))
+            # S3 shows an upload only once it is whole, and can drop one. Other stores show what has come.
+            if self._filesystem.hasPathCapability(self._path, _ABORTABLE):
+                self._upload(source)
+                return
+            draft = HadoopPath(self._spark, f"{self._uri.rpartition('/')[0]}/.{uuid.uuid4().hex}.tmp")
+            draft._upload(source)
+            self._rename_from(draft._path)
+
+    def _rename_from(self, draft: Any) -> None:
+        filesystem, fs = self._filesystem, self._hadoop.fs
+        if self._uri.startswith(_HDFS_SCHEMES):
+            if filesystem.exists(self._path):
+                filesystem.setPermission(draft, filesystem.getFileStatus(self._path).getPermission())
+            overwrite = jvm.array(self._spark, fs.Options.Rename, [fs.Options.Rename.OVERWRITE])
+            context = fs.FileContext.getFileContext(self._path.toUri(), filesystem.getConf())
+            context.rename(draft, self._path, overwrite)
+        elif not filesystem.rename(draft, self._path):
+            filesystem.delete(self._path, False)
+            if not filesystem.rename(draft, self._path):
+                raise OSError(errno.EIO, f"{draft.toString()} is whole, but cannot be renamed to {self._uri}")
 
     def _upload(self, source: "HadoopPath") -> None:
         # Hadoop's FileUtil.copy closes its output after a read error too, and that publishes the part.
         size = source.status().size
-        with self._errors(), closing(source._filesystem.open(source._path)) as content:
+        with closing(source._filesystem.open(source._path)) as content:
             upload = self._filesystem.create(self._path, True)
             try:
                 self._hadoop.io.IOUtils.copyBytes(content, upload, _BUFFER_BYTES)
@@ -108,6 +118,7 @@ class HadoopPath:
         if upload.hasCapability(_ABORTABLE):
             upload.abort()
             return
+        # Only a draft is uploaded in this way.
         with suppress(*jvm.ERRORS):
             upload.close()
         self.delete()

@@ -33,6 +33,18 @@ def is_running() -> bool:
     return SparkContext._gateway is not None
 
 
+def has_died() -> bool:
+    """Whether a JVM that this process started has ended."""
+    process = getattr(SparkContext._gateway, "proc", None)
+    return process is not None and process.poll() is not None
+
+
+def kill() -> None:
+    """End a JVM that this process started. One that is out of memory may never end by itself."""
+    if process := getattr(SparkContext._gateway, "proc", None):
+        process.kill()
+
+
 def connect(output: IO[bytes] | None = None) -> Any:
     """The Java packages of spark-submit's JVM, or of a new one, which prints to `output`."""
     if not is_running():

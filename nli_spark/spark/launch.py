@@ -46,7 +46,6 @@ def launch(settings: Settings, log_file: Path) -> None:
         output = None
         if log_file != Path(os.devnull):
             with suppress(OSError):
-                log_file.parent.mkdir(parents=True, exist_ok=True)
                 output = stack.enter_context(log_file.open("ab"))
         try:
             jvm.connect(output)

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import os
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nli_spark.errors import SetupError
+from nli_spark.progress import current_step
 from nli_spark.settings import Settings, SparkSettings
+from nli_spark.storage.location import StorePath, store_openers
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -28,15 +33,25 @@ class LazySession:
         with self._lock:
             if self._spark is None:
                 self._spark = new_session(self._name, self._settings, self._log_file)
-            return self._spark
+        # Spark's UI and its event log then name each job after the step that has started it.
+        self._spark.sparkContext.setJobDescription(current_step() or self._name)
+        return self._spark
+
+    def has_lost_its_jvm(self) -> bool:
+        if self._spark is None:
+            return False
+        from nli_spark.spark import jvm
+
+        return jvm.has_died()
 
     def close(self) -> None:
         if self._spark is not None:
-            self._spark.stop()
+            # A JVM that has died cannot be stopped, and the job has its own error to tell of.
+            with suppress(Exception):
+                self._spark.stop()
 
 
 def start_session(name: str, settings: SparkSettings, log_file: Path) -> SparkSession:
-    """A session for a program that has no settings but Spark's."""
     return LazySession(name, Settings(spark=settings), log_file)()
 
 
@@ -69,3 +84,24 @@ def check_session(spark: object, *, needed_for: str | None = None) -> None:
     if jvm.is_stopped(spark):
         raise SetupError("This Spark session has been stopped. Start a new one, and pass that.")
     check_java(spark.version, jvm.java_version())
+
+
+@contextmanager
+def reaching_stores_through(session: Callable[[], SparkSession]) -> Iterator[None]:
+    """In this block, a path that is not local calls `session`, which may start Spark."""
+    opener = partial(_store_path, session)
+    store_openers.append(opener)
+    try:
+        yield
+    finally:
+        store_openers.remove(opener)
+
+
+def _store_path(session: Callable[[], SparkSession], uri: str) -> StorePath:
+    from nli_spark.spark.hadoop import HadoopPath
+
+    return HadoopPath(session(), uri)
+
+
+# Outside a job, stores are reached through the program's own session.
+store_openers.append(partial(_store_path, find_or_start_session))

@@ -1,7 +1,7 @@
 """Paths on the local disk or in any store that Hadoop can reach. For use on the driver only.
 
 Executors reach storage through Spark's own readers and writers, so credentials live in one place:
-the session's Hadoop configuration.
+the session's Hadoop configuration. What is written here is private to its owner, until they share it.
 """
 
 from __future__ import annotations
@@ -12,26 +12,38 @@ import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from stat import S_ISDIR
-from typing import TYPE_CHECKING, Any
+from stat import S_IMODE, S_ISDIR
+from typing import Any, Protocol, Self
 from urllib.parse import unquote
 
 from nli_spark.errors import SettingsError
 from nli_spark.storage.scratch import scratch_folder
 
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
-
-    from nli_spark.spark.hadoop import HadoopPath
-
 PACKAGE_FOLDER = Path(__file__).resolve().parent.parent
 SAMPLE_PREFIX = "sample:"
+MANIFEST_NAME = "_manifest.json"
+_PRIVATE_FILE, _PRIVATE_FOLDER = 0o600, 0o700
+_DEEPEST_IN_OUTPUT = 3
 _URI = re.compile(r"(?P<scheme>[a-z][a-z0-9+]+):(?://(?P<host>[^/]*)|(?=/))(?P<path>.*)", re.I | re.S)
 _GLOB_CHARACTERS = re.compile(r"[\\*?\[\]{}]")
+
+
+class StorePath(Protocol):
+    """A path in a store. A status has the fields of `Entry` that follow its location."""
+
+    def status(self) -> tuple[bool, int, float, float, str]: ...
+    def listing(self) -> Mapping[str, tuple[bool, int, float, float, str]]: ...
+    def download(self, target: Path) -> None: ...
+    def replace_with(self, source: Self) -> None: ...
+    def delete(self) -> None: ...
+
+
+# The last one opens a store's paths. `spark.session` supplies them, as only a session reaches a store.
+store_openers: list[Callable[[str], StorePath]] = []
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +75,8 @@ class Location:
                 _refuse_keys(scheme, host)
                 return Location(_without_last_slash(f"{scheme}://{host}{path}"))
             text = unquote(path if host == "localhost" else host + path)
-        return Location(str(Path(text.removeprefix("file:")).expanduser().resolve()))
+        # As in a shell, a ~ before a name that no user has is a letter like any other.
+        return Location(os.path.realpath(os.path.expanduser(text.removeprefix("file:"))))  # noqa: PTH111
 
     def __str__(self) -> str:
         return self.uri
@@ -110,7 +123,7 @@ class Location:
                 version = f"{status.st_ctime_ns}-{status.st_ino}"
                 is_dir = S_ISDIR(status.st_mode)
                 return Entry(self, is_dir, status.st_size, status.st_mtime, status.st_ctime, version)
-            return Entry(self, *self._hadoop().status())
+            return Entry(self, *self._in_store().status())
         except (FileNotFoundError, NotADirectoryError):
             return None
 
@@ -151,9 +164,9 @@ class Location:
                 # File by file, as some stores still list an emptied folder that is gone a moment later.
                 copy.mkdir()
                 for file in self.walk():
-                    file.location._hadoop().download(copy / file.location.relative_to(self))
+                    file.location._in_store().download(copy / file.location.relative_to(self))
             else:
-                self._hadoop().download(copy)
+                self._in_store().download(copy)
             yield copy
 
     @contextmanager
@@ -161,10 +174,13 @@ class Location:
         """A local path to write, which then replaces this file in one step."""
         if self.is_local:
             target = Path(self.uri)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+            access = _access_for(target)
+            _make_folder(target.parent, access)
+            draft = target.with_name(f".{target.name[:50]}.{uuid.uuid4().hex}.tmp")
             try:
+                draft.touch(_PRIVATE_FILE)
                 yield draft
+                _grant(draft, access)
                 draft.replace(target)
             finally:
                 draft.unlink(missing_ok=True)
@@ -173,6 +189,11 @@ class Location:
             draft = Path(scratch) / "upload"
             yield draft
             self._replace_with(Location(str(draft)))
+
+    def make_private_folder(self) -> None:
+        """Make this folder, if it is local and missing. A store's own rules say who may read there."""
+        if self.is_local:
+            _make_folder(Path(self.uri), None)
 
     def read_bytes(self) -> bytes:
         with self.reading() as path:
@@ -207,7 +228,7 @@ class Location:
     def delete(self) -> None:
         """Remove this file or folder, if it is there."""
         if not self.is_local:
-            self._hadoop().delete()
+            self._in_store().delete()
         elif Path(self.uri).is_dir():
             shutil.rmtree(self.uri)
         else:
@@ -228,15 +249,44 @@ class Location:
     def _listing(self) -> list[Entry]:
         if self.is_local:
             return [entry for name in os.listdir(self.uri) if (entry := (self / name).stat())]  # noqa: PTH208
-        return [Entry(self / name, *status) for name, status in self._hadoop().listing().items()]
+        return [Entry(self / name, *status) for name, status in self._in_store().listing().items()]
 
     def _replace_with(self, source: Location) -> None:
-        self._hadoop().replace_with(source._hadoop())
+        self._in_store().replace_with(source._in_store())
 
-    def _hadoop(self) -> HadoopPath:
-        from nli_spark.spark.hadoop import HadoopPath
+    def _in_store(self) -> StorePath:
+        return store_openers[-1](self.spark_uri)
 
-        return HadoopPath(_session(), self.spark_uri)
+
+def _access_for(file: Path) -> os.stat_result | None:
+    """Whose mode and group a file is to have: those it has now, or those of its output's manifest.
+
+    So an output that its user has shared stays shared as it grows. With neither, the file is private.
+    """
+    for pattern in file, *(folder / MANIFEST_NAME for folder in file.parents[:_DEEPEST_IN_OUTPUT]):
+        with suppress(OSError):
+            return pattern.stat()
+    return None
+
+
+def _make_folder(folder: Path, access: os.stat_result | None) -> None:
+    if not folder.is_dir():
+        _make_folder(folder.parent, access)
+        folder.mkdir(_PRIVATE_FOLDER, exist_ok=True)
+        if access:
+            _grant(folder, access)
+
+
+def _grant(path: Path, access: os.stat_result | None) -> None:
+    mode = S_IMODE(access.st_mode) if access else _PRIVATE_FILE
+    if path.is_dir():
+        # Whoever may read the files may enter their folder.
+        mode |= _PRIVATE_FOLDER | (mode & 0o044) >> 2
+    # Some disks have no modes, and a user need not belong to the group.
+    with suppress(OSError):
+        path.chmod(mode)
+        if access:
+            os.chown(path, -1, access.st_gid)
 
 
 def _refuse_keys(scheme: str, host: str) -> None:
@@ -251,22 +301,3 @@ def _without_last_slash(uri: str) -> str:
     """The root of the default store, as in hdfs:///, keeps its slash."""
     bare = uri.rstrip("/")
     return f"{bare}///" if bare.endswith(":") and not bare.startswith("/") else bare
-
-
-_session_sources: list[Callable[[], SparkSession]] = []
-
-
-@contextmanager
-def reaching_stores_through(session: Callable[[], SparkSession]) -> Iterator[None]:
-    """In this block, a path that is not local calls `session`, which may start Spark."""
-    _session_sources.append(session)
-    try:
-        yield
-    finally:
-        _session_sources.remove(session)
-
-
-def _session() -> SparkSession:
-    from nli_spark.spark.session import find_or_start_session
-
-    return _session_sources[-1]() if _session_sources else find_or_start_session()

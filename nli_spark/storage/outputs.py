@@ -2,19 +2,18 @@
 
 A run writes into a folder of its own, and commits by writing the manifest, which points at that folder.
 Only then do its files take their places at the top. At every moment the manifest describes a whole output.
+Runs on a disk take turns at this. A store has no locks, so runs that overlap there elect one winner.
 """
 
-import fcntl
-import os
 import re
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError, field_validator
 
 from nli_spark import __version__
@@ -27,14 +26,15 @@ from nli_spark.errors import (
     is_passing,
 )
 from nli_spark.progress import progress
+from nli_spark.storage.election import elect
 from nli_spark.storage.fingerprints import RUN_TIME_FORMAT, checksum, fingerprint, new_run_id
-from nli_spark.storage.location import Location
+from nli_spark.storage.location import MANIFEST_NAME, Entry, Location
 
-MANIFEST_NAME = "_manifest.json"
+_COMMITS = "_commits"  # in a store: each commit's election, and its winner's manifest
+_FINISHED = ".finished"
 _RUN_FOLDER = re.compile(r"_run-(\d{8}T\d{12}Z)-[0-9a-f]{8}")
 _ABANDONED_AFTER = timedelta(days=7)
 _LOCK_WAIT_SECONDS = 600
-_SECONDS_BETWEEN_TRIES = 0.1
 
 
 class StoredFile(BaseModel):
@@ -95,17 +95,24 @@ def publish(out: Location, kind: str, format_version: int = 1, *, checksums: boo
     draft = Draft(out / f"_run-{new_run_id()}")
     with writing_to(out):
         _earlier_manifest(out, kind)
+        draft.folder.make_private_folder()
         (draft.folder / ".started").write_bytes(b"")
+        election = _next_election(out)
     with ExitStack() as on_failure:
         on_failure.callback(_discard, draft)
         yield draft
         with writing_to(out), taking_turns(out):
+            if election and elect(election, draft.folder.name) != draft.folder.name:
+                raise _overtaken(out)
             earlier = _earlier_manifest(out, kind)
             manifest = _describe(out, draft, earlier, kind, format_version, checksums)
             # A write that is reported to fail may still have happened, and then the draft is the output.
             on_failure.pop_all()
-            _write_manifest(out, manifest)
-            _move_to_top(out, manifest, earlier)
+            if election:
+                _commit_in_store(out, election, manifest)
+            else:
+                _move_to_top(out, manifest)
+                _remove_run_folders(out, {draft.folder.name, earlier.run_folder if earlier else None})
 
 
 def claim(out: Location, kind: str, format_version: int) -> None:
@@ -119,35 +126,21 @@ def taking_turns(folder: Location, wait_seconds: float = _LOCK_WAIT_SECONDS) -> 
     if not folder.is_local:
         yield
         return
-    Path(folder.uri).mkdir(parents=True, exist_ok=True)
-    lock = os.open(folder.uri, os.O_RDONLY)
+    folder.make_private_folder()
+    # Whoever may write to a shared folder may take its lock, which is empty.
+    lock = FileLock((folder / ".lock").uri, mode=0o666)
     try:
-        if _is_taken(lock):
-            _wait_for(lock, folder, wait_seconds)
+        with progress(f"Waiting for another run on {folder}"):
+            lock.acquire(wait_seconds)
+    except Timeout:
+        raise TemporaryError(
+            f"Another run on {folder} is still going after a wait of {wait_seconds:g} s. "
+            "Try again when it has ended."
+        ) from None
+    try:
         yield
     finally:
-        os.close(lock)
-
-
-def _is_taken(lock: int) -> bool:
-    """Take the lock, unless another run has it. On a disk with no locks, nobody has."""
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
-
-
-def _wait_for(lock: int, folder: Location, seconds: float) -> None:
-    deadline = time.monotonic() + seconds
-    with progress(f"Waiting for another run on {folder}"):
-        while _is_taken(lock):
-            if time.monotonic() >= deadline:
-                raise TemporaryError(
-                    f"Another run on {folder} is still going after a wait of {seconds:g} s. "
-                    "Try again when it has ended."
-                )
-            time.sleep(_SECONDS_BETWEEN_TRIES)
+        lock.release()
 
 
 def open_output(folder: Location, kind: str, format_version: int = 1) -> Output:
@@ -176,6 +169,11 @@ def open_output(folder: Location, kind: str, format_version: int = 1) -> Output:
         raise ModelError(f"{folder} is damaged: {MANIFEST_NAME} is not as written. {remedy}") from error
     content = folder / manifest.run_folder if manifest.run_folder else folder
     fault = _first_fault(content, manifest)
+    if fault and (latest := _latest_commit(folder)) and latest.format_version <= format_version:
+        # A run that was overtaken has written over the winner's files, and has not put them back yet.
+        kept = folder / str(latest.run_folder)
+        if not _first_fault(kept, latest):
+            return Output(kept, latest)
     if fault and (folder / MANIFEST_NAME).read_json() != stored:
         raise ModelChangedError(f"{folder} was written anew while it was being opened. Run the job again.")
     if fault:
@@ -269,13 +267,59 @@ def _write_manifest(out: Location, manifest: Manifest) -> None:
     (out / MANIFEST_NAME).write_json(manifest.model_dump(exclude_defaults=True))
 
 
-def _move_to_top(out: Location, manifest: Manifest, earlier: Manifest | None) -> None:
+def _next_election(out: Location) -> Location | None:
+    """In a store, the election of all the runs that start before any of them begins to commit."""
+    if out.is_local:
+        return None
+    begun = [int(entry.location.name.removesuffix(".json")) for entry in _commits(out)]
+    return out / f"{_COMMITS}/{max(begun, default=0) + 1:06}"
+
+
+def _commits(out: Location) -> list[Entry]:
+    return [entry for entry in (out / _COMMITS).children() if not entry.location.name.startswith(".")]
+
+
+def _latest_commit(out: Location) -> Manifest | None:
+    records = [entry.location for entry in _commits(out) if not entry.is_dir]
+    return Manifest.model_validate_json(records[-1].read_bytes()) if records else None
+
+
+def _commit_in_store(out: Location, election: Location, manifest: Manifest) -> None:
+    """A winner may be so slow that the next one overtakes it. It then puts that one's files back."""
+    Location(f"{election}.json").write_json(manifest.model_dump(exclude_defaults=True))
+    moved = None
+    while (latest := _latest_commit(out)) and latest.run_folder != moved:
+        _move_to_top(out, latest)
+        moved = latest.run_folder
+    (out / f"{manifest.run_folder}/{_FINISHED}").write_bytes(b"")
+    if moved != manifest.run_folder:
+        raise _overtaken(out)
+    runs = {entry.location.name for entry in out.children() if _RUN_FOLDER.fullmatch(entry.location.name)}
+    finished = {run for run in runs if (out / f"{run}/{_FINISHED}").exists()}
+    # While another run may still write to the top, this one's folder stays as the whole copy.
+    _remove_run_folders(out, finished if finished == runs else finished - {moved})
+    for entry in _commits(out):
+        if entry.location < election:
+            entry.location.delete()
+
+
+def _overtaken(out: Location) -> TemporaryError:
+    return TemporaryError(
+        f"Another job wrote {out} at the same time, and its result stands. "
+        "Run this one again to replace it, or give another --out."
+    )
+
+
+def _move_to_top(out: Location, manifest: Manifest) -> None:
+    _write_manifest(out, manifest)
     for name in manifest.superseded:
         (out / name).delete()
     for name in manifest.files:
         _link_or_copy(out / f"{manifest.run_folder}/{name}", out / name)
     _write_manifest(out, manifest.model_copy(update={"run_folder": None, "superseded": []}))
-    spent = (manifest.run_folder, earlier.run_folder if earlier else None)
+
+
+def _remove_run_folders(out: Location, spent: Set[str | None]) -> None:
     for entry in out.children():
         if entry.location.name in spent or _is_abandoned(entry.location.name):
             entry.location.delete()
@@ -285,6 +329,7 @@ def _link_or_copy(source: Location, target: Location) -> None:
     if source.is_local:
         # Not every disk has hard links.
         with suppress(OSError), target.writing() as draft:
+            draft.unlink()
             draft.hardlink_to(Path(source.uri))
         if target.exists() and Path(target.uri).samefile(source.uri):
             return

@@ -1,10 +1,9 @@
 """Folders on the local disk that only this user can read: a run's scratch, and a cache that outlasts it.
 
-Every process imports this at its start, so it imports no library.
+submit.sh imports this before any library is installed.
 """
 
 import atexit
-import fcntl
 import os
 import shutil
 import stat
@@ -15,7 +14,7 @@ from functools import cache
 from pathlib import Path
 
 _PREFIX = "nli-spark-scratch-"
-_LOCKED_NAME = ".locked"
+_LOCK_NAME, _LOCKED_NAME = ".lock", ".locked"
 
 
 @cache
@@ -27,28 +26,23 @@ def scratch_folder() -> Path:
 @cache
 def scratch_folder_in(parent: Path) -> Path:
     """A folder that is removed at exit. After a kill, the next run that makes one here removes it."""
+    from filelock import FileLock
+
     parent.mkdir(parents=True, exist_ok=True)
     for mark in parent.glob(f"{_PREFIX}*/{_LOCKED_NAME}"):
-        _remove_if_abandoned(mark.parent)
+        # A lock that is taken raises an OSError too.
+        with suppress(OSError):
+            if _is_private(mark.parent):
+                with FileLock(mark.with_name(_LOCK_NAME), blocking=False):
+                    shutil.rmtree(mark.parent)
     folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    lock = FileLock(folder / _LOCK_NAME, thread_local=False)
     # The lock ends with this process. The mark comes after it, so nobody finds the folder unlocked.
-    with suppress(OSError):
-        fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX)
-        (folder / _LOCKED_NAME).touch()
+    lock.acquire()
+    (folder / _LOCKED_NAME).touch()
+    atexit.register(lock.release)
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return folder
-
-
-def _remove_if_abandoned(folder: Path) -> None:
-    with suppress(OSError):
-        if not _is_private(folder):
-            return
-        lock = os.open(folder, os.O_RDONLY)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            shutil.rmtree(folder)
-        finally:
-            os.close(lock)
 
 
 def cache_folder() -> Path:

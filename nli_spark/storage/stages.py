@@ -85,12 +85,17 @@ class StageCache:
     def scratch(self) -> Iterator[Location]:
         """A folder that executors see too. It is named like a stage's attempt, so a kill's is cleaned up."""
         folder = self.folder / f"scratch-{fingerprint('scratch')}" / new_run_id()
-        with writing_to(self.folder, "--work"):
-            (folder / ".started").write_bytes(b"")
+        _start(self.folder, folder)
         try:
             yield folder
         finally:
             folder.delete()
+
+
+def _start(work: Location, attempt: Location) -> None:
+    with writing_to(work, "--work"):
+        attempt.make_private_folder()
+        (attempt / ".started").write_bytes(b"")
 
 
 def _build(
@@ -99,9 +104,8 @@ def _build(
     folders: Mapping[Name, Location],
     build: Callable[[Mapping[Name, Location]], Any],
 ) -> None:
-    with writing_to(work, "--work"):
-        for folder in folders.values():
-            (folder / ".started").write_bytes(b"")
+    for folder in folders.values():
+        _start(work, folder)
     try:
         with progress(title):
             details = build(folders)

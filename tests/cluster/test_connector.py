@@ -2,7 +2,8 @@ import pytest
 
 from nli_spark.annotate.distributed import with_tags
 from nli_spark.annotate.tagger import choose_tagger
-from nli_spark.storage.location import Location, reaching_stores_through
+from nli_spark.spark.session import reaching_stores_through
+from nli_spark.storage.location import Location
 
 pytestmark = [pytest.mark.integration, pytest.mark.spark_nlp]
 

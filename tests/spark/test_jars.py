@@ -1,6 +1,11 @@
 import ast
 import re
+import threading
+import time
 import zipfile
+from contextlib import nullcontext
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 
@@ -11,7 +16,7 @@ from nli_spark.settings import Settings
 from nli_spark.spark import jars, jvm, maven
 from nli_spark.spark.aws_profile import profile_keys
 from nli_spark.storage.location import PACKAGE_FOLDER, Location
-from tests.processes import CHECKOUT
+from tests.processes import CHECKOUT, LOOPBACK
 
 TREEBANK = {"annotate.treebank": "sample:treebank.conllu"}
 PRIVATE = re.compile(r"_j(vm|sc|df|c|rdd|sparkSession)$|_java_(obj|lang)|_gateway|_bypass_|_ensure_init")
@@ -39,6 +44,49 @@ def test_a_jar_is_fetched_once_and_a_missing_one_is_named(repository, monkeypatc
         maven.fetch("org.example:tool:2.0", repository)
     monkeypatch.setenv("JAVA_HOME", "/nowhere")
     assert maven.fetch("org.example:tool:1.0", repository) == [jar]
+
+
+def ivy_settings(folder, root):
+    resolver = f'<ibiblio name="own" m2compatible="true" root="{root}"/>'
+    (folder / "ivy.xml").write_text(
+        f'<ivysettings><settings defaultResolver="own"/><resolvers>{resolver}</resolvers></ivysettings>'
+    )
+
+
+def test_ivys_settings_may_name_their_neighbours(repository, tmp_path):
+    ivy_settings(tmp_path, "file://${ivy.settings.dir}/maven")
+    assert len(maven.fetch("org.example:tool:1.0", repository)) == 1
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [("refusing", "refused the credentials.* 401"), ("silent", "did not answer"), ("busy", None)],
+)
+def test_a_repositorys_fault_is_named_or_waited_out(repository, tmp_path, monkeypatch, fault, message):
+    pauses = []
+
+    class Repository(SimpleHTTPRequestHandler):
+        def __init__(self, *arguments):
+            super().__init__(*arguments, directory=tmp_path / "maven")
+
+        def send_head(self):
+            if fault == "silent":
+                time.sleep(2)
+            elif fault == "refusing" or len(pauses) == 1:
+                self.send_error(401 if fault == "refusing" else 503)
+            else:
+                return super().send_head()
+
+    monkeypatch.setattr(maven, "_SILENT_SECONDS", 1)
+    monkeypatch.setattr(maven, "time", SimpleNamespace(sleep=pauses.append))
+    with ThreadingHTTPServer((LOOPBACK, 0), Repository) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        ivy_settings(tmp_path, f"http://{LOOPBACK}:{server.server_port}")
+        with pytest.raises(SetupError, match=message) if message else nullcontext():
+            maven.fetch("org.example:tool:1.0", repository)
+        server.shutdown()
+    assert len(pauses) == {"refusing": 1, "silent": 3, "busy": 2}[fault]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import json
+import os
 import threading
 
 import pytest
@@ -25,14 +26,18 @@ def test_a_new_run_replaces_its_own_files_and_no_others(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     write(tmp_path, {"a": "3"})
     assert content(tmp_path) == {"a": "3"}
-    assert {path.name for path in tmp_path.rglob("*") if path.is_file()} == {"a", "notes.txt", MANIFEST_NAME}
+    assert {path.name for path in tmp_path.rglob("*") if path.is_file()} - {".lock"} == {
+        "a",
+        "notes.txt",
+        MANIFEST_NAME,
+    }
 
 
 def test_a_file_that_we_did_not_write_is_not_overwritten(tmp_path):
     (tmp_path / "a").write_text("mine")
     with pytest.raises(OutputError, match="did not write it"):
         write(tmp_path, {"a": "1"})
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+    assert [path.read_text() for path in tmp_path.glob("[!.]*")] == ["mine"]
 
 
 def test_another_jobs_output_is_refused(tmp_path):
@@ -55,7 +60,7 @@ def test_a_failed_run_leaves_the_earlier_output(tmp_path):
     with pytest.raises(ZeroDivisionError), publish(Location.parse(tmp_path), "model") as draft:
         (draft.folder / "a").write_text(str(1 / 0))
     assert content(tmp_path) == {"a": "1"}
-    assert sorted(path.name for path in tmp_path.iterdir()) == [MANIFEST_NAME, "a"]
+    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == [MANIFEST_NAME, "a"]
 
 
 @pytest.mark.parametrize("files_moved", [0, 1])
@@ -67,7 +72,7 @@ def test_a_run_that_dies_after_its_commit_is_whole_and_the_next_tidies_up(tmp_pa
         write(tmp_path, {"a": "2", "b": "2"})
     assert content(tmp_path) == {"a": "2", "b": "2"}
     write(tmp_path, {"b": "3"})
-    assert sorted(path.name for path in tmp_path.iterdir()) == [MANIFEST_NAME, "b"]
+    assert sorted(path.name for path in tmp_path.glob("[!.]*")) == [MANIFEST_NAME, "b"]
 
 
 @pytest.mark.parametrize(
@@ -133,3 +138,32 @@ def test_the_wait_for_another_run_is_bounded(tmp_path):
     ):
         pass
     assert raised.value.exit_status == 1
+
+
+def modes(folder):
+    paths = [path for path in [folder, *folder.rglob("*")] if path.name != ".lock"]
+    return {path.relative_to(folder).as_posix(): path.stat().st_mode & 0o777 for path in paths}
+
+
+def test_outputs_and_the_work_folder_are_private_whatever_the_umask(tmp_path, run):
+    earlier = os.umask(0o002)
+    try:
+        flags = ["--essays", "sample:essays.csv", "--work", tmp_path / "new/work"]
+        run("annotate", *flags, "--tagger", "none", "--out", tmp_path / "new/tokens")
+    finally:
+        os.umask(earlier)
+    assert len(modes(tmp_path / "new")) > 8
+    assert set(modes(tmp_path / "new").values()) == {0o600, 0o700}
+
+
+def test_a_rewritten_output_keeps_the_modes_that_its_user_gave_it(tmp_path):
+    write(tmp_path, {"shared": "1", "secret": "1"})
+    for name in "shared", MANIFEST_NAME:
+        (tmp_path / name).chmod(0o640)
+    tmp_path.chmod(0o750)
+    write(tmp_path, {"shared": "2", "secret": "2", "more/new": "2"})
+    assert modes(tmp_path) == {
+        **dict.fromkeys([".", "more"], 0o750),
+        **dict.fromkeys(["shared", MANIFEST_NAME, "more/new"], 0o640),
+        "secret": 0o600,
+    }

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from nli_spark.errors import SetupError
+from nli_spark.spark.hadoop import HadoopPath
 from nli_spark.storage.location import PACKAGE_FOLDER, Location
 from tests.storage.stores import check_store
 
@@ -12,6 +13,7 @@ from tests.storage.stores import check_store
     [
         ("essays/../a b.csv", f"{Path.cwd()}/a b.csv"),
         ("~/a", f"{Path.home().resolve()}/a"),
+        ("~nosuchuser/a", f"{Path.cwd()}/~nosuchuser/a"),
         ("file:///corpus/a", "/corpus/a"),
         ("file:/corpus/a/", "/corpus/a"),
         ("file:///a%20b/100%", "/a b/100%"),
@@ -64,3 +66,19 @@ def test_spark_reads_a_path_with_a_colon_and_a_pattern(spark, tmp_path, name):
     text.write_text("a line")
     assert spark.read.parquet(table.spark_glob).count() == 3
     assert spark.read.text(text.spark_glob).first().value == "a line"
+
+
+def test_a_failed_copy_to_a_store_that_cannot_drop_an_upload_keeps_the_target(spark, tmp_path):
+    def in_store(name):
+        return HadoopPath(spark, (tmp_path / name).as_uri())
+
+    (tmp_path / "zeros").write_bytes(bytes(1 << 18))
+    (tmp_path / "target").write_text("whole")
+    # Hadoop leaves checksums beside a local copy, and fails to read on where the content differs.
+    in_store("source").replace_with(in_store("zeros"))
+    (tmp_path / "source").write_bytes(bytes(1 << 17) + b"x" * (1 << 17))
+    with pytest.raises(OSError, match="ChecksumException"):
+        in_store("target").replace_with(in_store("source"))
+    assert (tmp_path / "target").read_text() == "whole"
+    in_store("target").replace_with(in_store("zeros"))
+    assert (tmp_path / "target").read_bytes() == bytes(1 << 18)

@@ -1,11 +1,15 @@
 """From the essays that the settings name to the numbered, annotated corpus that systems train on."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from itertools import count
+from typing import TypeVar, get_args
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nli_spark.annotate.annotator import Annotator, prepare_annotator
@@ -21,21 +25,29 @@ from nli_spark.spark.runner import Runner
 from nli_spark.storage.batches import in_blocks
 from nli_spark.storage.fingerprints import fingerprint
 from nli_spark.storage.location import SAMPLE_PREFIX, Location
-from nli_spark.storage.stages import StageCache
+from nli_spark.storage.parts import read_parts
+from nli_spark.storage.stages import Stage, StageCache
 
 Rows = NDArray[np.int64]
+Result = TypeVar("Result")
 
 SAMPLE_NOTICE = (
     "The bundled sample is model-written and model-labelled: these scores say nothing about real learners."
 )
 _METADATA = ("id", "l1", "author", "prompt", "proficiency", "fold", "split", "form")
+_DESCRIBED_SCHEMA = pa.schema(
+    [*((name, pa.string()) for name in _METADATA), ("words", pa.int64()), ("digest", pa.string())]
+)
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Labelled essays, none of them empty, numbered from 0 in the order of their ids."""
+    """Labelled essays, none of them empty, numbered from 0 in the order of their ids.
 
-    annotated: pa.Table  # of ANNOTATED_SCHEMA, by number
+    The driver holds a few values for each essay. The text and its annotation stay in Parquet.
+    """
+
+    table: Location  # parts of ANNOTATED_SCHEMA, in any order; they may hold other essays too
     essays: pd.DataFrame  # by number: id, l1, author, prompt, proficiency, fold, split, words, digest
     labels: tuple[str, ...]  # sorted
     targets: Rows  # each essay's position in `labels`
@@ -46,14 +58,39 @@ class Corpus:
     empty_ids: tuple[str, ...] = ()  # essays that were left out for having no text
     warnings: tuple[str, ...] = ()  # of reading, for a report
     left_out: dict[str, int] = field(default_factory=dict)  # essays that reading left out, by the reason
-
-    def blocks(self) -> list[pa.RecordBatch]:
-        """The annotated essays in order, in pieces that suit a task."""
-        return list(in_blocks(self.annotated.to_batches()))
+    weights: NDArray[np.float64] | None = None  # each essay's sample weight
 
     @property
     def words(self) -> int:
         return int(self.essays["words"].sum())
+
+    def map_batches(
+        self, runner: Runner, function: Callable[[pa.RecordBatch, Rows], Result]
+    ) -> Iterator[Result]:
+        """`function` of each batch of annotated essays and their numbers, called where the text is."""
+        return runner.map_batches(self.with_numbers(function), self.table)
+
+    def with_numbers(
+        self, function: Callable[[pa.RecordBatch, Rows], Result]
+    ) -> Callable[[pa.RecordBatch], Result]:
+        """A step for the runner: it gives `function` this corpus's essays in a batch of `table`, if any."""
+        return partial(_with_numbers, function, dict(zip(self.essays["id"], count())))
+
+    def take(self, rows: Rows) -> pa.Table:
+        """These essays in this order, read to the driver."""
+        ids = pa.array(self.essays["id"].iloc[rows], pa.string())
+        chosen = [batch.filter(pc.is_in(batch["id"], ids)) for batch in read_parts(self.table)]
+        table = pa.Table.from_batches(chosen).select(ANNOTATED_SCHEMA.names).cast(ANNOTATED_SCHEMA)
+        return table.take(pc.index_in(ids, table["id"])).combine_chunks()
+
+    @cached_property
+    def annotated(self) -> pa.Table:
+        """Every essay by number, on the driver. It is for systems that are made for small corpora."""
+        return self.take(np.arange(len(self.essays)))
+
+    def blocks(self) -> list[pa.RecordBatch]:
+        """`annotated` in pieces that suit a task."""
+        return list(in_blocks(self.annotated.to_batches()))
 
 
 def load_corpus(
@@ -67,37 +104,42 @@ def load_corpus(
     """Read, check, annotate and number the essays. The labels are checked before the long work."""
     path = str(settings.essays.path)
     read = essay_stage(settings, cache, labelled=True)
-    described = describe_essays(read.batches(), with_test_split)
-    usable_essays(path, described)
+    runner.choose(2 * read.table_bytes)
+    described = _describe_stage(cache, runner, read)
+    usable_essays(path, _for_training(described, with_test_split))
     annotator = prepare_annotator(settings, cache, runner, layers)
     stage = annotated_essays(settings, cache, runner, annotator, labelled=True)
-    table = pa.Table.from_batches(stage.batches()).select(ANNOTATED_SCHEMA.names).cast(ANNOTATED_SCHEMA)
     if (described["form"] == "conllu").any():
         # Only the annotated table has such an essay's plain text.
-        described = describe_essays(table.to_batches(), with_test_split)
+        described = _describe_stage(cache, runner, stage)
+    if not with_test_split and (held_back := (described["split"] == "test").sum()):
+        log.info("%d essays of the test split are kept out of training.", held_back)
+    described = _for_training(described, with_test_split)
     essays, groups = usable_essays(path, described)
     empty_ids = tuple(described["id"][described["words"] == 0])
     if empty_ids:
         log.warning("%d essays have no words, and are left out: %s", len(empty_ids), some_of(empty_ids))
     if repeats := int(essays["digest"].duplicated().sum()):
         log.warning("%d essays repeat another's text. They are held out together with it.", repeats)
-    annotated = table.take(pd.Index(table["id"].to_pylist()).get_indexer(essays["id"])).combine_chunks()
-    all_conllu = (essays["form"] == "conllu").all()
-    brought = _layers_in_every_row(annotated, layers - annotator.layers if all_conllu else frozenset())
     targets, labels = pd.factorize(essays["l1"], sort=True)
-    return Corpus(
-        annotated=annotated,
+    corpus = Corpus(
+        table=stage.folder / "table",
         essays=essays,
         labels=tuple(labels),
         targets=targets.astype(np.int64),
         groups=groups,
         annotator=annotator,
-        layers=annotator.layers | brought,
+        layers=annotator.layers,
         fingerprint=fingerprint(stage.fingerprint, essays["id"].tolist()),
         empty_ids=empty_ids,
         warnings=tuple(read.details.get("warnings", ())),
         left_out=read.details.get("left_out", {}),
     )
+    if layers <= annotator.layers or (essays["form"] != "conllu").any():
+        return corpus
+    # Essays in CoNLL-U bring layers that the annotator does not make.
+    brought = layers.intersection(*corpus.map_batches(runner, _layers_in_every_row))
+    return replace(corpus, layers=annotator.layers | brought)
 
 
 def sample_notice(settings: Settings) -> str | None:
@@ -106,21 +148,41 @@ def sample_notice(settings: Settings) -> str | None:
     return SAMPLE_NOTICE if bundled else None
 
 
-def describe_essays(batches: Iterable[pa.RecordBatch], with_test_split: bool = True) -> pd.DataFrame:
+def describe_essays(batches: Iterable[pa.RecordBatch]) -> pd.DataFrame:
     """The columns of `Corpus.essays`, by id, for batches of TEXT_SCHEMA."""
-    rows = []
-    for batch in batches:
-        for essay in batch.select([*_METADATA, "text"]).to_pylist():
-            words = lower_case_words(essay.pop("text"))
-            rows.append({**essay, "words": len(words), "digest": digest_of_words(words)})
-    essays = pd.DataFrame(rows).sort_values("id")
-    if with_test_split or not (held_back := essays["split"] == "test").any():
-        return essays
-    log.info("%d essays of the test split are kept out of training.", held_back.sum())
-    return essays[~held_back]
+    return _by_id(map(_described, batches))
 
 
-def _layers_in_every_row(annotated: pa.Table, layers: frozenset[Layer]) -> frozenset[Layer]:
-    """Essays in CoNLL-U bring layers that the annotator does not make."""
-    columns = {layer: annotated["heads" if layer == "syntax" else layer] for layer in layers}
-    return frozenset(layer for layer, column in columns.items() if column.null_count == 0)
+def _describe_stage(cache: StageCache, runner: Runner, texts: Stage) -> pd.DataFrame:
+    def build(folder: Location) -> None:
+        runner.map_table(_described, texts.folder / "table", folder / "table", _DESCRIBED_SCHEMA)
+
+    return _by_id(cache.stage("Measuring the essays", texts.fingerprint, build).batches())
+
+
+def _described(batch: pa.RecordBatch) -> pa.RecordBatch:
+    lengths, digests = [], []
+    for words in map(lower_case_words, batch["text"].to_pylist()):
+        lengths.append(len(words))
+        digests.append(digest_of_words(words))
+    return pa.record_batch([*batch.select(_METADATA).columns, lengths, digests], _DESCRIBED_SCHEMA)
+
+
+def _by_id(described: Iterable[pa.RecordBatch]) -> pd.DataFrame:
+    return pa.Table.from_batches(described).sort_by("id").to_pandas()
+
+
+def _for_training(described: pd.DataFrame, with_test_split: bool) -> pd.DataFrame:
+    return described if with_test_split else described[described["split"] != "test"]
+
+
+def _with_numbers(
+    function: Callable[[pa.RecordBatch, Rows], Result], numbers: dict[str, int], batch: pa.RecordBatch
+) -> Result:
+    rows = np.array([numbers.get(name, -1) for name in batch["id"].to_pylist()], dtype=np.int64)
+    return function(batch.filter(rows >= 0), rows[rows >= 0])
+
+
+def _layers_in_every_row(batch: pa.RecordBatch, rows: Rows) -> set[Layer]:
+    columns = {layer: batch["heads" if layer == "syntax" else layer] for layer in get_args(Layer)}
+    return {layer for layer, column in columns.items() if column.null_count == 0}

@@ -1,6 +1,8 @@
-"""Whether essays are enough to learn from. Training stops on what `inspect` foresees here."""
+"""Whether essays are enough to learn from, and not too many. `inspect` foresees what stops training."""
 
+import os
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from nli_spark.errors import InputError
 # One to hold out, one to leave out in training, and one to learn from.
 MIN_WRITERS_OF_AN_L1 = 3
 _MOST_L1S_OF_A_TINY_CORPUS = 10
+_CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
 def usable_essays(path: str, described: pd.DataFrame) -> tuple[pd.DataFrame, NDArray[np.int64]]:
@@ -61,3 +64,19 @@ def writer_groups(essays: pd.DataFrame) -> NDArray[np.int64]:
     edges = coo_array((np.ones(len(known)), (texts[known], count + authors[known])), shape=(2 * count,) * 2)
     _, component = connected_components(edges, directed=False)
     return pd.factorize(component[texts])[0].astype(np.int64)
+
+
+def require_memory(needed_bytes: float, work: str, remedy: str) -> None:
+    """Refuse work that the kernel would kill. `remedy` is a sentence that names the setting to change."""
+    if needed_bytes > (memory := machine_memory()):
+        raise InputError(
+            f"{work} would take about {needed_bytes / 1e9:,.1f} GB of memory, and this machine has "
+            f"{memory / 1e9:,.1f} GB. {remedy}"
+        )
+
+
+def machine_memory() -> int:
+    """In bytes. In a container, it is the container's limit."""
+    limits = [file.read_text().strip() for file in _CONTAINER_LIMITS if file.exists()]
+    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([installed, *(int(limit) for limit in limits if limit.isdigit())])

@@ -6,6 +6,10 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import iadd
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from nli_spark.progress import log
@@ -16,6 +20,7 @@ from nli_spark.storage.parts import batches_in, part_files, read_parts, write_pa
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from pyspark import RDD
     from pyspark.sql import DataFrame, SparkSession
 
 Batch = TypeVar("Batch")
@@ -23,10 +28,29 @@ Result = TypeVar("Result")
 
 # About how much text one machine gets through in a whole job. It turns an input's size into seconds.
 BYTES_A_SECOND = 2_500_000
-_MOST_TASKS_OF_A_CORE = 4
+_TASKS_OF_A_CORE = 4
 # Part of every step holds Python's lock, so more threads would only wait.
 _THREADS = min(os.cpu_count() or 1, 4)
 _ROWS_IN_PART = 500
+
+
+@dataclass(frozen=True)
+class Shards:
+    """Data that stays where it was made, for a solver's passes. Spark makes a lost shard again."""
+
+    kept: list[Any] | RDD[Any]
+
+    def map(self, function: Callable[[Any], Result]) -> list[Result]:
+        """`function` of each shard, in any order."""
+        if isinstance(self.kept, list):
+            return list(_in_threads(function, self.kept))
+        return self.kept.map(function).collect()
+
+    def sum(self, function: Callable[[Any], Result]) -> Result:
+        """The sum of those. On Spark it adds up in a tree, so that the driver gets only a few terms."""
+        if isinstance(self.kept, list):
+            return reduce(iadd, _in_threads(function, self.kept))
+        return self.kept.map(function).treeReduce(iadd)
 
 
 class Runner:
@@ -43,6 +67,11 @@ class Runner:
     def spark(self) -> SparkSession:
         return self.session()
 
+    @property
+    def cores(self) -> int:
+        """How many steps run at once."""
+        return self.spark.sparkContext.defaultParallelism if self.on_spark else _THREADS
+
     def choose(self, input_bytes: int, bytes_a_second: float = BYTES_A_SECOND) -> None:
         """Decide by the input's size, unless Spark was asked for, and say which way the job takes."""
         self.on_spark = self.on_spark or input_bytes / bytes_a_second >= self._min_seconds
@@ -57,7 +86,7 @@ class Runner:
             log.info("Running in this process, as the input is small. --master would run it on Spark.")
 
     def map_batches(
-        self, function: Callable[[Any], Result], batches: Location | Sequence[Any]
+        self, function: Callable[[Any], Result], batches: Location | Iterable[Any]
     ) -> Iterator[Result]:
         """`function` of each batch, in their order. The results come to the driver, so keep them small.
 
@@ -66,19 +95,32 @@ class Runner:
         """
         if not self.on_spark:
             return _in_threads(function, read_parts(batches) if isinstance(batches, Location) else batches)
-        if not (part_files(batches) if isinstance(batches, Location) else batches):
+        if not (listed := part_files(batches) if isinstance(batches, Location) else list(batches)):
             return iter([])
         shipped = self._shipped(function)
         if isinstance(batches, Location):
-            files = self.spark.read.format("binaryFile").option("pathGlobFilter", "part-*")
-            by_file = files.load(batches.spark_glob).rdd.map(
-                lambda file: (file.path, [shipped()(batch) for batch in batches_in(bytes(file.content))])
-            )
-            in_order = sorted(by_file.collect(), key=lambda named: named[0])
-            return (result for _, results in in_order for result in results)
-        context = self.spark.sparkContext
-        tasks = min(len(batches), _MOST_TASKS_OF_A_CORE * context.defaultParallelism)
-        return iter(context.parallelize(batches, tasks).map(lambda batch: shipped()(batch)).collect())
+            by_part = self._parts(batches).mapValues(lambda part: list(map(shipped(), batches_in(part))))
+            return (result for _, results in sorted(by_part.collect()) for result in results)
+        tasks = self.spark.sparkContext.parallelize(listed, min(len(listed), _TASKS_OF_A_CORE * self.cores))
+        return iter(tasks.map(lambda batch: shipped()(batch)).collect())
+
+    def map_whole(
+        self,
+        function: Callable[[pa.Table, Any], Result],
+        folder: Location,
+        columns: list[str],
+        tasks: Sequence[Any],
+    ) -> list[Result]:
+        """`function(table, task)` for each task, where the table has these columns of a whole folder."""
+        if not self.on_spark:
+            return list(_in_threads(partial(function, _joined(columns, read_parts(folder))), tasks))
+        shipped = self._shipped(lambda pair: function(*pair))
+        in_order = self._parts(folder).coalesce(1).glom().map(sorted)
+        table = in_order.map(
+            lambda parts: _joined(columns, (b for _, part in parts for b in batches_in(part)))
+        )
+        pairs = table.cartesian(self.spark.sparkContext.parallelize(tasks, len(tasks)))
+        return pairs.map(lambda pair: shipped()(pair)).collect()
 
     def map_table(
         self,
@@ -98,6 +140,36 @@ class Runner:
         mapped = table.mapInArrow(lambda batches: map(shipped(), batches), from_arrow_schema(schema))
         mapped.write.parquet(target.spark_uri)
 
+    @contextmanager
+    def shuffled(
+        self,
+        folder: Location,
+        split: Callable[[Any], Sequence[Any]],
+        join: Callable[[list[Any]], Any],
+        count: int,
+    ) -> Iterator[Shards]:
+        """`split` cuts each batch into `count` pieces. `join` makes the nth shard of all the nth pieces."""
+        if not self.on_spark:
+            pieces = [list(own) for own in zip(*self.map_batches(split, folder), strict=True)]
+            yield Shards(list(_in_threads(join, (pieces.pop(0) for _ in range(count)))))
+            return
+        from pyspark import StorageLevel
+
+        shipped = self._shipped(split)
+        batches = self._parts(folder).values().flatMap(batches_in)
+        numbered = batches.flatMap(lambda batch: enumerate(shipped()(batch))).partitionBy(count, int)
+        kept = numbered.values().glom().map(join).persist(StorageLevel.DISK_ONLY)
+        try:
+            # One task for each core, as each task's result is as large as the sum.
+            yield Shards(kept.coalesce(self.cores))
+        finally:
+            kept.unpersist()
+
+    def _parts(self, folder: Location) -> RDD[tuple[str, bytes]]:
+        """The path and the content of each Parquet part."""
+        files = self.spark.read.format("binaryFile").option("pathGlobFilter", "part-*")
+        return files.load(folder.spark_glob).rdd.map(lambda file: (file.path, bytes(file.content)))
+
     def _shipped(self, function: Callable[[Any], Result]) -> Callable[[], Callable[[Any], Result]]:
         from pyspark import cloudpickle
 
@@ -115,12 +187,18 @@ class Runner:
         if not tasks or not self.is_worth_spark(seconds):
             return map(function, tasks)
         context = self.spark.sparkContext
-        partitions = min(len(tasks), _MOST_TASKS_OF_A_CORE * context.defaultParallelism)
+        partitions = min(len(tasks), _TASKS_OF_A_CORE * context.defaultParallelism)
         return context.parallelize(tasks, partitions).map(function).collect()
 
     def data_frame(self, table: pa.Table, scratch: Location) -> DataFrame:
         write_parts(table.to_batches(_ROWS_IN_PART), scratch)
         return self.spark.read.parquet(scratch.spark_glob)
+
+
+def _joined(columns: list[str], batches: Iterable[pa.RecordBatch]) -> pa.Table:
+    import pyarrow as pa  # Not at the top, which --help has to wait for.
+
+    return pa.Table.from_batches(batch.select(columns) for batch in batches)
 
 
 def _in_threads(function: Callable[[Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:

@@ -12,13 +12,14 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from nli_spark.annotate.annotator import Annotator, prepare_annotator
-from nli_spark.annotate.distributed import annotate_table
+from nli_spark.annotate.rules import plain_text
 from nli_spark.annotate.schema import Layer
-from nli_spark.annotate.udfs import annotation, document
+from nli_spark.annotate.spark_nlp import annotation
 from nli_spark.corpus.treebank import parse_conllu, read_treebank
 from nli_spark.settings import Settings, SparkSettings
 from nli_spark.spark.jars import require_spark_nlp
@@ -36,18 +37,15 @@ SHARED_RELATIONS = {
 }
 
 
-def annotate(spark: SparkSession, annotator: Annotator, texts: list[str], form: str) -> Columns:
-    table = spark.createDataFrame(pd.DataFrame({"id": range(len(texts)), "text": texts, "form": form}))
-    rows = sorted(annotate_table(annotator, table).collect())
-    names = [name for name, value in rows[0].asDict().items() if isinstance(value, list)]
-    return {name: [sentence for row in rows for sentence in row[name]] for name in names}
+def annotate(annotator: Annotator, texts: list[str], form: str) -> Columns:
+    batch = pa.record_batch({"id": range(len(texts)), "text": texts, "form": [form] * len(texts)})
+    columns = annotator.annotate(batch).to_pydict()
+    return {name: list(chain(*rows)) for name, rows in columns.items() if isinstance(rows[0], list)}
 
 
-def annotate_gold_tokens(spark: SparkSession, annotator: Annotator, gold: Columns) -> Columns:
+def annotate_gold_tokens(annotator: Annotator, gold: Columns) -> Columns:
     lines = [" ".join(word.replace(" ", "_") for word in words) for words in gold["tokens"]]
-    return annotate(
-        spark, annotator, ["\n".join(lines[at : at + 50]) for at in range(0, len(lines), 50)], "tokenized"
-    )
+    return annotate(annotator, ["\n".join(lines)], "tokenized")
 
 
 def word_accuracies(gold: Columns, found: Columns) -> dict[str, float]:
@@ -88,12 +86,12 @@ def span_f1(gold: list[str], found: list[str]) -> float:
     return 2 * len(truth & guess) / (len(truth) + len(guess))
 
 
-def splitting(spark: SparkSession, annotator: Annotator, test: Path) -> dict[str, float]:
+def splitting(annotator: Annotator, test: Path) -> dict[str, float]:
     """From each paragraph's raw text. It needs a treebank whose words spell out its text, as EWT's do."""
     chunks = re.split(r"(?m)^# new(?:par|doc).*", test.read_text("utf-8"))
-    paragraphs = [parse_conllu(chunk, test.name) for chunk in chunks]
+    paragraphs = [parse_conllu(plain_text(chunk), test.name) for chunk in chunks]
     gold = [sentence for paragraph in paragraphs for sentence in paragraph.columns["tokens"]]
-    found = annotate(spark, annotator, [each.text.replace("\n", " ") for each in paragraphs], "raw")["tokens"]
+    found = annotate(annotator, [each.text.replace("\n", " ") for each in paragraphs], "raw")["tokens"]
     return {
         "sentences, F1": span_f1(list(map("".join, gold)), list(map("".join, found))),
         "tokens, F1": span_f1(list(chain(*gold)), list(chain(*found))),
@@ -114,7 +112,7 @@ def spark_nlp_syntax(spark: SparkSession, train: Path, tagged: Columns, iteratio
         )
 
     columns = {
-        "document": F.array(document(F.lit(""))[0].withField("end", F.size("tokens"))),
+        "document": F.array(annotation("document", F.lit("")).withField("end", F.size("tokens"))),
         "pos": spread("pos", "tags"),
         "token": spread("token", "tokens"),
     }
@@ -146,10 +144,10 @@ def main() -> None:
     for name in ("spark-nlp", "spacy"):
         settings = {"annotate": {"annotator": name, "treebank": str(arguments.train)}}
         annotator = prepare_annotator(Settings().changed(settings), cache, runner, frozenset(get_args(Layer)))
-        found = annotate_gold_tokens(spark, annotator, gold)
+        found = annotate_gold_tokens(annotator, gold)
         if name == "spark-nlp" and arguments.parser_iterations:
             found |= spark_nlp_syntax(spark, arguments.train, found, arguments.parser_iterations)
-        results[name] = splitting(spark, annotator, arguments.test) | word_accuracies(gold, found)
+        results[name] = splitting(annotator, arguments.test) | word_accuracies(gold, found)
     print(f"{sum(map(len, gold['tokens'])):,} words, per cent\n{100 * pd.DataFrame(results).round(3)}")
 
 

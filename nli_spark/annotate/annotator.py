@@ -1,39 +1,39 @@
-"""The annotator that the settings ask for, and the one that a model was trained with."""
+"""An annotator turns a batch of texts into plain text, sentences, tokens and further layers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 from pydantic import BaseModel, ValidationError
 
-from nli_spark.annotate.engine import Engine, EngineDescription
-from nli_spark.annotate.forms import read_forms
-from nli_spark.annotate.lexicon import LookUp
-from nli_spark.annotate.masking import Masker, known_places
-from nli_spark.annotate.rules import RULES_VERSION
-from nli_spark.annotate.schema import ANNOTATION_FIELDS, Layer
-from nli_spark.annotate.spacy_pipeline import (
-    Pipeline,
-    SpacyEngine,
-    find_pipeline,
-    install_commands,
-    require_pipeline,
-    usual_pipeline,
-)
-from nli_spark.annotate.spark_nlp import TAGGER_FOLDER, SparkNlpEngine
-from nli_spark.annotate.tagger import Tagger, choose_tagger
-from nli_spark.errors import ModelError
+from nli_spark.annotate import spacy_pipeline
+from nli_spark.annotate.masking import Masker, masker_for
+from nli_spark.annotate.rules import RULES_VERSION, passages, plain_text, split_lines, splitter
+from nli_spark.annotate.schema import ANNOTATION_FIELDS, Annotation, Layer
+from nli_spark.annotate.spacy_pipeline import Pipeline
+from nli_spark.annotate.tagger import Tagger
+from nli_spark.corpus.treebank import parse_conllu
+from nli_spark.errors import ModelError, spacy_command
 from nli_spark.progress import log
 from nli_spark.settings import Settings
 from nli_spark.settings.annotate import AnnotateSettings
-from nli_spark.spark.runner import Runner
+from nli_spark.spark.runner import BYTES_A_SECOND, Runner
+from nli_spark.storage.batches import with_nulls_filled
 from nli_spark.storage.fingerprints import fingerprint
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 
-_PLACES_NAME = "places.json"
-_CHARACTERS_A_SECOND = 8_000_000
-_SPACY_CHARACTERS_A_SECOND = 40_000
+TOKENS = frozenset[Layer]({"tokens"})
+_TAGGER_FOLDER = "tagger"
+
+
+class Engine(BaseModel):
+    """What tells an annotator from one that would give other tokens or tags."""
+
+    name: Literal["spark-nlp", "spacy"]
+    model: str | None = None  # the tagger's fingerprint, or the pipeline's name
+    version: str | None = None  # that of Spark NLP, or the pipeline's
 
 
 class Description(BaseModel):
@@ -42,100 +42,134 @@ class Description(BaseModel):
     language: str
     layers: list[Layer]
     mask_names: bool
-    engine: EngineDescription | None
-    rules: int = 1  # the version of the sentence and token rules
+    engine: Engine | None
+    rules: int = 1  # see RULES_VERSION
 
 
 @dataclass(frozen=True)
 class Annotator:
+    """spaCy's `pipeline` makes every layer. Without one, our rules make tokens, and `tagger` the rest."""
+
     language: str
     masker: Masker | None = None
-    engine: Engine | None = None
-    look_up: LookUp | None = None
+    layers: frozenset[Layer] = frozenset()  # those that it makes; a CoNLL-U text may bring more
+    tagger: Tagger | None = None
+    pipeline: Pipeline | None = None
+    rules: int = RULES_VERSION
 
-    @property
-    def layers(self) -> frozenset[Layer]:
-        """Those that it makes. A CoNLL-U text may bring more."""
-        return frozenset(layer for step in (self.engine, self.look_up) if step for layer in step.layers)
+    def annotate(self, texts: pa.RecordBatch) -> pa.RecordBatch:
+        """A batch with `id`, `text` and `form`, with ANNOTATION_FIELDS added and `text` made plain."""
+        return self.finish(self.split(texts))
+
+    def split(self, texts: pa.RecordBatch) -> pa.RecordBatch:
+        """The first half of `annotate`: all but the tagger's layers."""
+        annotations = [self._read(**row) for row in texts.select(["id", "text", "form"]).to_pylist()]
+        if self.pipeline:
+            self.pipeline.fill(annotations, self.layers)
+        elif self.layers:
+            sentences = splitter(self.language, self.rules).sentences
+            for text in (text for text in annotations if "tokens" not in text):
+                text["tokens"] = [tokens for part in passages(text["text"]) for tokens in sentences(part)]
+        made = pa.RecordBatch.from_pylist(annotations, pa.schema([("text", pa.string()), *ANNOTATION_FIELDS]))
+        return pa.record_batch({name: batch[name] for batch in (texts, made) for name in batch.schema.names})
+
+    def finish(self, texts: pa.RecordBatch) -> pa.RecordBatch:
+        """The second half: tags, then coarse tags and lemmas, for the texts that do not have them yet."""
+        if self.tagger is None:
+            return texts
+        tokens, tags = texts["tokens"].to_pylist(), texts["tags"].to_pylist()
+        if None in tags:
+            tag = self.tagger.perceptron.tag
+            tags = [given or list(map(tag, text)) for text, given in zip(tokens, tags, strict=True)]
+            texts = with_nulls_filled(texts, "tags", tags)
+        entries = {"coarse_tags": self.tagger.lexicon.coarse_tag, "lemmas": self.tagger.lexicon.lemma}
+        for layer in entries.keys() & self.layers:
+            column = [_looked_up(entries[layer], *text) for text in zip(tokens, tags, strict=True)]
+            texts = with_nulls_filled(texts, layer, column)
+        return texts
 
     @property
     def description(self) -> Description:
+        engine = Engine(name="spark-nlp") if self.layers else None
+        if self.pipeline:
+            engine = Engine(name="spacy", model=self.pipeline.name, version=self.pipeline.version)
+        elif self.tagger:
+            engine = Engine(name="spark-nlp", model=self.tagger.fingerprint, version=self.tagger.version)
+        layers, mask_names = sorted(self.layers), self.masker is not None
         return Description(
-            language=self.language,
-            layers=sorted(self.layers),
-            mask_names=self.masker is not None,
-            engine=self.engine.description if self.engine else None,
-            rules=self.engine.rules if isinstance(self.engine, SparkNlpEngine) else RULES_VERSION,
+            language=self.language, layers=layers, mask_names=mask_names, engine=engine, rules=self.rules
         )
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(self.description, self.masker.places if self.masker else None)
-
-    @property
-    def tagger(self) -> Tagger | None:
-        """The one step that needs a JVM. It comes between `split` and the look-up."""
-        return self.engine.tagger if isinstance(self.engine, SparkNlpEngine) else None
+        return fingerprint(self.description, self.masker and [self.masker.places, self.masker.own_words])
 
     @property
     def tokenizer(self) -> "Annotator":
-        """One that gives the same sentences and tokens, and nothing else."""
-        engine = self.engine
-        if isinstance(engine, SparkNlpEngine):
-            engine = replace(engine, tagger=None)
-        elif isinstance(engine, SpacyEngine) and "syntax" not in engine.layers:
-            engine = replace(engine, layers=frozenset({"tokens"}))
-        return Annotator(self.language, self.masker, engine)
+        """One that gives the same sentences and tokens, with the least work. A parser finds sentences too."""
+        return self if "syntax" in self.layers else replace(self, layers=TOKENS, tagger=None)
 
-    def seconds_for(self, characters: int) -> float:
-        """About how long one core takes to split this much text."""
-        with_spacy = isinstance(self.engine, SpacyEngine)
-        return characters / (_SPACY_CHARACTERS_A_SECOND if with_spacy else _CHARACTERS_A_SECOND)
+    @property
+    def by_rules(self) -> "Annotator":
+        """One that gives the same plain text, and only splits it into tokens by our rules."""
+        return replace(self, layers=TOKENS, tagger=None, pipeline=None)
 
-    def split(self, texts: pa.RecordBatch) -> pa.RecordBatch:
-        """Keep every column, and add ANNOTATION_FIELDS. `text` becomes plain text, in NFC with LF."""
-        annotations = read_forms(texts, self.masker)
-        if self.engine:
-            self.engine.fill(annotations)
-        made = pa.RecordBatch.from_pylist(annotations, pa.schema([("text", pa.string()), *ANNOTATION_FIELDS]))
-        columns = {name: batch[name] for batch in (texts, made) for name in batch.schema.names}
-        return pa.record_batch(columns)
+    @property
+    def bytes_a_second(self) -> float:
+        """For `Runner.choose`. Where spaCy annotates, it takes nearly all of a job's time."""
+        return BYTES_A_SECOND / 60 if self.pipeline else BYTES_A_SECOND
 
-    def finish(self, tagged: pa.RecordBatch) -> pa.RecordBatch:
-        """Add what is looked up by word and tag."""
-        return self.look_up.fill(tagged) if self.look_up else tagged
+    def seconds_for(self, characters: int) -> float:  # until its caller uses bytes_a_second
+        return characters / self.bytes_a_second
 
     def save(self, folder: Location) -> dict[str, Any]:
         """Write its files, and return the description that `load_annotator` needs with them."""
-        if self.engine:
-            self.engine.save(folder)
+        if self.tagger:
+            self.tagger.save(folder / _TAGGER_FOLDER)
         if self.masker:
-            (folder / _PLACES_NAME).write_json(sorted(self.masker.places))
+            self.masker.save(folder)
         return self.description.model_dump()
+
+    def _read(self, id: str, text: str | None, form: str) -> Annotation:
+        """A text's plain `text`, and the layers that its form brings."""
+        text = plain_text(text or "", self.rules)
+        columns: dict[str, Any] = {}
+        if form == "conllu":
+            given = parse_conllu(text, f"The text {id!r}")
+            text, columns = given.text, given.columns
+        if self.masker:
+            names = self.masker.names_in(text)
+            text = self.masker.mask(text, names)
+            columns |= self.masker.mask_layers(columns, names)
+        if form == "tokenized":
+            columns["tokens"] = [words for words in split_lines(text) if words]
+        return {"text": text, **columns}
+
+
+def _looked_up(entry: Callable[[str, str], str], tokens: list[Any], tags: list[Any]) -> list[list[str]]:
+    return [list(map(entry, *sentence)) for sentence in zip(tokens, tags, strict=True)]
 
 
 def prepare_annotator(
     settings: Settings, cache: StageCache, runner: Runner, wanted: frozenset[Layer]
 ) -> Annotator:
     """An annotator of as many of the wanted layers as the settings allow."""
-    annotate_settings = settings.annotate
-    language = annotate_settings.language
-    masker = Masker(language, known_places(language)) if annotate_settings.mask_names else None
+    own = settings.annotate
+    annotator = Annotator(own.language, masker_for(own))
     if not wanted:
-        return Annotator(language, masker)
-    wanted = wanted | {"tokens"}
-    if annotate_settings.tagger == "none":
-        wanted = frozenset({"tokens"})
-    if pipeline := _choose_pipeline(annotate_settings, wanted):
-        annotator = Annotator(language, masker, SpacyEngine(pipeline, wanted & pipeline.layers))
-    else:
-        tagger = choose_tagger(settings, cache, runner) if wanted != {"tokens"} else None
-        annotator = _with_spark_nlp(SparkNlpEngine(language, tagger), masker, wanted)
+        return annotator
+    wanted = TOKENS if own.tagger == "none" else wanted | TOKENS
+    annotator = annotator.by_rules
+    if pipeline := _choose_pipeline(own, wanted):
+        annotator = replace(annotator, layers=wanted & pipeline.layers, pipeline=pipeline)
+    elif wanted != TOKENS and (own.tagger or own.treebank):
+        from nli_spark.annotate.spark_nlp import choose_tagger  # It imports PySpark.
+
+        if tagger := choose_tagger(settings, cache, runner):
+            annotator = replace(annotator, layers=TOKENS | {"tags"} | wanted & tagger.layers, tagger=tagger)
     if missing := wanted - annotator.layers:
         names = ", ".join(sorted(missing)).replace("_", " ")
-        log.info(
-            "Left out, unless the texts are CoNLL-U: %s. %s", names, _how_to_add(annotate_settings, missing)
-        )
+        log.info("Left out, unless the texts are CoNLL-U: %s. %s", names, _how_to_add(own, missing))
     return annotator
 
 
@@ -145,43 +179,34 @@ def load_annotator(folder: Location, description: dict[str, Any]) -> Annotator:
         stored = Description.model_validate(description)
     except ValidationError as error:
         raise ModelError(f"{folder} is damaged: its description cannot be read. Copy it again.") from error
-    language, engine, layers = stored.language, stored.engine, frozenset(stored.layers)
-    masker = Masker(language, frozenset((folder / _PLACES_NAME).read_json())) if stored.mask_names else None
-    if engine is None:
-        return Annotator(language, masker)
-    if engine.name == "spacy":
-        pipeline = require_pipeline(str(engine.model), engine.version)
-        return Annotator(language, masker, SpacyEngine(pipeline, layers))
-    tagger = Tagger(folder / TAGGER_FOLDER, str(engine.version)) if engine.model else None
-    return _with_spark_nlp(SparkNlpEngine(language, tagger, stored.rules), masker, layers)
-
-
-def _with_spark_nlp(engine: SparkNlpEngine, masker: Masker | None, wanted: frozenset[Layer]) -> Annotator:
-    tagger, look_up = engine.tagger, None
-    if tagger and wanted - {"tokens", "tags"} and (looked_up := wanted & tagger.lexicon.layers):
-        look_up = LookUp(tagger.lexicon, looked_up)
-    return Annotator(engine.language, masker, engine, look_up)
+    engine, tagger, pipeline = stored.engine, None, None
+    if engine and engine.name == "spacy":
+        pipeline = spacy_pipeline.require_pipeline(str(engine.model), engine.version)
+    elif engine and engine.model:
+        tagger = Tagger.open(folder / _TAGGER_FOLDER, str(engine.version))
+    masker = Masker.load(folder, stored.language) if stored.mask_names else None
+    return Annotator(stored.language, masker, frozenset(stored.layers), tagger, pipeline, stored.rules)
 
 
 def _choose_pipeline(settings: AnnotateSettings, wanted: frozenset[Layer]) -> Pipeline | None:
+    """spaCy's, if it is asked for, or if syntax is wanted and it is installed."""
     if settings.annotator == "spark-nlp":
         return None
-    name = settings.spacy_pipeline or usual_pipeline(settings.language)
+    name = settings.spacy_pipeline or spacy_pipeline.usual_pipeline(settings.language)
     if settings.annotator == "spacy" or settings.spacy_pipeline:
-        pipeline: Pipeline | None = require_pipeline(name)
+        pipeline: Pipeline | None = spacy_pipeline.require_pipeline(name)
     else:
-        pipeline = find_pipeline(name) if "syntax" in wanted else None
-    if pipeline and (
-        settings.annotator is None or settings.treebank or settings.tagger not in (None, "none")
-    ):
+        pipeline = spacy_pipeline.find_pipeline(name) if "syntax" in wanted else None
+    names_tagger = settings.treebank or settings.tagger not in (None, "none")
+    if pipeline and (settings.annotator is None or names_tagger):
         log.info("Annotating with spaCy's %s. --treebank and --tagger serve --annotator spark-nlp.", name)
     return pipeline
 
 
 def _how_to_add(settings: AnnotateSettings, missing: frozenset[Layer]) -> str:
     if "syntax" in missing:
-        commands = install_commands(usual_pipeline(settings.language))
-        return f"To add them, run {commands}, and give --annotator spacy."
+        command = spacy_command(spacy_pipeline.usual_pipeline(settings.language))
+        return f"To add them, run `{command}`, and give --annotator spacy."
     if "tags" in missing:
         return "To add them, give --treebank FILE.conllu, --tagger NAME|DIR or --annotator spacy."
     return "To add them, give --annotator spacy, or a --treebank that has them."

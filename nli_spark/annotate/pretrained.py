@@ -15,9 +15,9 @@ from urllib.request import urlopen
 
 from pydantic import BaseModel, Field, ValidationError
 
+from nli_spark.annotate.tagger import Tagger
 from nli_spark.errors import SetupError
-from nli_spark.settings import Settings
-from nli_spark.spark.runner import Runner
+from nli_spark.settings.annotate import AnnotateSettings
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 
@@ -48,19 +48,14 @@ class Release(BaseModel):
         return f"{self.name}_{self.language or ''}_{self.library}_{self.spark}_{milliseconds}.zip"
 
 
-def pretrained_tagger(
-    settings: Settings, cache: StageCache, runner: Runner, name: str, spark_nlp_version: str
-) -> Location:
-    annotate_settings = settings.annotate
-    repository = annotate_settings.tagger_repository.rstrip("/")
+def download_tagger(settings: AnnotateSettings, cache: StageCache, spark_nlp: str, spark: str) -> Location:
+    """The folder of the pretrained `settings.tagger` that suits these versions of Spark NLP and Spark."""
+    name, repository = str(settings.tagger), settings.tagger_repository.rstrip("/")
 
     def build(folder: Location) -> None:
         with tempfile.TemporaryDirectory(prefix="nli-spark-") as scratch:
             try:
-                releases = _releases(repository, name)
-                release = _newest(
-                    releases, annotate_settings.language, spark_nlp_version, runner.spark.version
-                )
+                release = _newest(_releases(repository, name), settings.language, spark_nlp, spark)
                 _download(repository, release).extractall(scratch)
             except (OSError, HTTPException, zipfile.BadZipFile, LookupError, ValidationError) as error:
                 raise SetupError(
@@ -68,9 +63,9 @@ def pretrained_tagger(
                     "Train one with --treebank FILE.conllu, give a tagger's folder with --tagger DIR, "
                     "or do without by --tagger none."
                 ) from error
-            Location(scratch).copy_to(folder / "tagger")
+            Tagger.open(Location(scratch), spark_nlp).save(folder / "tagger")
 
-    key = [spark_nlp_version, runner.spark.version, repository, name, annotate_settings.language]
+    key = [spark_nlp, spark, repository, name, settings.language]
     return cache.stage("Downloading the tagger", key, build).folder / "tagger"
 
 

@@ -4,16 +4,39 @@ Spark NLP's stock rules need a JVM, stall on some texts, end a sentence at every
 whole, which no treebank does.
 """
 
+import re
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from itertools import chain
 
 import regex
 
-# A model keeps the rules that it was trained with. Version 1 took two words of a script without capitals
-# for one where only a full stop parted them, and replaced a few characters that Spark NLP reserves.
-RULES_VERSION = 2
+from nli_spark.corpus.normal_form import normalised
+from nli_spark.corpus.words import unspaced_words
+
+# A model keeps the version of the rules that it was trained with.
+# 2: a full stop parts two words of a script without capitals, and no characters are reserved for Spark NLP.
+# 3: typography is made plain, and ICU finds the words of scripts without spaces.
+RULES_VERSION = 3
+MAX_PASSAGE_CHARACTERS = 5_000
 _RESERVED_IN_VERSION_1 = regex.compile("[╔╞╟╤╥╦\uf050-\uf057]")
 _REMEMBERED_CHUNKS = 100_000
+
+# What the writer typed, and what a word processor may have put in its place.
+_TYPED = {
+    "'": "‘’‚‛‹›",
+    '"': "“”„‟«»",
+    " ": "\u00a0\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f",
+    "-": "\u2010\u2011–",
+    "--": "—",
+    "...": "…",
+    "": "\u00ad\u2060",  # a soft hyphen and a word joiner
+    **{letters: chr(0xFB00 + number) for number, letters in enumerate(["ff", "fi", "fl", "ffi", "ffl"])},
+}
+_TYPED_FOR = {variant: typed for typed, variants in _TYPED.items() for variant in variants}
+_TYPOGRAPHY = re.compile(f"[{''.join(_TYPED_FOR)}]")
+# Control characters and spaces of no width part words, as every other space does.
+_INVISIBLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u200b\ufeff]")
 
 # Words whose full stop ends no sentence.
 _ABBREVIATIONS = {
@@ -27,7 +50,7 @@ _COMMON_ABBREVIATIONS = "Dr|Prof"
 _ELIDING_LANGUAGES = {"ca", "fr", "it"}
 _LANGUAGES_WITH_DOTTED_ORDINALS = {"cs", "da", "de", "fi", "hr", "hu", "nb", "no", "pl", "sk", "sl", "tr"}
 
-# Soft hyphens and joiners stay inside a word. Kana and Han characters, written with no spaces, stand alone.
+# Soft hyphens and joiners stay inside a word. Kana and Han characters that ICU has not joined stand alone.
 _LETTER = r"[\p{L}\p{M}\p{N}\u00AD\u200C\u200D&&[^\u3040-\u30FF\u3400-\u9FFF]]"
 _APOSTROPHE = "['’´`]"
 _CLOSERS = r"""["'”’»“)\]]{0,3}"""
@@ -36,17 +59,53 @@ _NEGATION = rf"[nN]{_APOSTROPHE}[tT](?!{_LETTER})"
 _SYMBOL = r"(?:[\U0001F1E6-\U0001F1FF]{2}|\S)(?:[\p{M}\U0001F3FB-\U0001F3FF]|\u200D\p{So}){0,12}"
 
 
+def plain_text(text: str, version: int = RULES_VERSION) -> str:
+    """The text in NFC, with LF for a line's end, and with plain quotes, dashes and spaces."""
+    if version >= 3:
+        text = _TYPOGRAPHY.sub(lambda variant: _TYPED_FOR[variant[0]], text)
+    return normalised(text)
+
+
+def split_lines(text: str) -> list[list[str]]:
+    """Each line's words between spaces. An empty line has none."""
+    return [line.split() for line in _INVISIBLE.sub(" ", text).split("\n")]
+
+
+def passages(text: str) -> list[str]:
+    """Stretches that no sentence crosses, with single spaces between their words.
+
+    A line break ends one, unless the next line goes on in lower case, as wrapped text does.
+    """
+    paragraphs: list[list[str]] = [[]]
+    for words in split_lines(text):
+        if not words or not words[0][0].islower():
+            paragraphs.append([])
+        paragraphs[-1] += words
+    return [passage for words in paragraphs if words for passage in _bounded(" ".join(words))]
+
+
+def _bounded(paragraph: str) -> Iterator[str]:
+    start = 0
+    while len(paragraph) - start > MAX_PASSAGE_CHARACTERS:
+        window = paragraph[start : start + MAX_PASSAGE_CHARACTERS]
+        length = window.rfind(". ") + 1 or window.rfind(" ") + 1 or len(window)
+        yield window[:length].rstrip()
+        start += length
+        start += paragraph[start] == " "
+    yield paragraph[start:]
+
+
 class Splitter:
     """The rules of one language, compiled. `splitter` keeps one for each."""
 
     def __init__(self, language: str, version: int) -> None:
         self._version = version
         self._sentence_end = regex.compile(_sentence_end(language, version), regex.VERSION1)
-        find_tokens = regex.compile(_token(language), regex.VERSION1).findall
+        self._token = regex.compile(_token(language), regex.VERSION1)
         # No token holds a space, and most chunks between spaces recur. Only an abbreviation's full stop
         # depends on what follows its chunk: it is a token of its own at a sentence's end.
-        self._inner_tokens = lru_cache(_REMEMBERED_CHUNKS)(lambda chunk: find_tokens(f"{chunk} "))
-        self._final_tokens = lru_cache(_REMEMBERED_CHUNKS)(find_tokens)
+        self._inner_tokens = lru_cache(_REMEMBERED_CHUNKS)(lambda chunk: self._tokens(f"{chunk} "))
+        self._final_tokens = lru_cache(_REMEMBERED_CHUNKS)(self._tokens)
 
     def sentences(self, passage: str) -> list[list[str]]:
         """The tokens of each sentence of a passage, which has single spaces and no other blanks."""
@@ -59,6 +118,14 @@ class Splitter:
                 sentences.append([*chain.from_iterable(map(self._inner_tokens, chunks)), *final])
             start = end
         return sentences
+
+    def _tokens(self, chunk: str) -> list[str]:
+        """A word that ICU finds is a token, and the rules divide what lies between such words."""
+        tokens, start = [], 0
+        for word_start, word_end in unspaced_words(chunk) if self._version >= 3 else ():
+            tokens += [*self._token.findall(chunk[start:word_start]), chunk[word_start:word_end]]
+            start = word_end
+        return tokens + self._token.findall(chunk[start:])
 
 
 @cache

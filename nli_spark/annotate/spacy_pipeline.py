@@ -6,8 +6,7 @@ from functools import lru_cache
 from importlib import metadata, util
 from typing import Any
 
-from nli_spark.annotate.engine import EngineDescription
-from nli_spark.annotate.plain_text import passages
+from nli_spark.annotate.rules import passages
 from nli_spark.annotate.schema import Annotation, Layer
 from nli_spark.errors import SetupError, python_command, spacy_command
 from nli_spark.storage.location import Location
@@ -31,11 +30,19 @@ _COLUMNS: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class Pipeline:
-    """An installed spaCy package. A name is never imported unless its package declares a pipeline."""
+    """An installed spaCy package. It is code, so a model holds only its name and version."""
 
     name: str
     version: str
-    layers: frozenset[Layer]
+    layers: frozenset[Layer]  # those that it can make
+
+    def fill(self, texts: list[Annotation], layers: frozenset[Layer]) -> None:
+        """Add to each text those of the layers that it lacks."""
+        wanted = {*layers, "heads", "relations"} if "syntax" in layers else layers
+        names = [name for name in _COLUMNS if name in wanted]
+        lacking = [text for text in texts if not text.keys() >= set(names)]
+        for text, columns in zip(lacking, _annotate(_load(self, layers), lacking, names), strict=True):
+            text.update(columns | text)
 
 
 def usual_pipeline(language: str) -> str:
@@ -43,6 +50,7 @@ def usual_pipeline(language: str) -> str:
 
 
 def find_pipeline(name: str) -> Pipeline | None:
+    """A name is never imported unless its package declares a pipeline."""
     declared = next(iter(metadata.entry_points(group="spacy_models", name=name)), None)
     if declared is None or declared.dist is None or util.find_spec("spacy") is None:
         return None
@@ -51,16 +59,12 @@ def find_pipeline(name: str) -> Pipeline | None:
     return Pipeline(name, declared.dist.version, frozenset[Layer]({"tokens"}).union(*layers))
 
 
-def install_commands(name: str) -> str:
-    return f"`{spacy_command(name)}`"
-
-
 def require_pipeline(name: str, version: str | None = None) -> Pipeline:
     pipeline = find_pipeline(name)
     if pipeline is None:
         raise SetupError(
             f"spaCy's pipeline {name!r} is not installed. On the driver and on every executor, "
-            f"run {install_commands(name)}."
+            f"run `{spacy_command(name)}`."
         )
     if version not in (None, pipeline.version):
         raise SetupError(
@@ -68,27 +72,6 @@ def require_pipeline(name: str, version: str | None = None) -> Pipeline:
             f"Run `{python_command(f'spacy download --direct {name}-{version}')}`, or train the model again."
         )
     return pipeline
-
-
-@dataclass(frozen=True)
-class SpacyEngine:
-    pipeline: Pipeline
-    layers: frozenset[Layer]
-
-    @property
-    def description(self) -> EngineDescription:
-        return EngineDescription(name="spacy", model=self.pipeline.name, version=self.pipeline.version)
-
-    def fill(self, texts: list[Annotation]) -> None:
-        wanted = {*self.layers, "heads", "relations"} if "syntax" in self.layers else self.layers
-        names = [name for name in _COLUMNS if name in wanted]
-        lacking = [text for text in texts if not text.keys() >= set(names)]
-        made = _annotate(_load(self.pipeline, self.layers), lacking, names)
-        for text, columns in zip(lacking, made, strict=True):
-            text.update(columns | text)
-
-    def save(self, folder: Location) -> None:
-        """A pipeline is code, so a model holds only its name and version."""
 
 
 @lru_cache(maxsize=1)

@@ -1,61 +1,147 @@
-"""Annotated texts as cached stages."""
+"""Annotated essays and background text, as cached stages of Parquet."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from nli_spark.annotate.annotator import Annotator
+from nli_spark.annotate.masking import capitals_show_names
+from nli_spark.annotate.schema import ANNOTATED_SCHEMA
+from nli_spark.corpus.background.stage import background_stage
 from nli_spark.corpus.essays import essay_stage
+from nli_spark.corpus.schema import TEXT_SCHEMA
+from nli_spark.errors import InputError
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
-from nli_spark.storage.batches import characters_in, in_blocks
+from nli_spark.storage.batches import in_blocks
 from nli_spark.storage.location import Location
-from nli_spark.storage.parts import write_parts
 from nli_spark.storage.stages import Stage, StageCache
 
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+Step = Callable[[pa.RecordBatch], pa.RecordBatch]
+# A text is one string, with a sentence a line and spaces between its tokens. Spark and Parquet move that many
+# times faster than a list of lists.
+_TOKENIZED_SCHEMA = pa.schema([("tokenized", pa.string())])
 
 
 def annotated_essays(
     settings: Settings, cache: StageCache, runner: Runner, annotator: Annotator, *, labelled: bool
 ) -> Stage:
+    """The essays that the settings name, as a table of ANNOTATED_SCHEMA."""
     essays = essay_stage(settings, cache, labelled=labelled)
-    seconds = annotator.seconds_for(sum(map(characters_in, essays.batches())))
-    if annotator.tagger or runner.is_worth_spark(seconds):
-        return annotated_on_spark(
-            cache, runner, annotator, "essays", lambda: essays.table(runner.spark), essays.fingerprint
+    runner.choose(essays.table_bytes, annotator.bytes_a_second)
+    if settings.annotate.mask_names and not settings.annotate.mask:
+        some_texts = next((batch["text"].drop_null().to_pylist() for batch in essays.batches()), [])
+        if not capitals_show_names(some_texts):
+            raise InputError(
+                "--mask-names finds names by their capitals, and these essays have none that mark names. "
+                "List the words to mask, one on each line, and give that file as --mask FILE."
+            )
+    return _annotated(cache, runner, annotator, "essays", essays, _as_texts, None)
+
+
+def annotated_background(
+    settings: Settings, cache: StageCache, runner: Runner, annotator: Annotator, share: float = 1.0
+) -> Stage:
+    """The same for this share of the background's texts. A smaller share is part of a larger one."""
+    texts = background_stage(settings, cache, runner)
+    if share == 1:
+        return _annotated(cache, runner, annotator, "background", texts, _as_texts, None)
+    sampled = partial(_sampled, share, settings.seed)
+    return _annotated(cache, runner, annotator, "background sample", texts, sampled, [share, settings.seed])
+
+
+def tokenized_background(
+    settings: Settings, cache: StageCache, runner: Runner, annotator: Annotator
+) -> Stage:
+    """The background's tokens alone, which `as_tokens` reads. The stage's details are their number."""
+    tokenizer, texts = annotator.tokenizer, background_stage(settings, cache, runner)
+
+    def tokenize(block: pa.RecordBatch) -> pa.RecordBatch:
+        tokens = tokenizer.split(_as_texts(block))["tokens"]
+        lines = pa.ListArray.from_arrays(tokens.offsets, pc.binary_join(tokens.values, " "))
+        joined = pc.binary_join(lines, "\n")
+        return pa.record_batch([joined.filter(pc.not_equal(joined, ""))], schema=_TOKENIZED_SCHEMA)
+
+    def count(batch: pa.RecordBatch) -> int:
+        return len(as_tokens(batch)["tokens"].flatten().flatten())
+
+    def build(folder: Location) -> int:
+        runner.map_table(_by_block(tokenize), texts.folder / "table", folder / "table", _TOKENIZED_SCHEMA)
+        if tokens := sum(runner.map_batches(count, folder / "table")):
+            return tokens
+        raise InputError(
+            f"The background {settings.background.path} has no words. "
+            "Give another --background, or a larger --sample."
         )
 
-    def split(folder: Location) -> None:
-        write_parts(map(annotator.split, in_blocks(essays.batches())), folder / "table")
-
-    return cache.stage("Annotating the essays", [essays.fingerprint, annotator.fingerprint], split)
+    return cache.stage("Tokenizing the background", [texts.fingerprint, tokenizer.fingerprint], build)
 
 
-def annotated_on_spark(
+def as_tokens(tokenized: pa.RecordBatch) -> pa.RecordBatch:
+    """A batch of `tokenized_background` as the `tokens` column of annotated texts."""
+    lines = pc.split_pattern(tokenized["tokenized"], "\n")
+    sentences = pc.split_pattern(lines.values, " ")
+    return pa.record_batch({"tokens": pa.ListArray.from_arrays(lines.offsets, sentences)})
+
+
+def _annotated(
     cache: StageCache,
     runner: Runner,
     annotator: Annotator,
     subject: str,
-    read: Callable[[], "DataFrame"],
-    source: str,
+    source: Stage,
+    read: Step,
+    key: object,
 ) -> Stage:
-    """`read` gives the texts, and `source` is their fingerprint."""
-    from nli_spark.annotate.distributed import finish_table, spread, tag_table
+    """`read` takes the texts out of a batch of `source`, and `key` says which it takes."""
+    # Looking up lemmas is a stage of its own, so that jobs with and without them share the slow part.
+    tagging = (
+        replace(annotator, layers=annotator.layers & {"tokens", "tags"}) if annotator.tagger else annotator
+    )
 
-    # The look-up is a stage of its own, so that jobs with and without lemmas share the slow part.
-    tagging = replace(annotator, look_up=None)
+    def write(step: Step, given: Location, target: Location) -> None:
+        runner.map_table(_by_block(step), given, target, ANNOTATED_SCHEMA)
 
     def tag(folder: Location) -> None:
-        texts = spread(read()) if tagging.layers else read()
-        tag_table(tagging, texts).write.parquet((folder / "table").spark_uri)
+        if not (runner.on_spark and tagging.tagger):
+            write(lambda block: tagging.annotate(read(block)), source.folder / "table", folder / "table")
+            return
+        from nli_spark.annotate.spark_nlp import with_tags  # It imports PySpark.
 
-    def look_up(folder: Location) -> None:
-        finish_table(annotator, tagged.table(runner.spark)).write.parquet((folder / "table").spark_uri)
+        tokenizer, untagged = tagging.tokenizer, folder / "untagged"
+        write(lambda block: tokenizer.split(read(block)), source.folder / "table", untagged)
+        tagged = with_tags(runner.spark.read.parquet(untagged.spark_glob), tagging.tagger)
+        tagged.write.parquet((folder / "table").spark_uri)
+        untagged.delete()
 
-    tagged = cache.stage(f"Annotating the {subject}", [source, tagging.fingerprint], tag)
-    if annotator.look_up is None:
+    tagged = cache.stage(f"Annotating the {subject}", [source.fingerprint, key, tagging.fingerprint], tag)
+    if tagging.layers == annotator.layers:
         return tagged
-    key = [tagged.fingerprint, annotator.fingerprint]
-    return cache.stage(f"Looking up words of the {subject}", key, look_up)
+    return cache.stage(
+        f"Looking up words of the {subject}",
+        [tagged.fingerprint, annotator.fingerprint],
+        lambda folder: write(annotator.finish, tagged.folder / "table", folder / "table"),
+    )
+
+
+def _by_block(step: Step) -> Step:
+    """The same step, with only a block's words as Python objects at a time."""
+    return lambda batch: pa.concat_batches([step(block) for block in list(in_blocks([batch])) or [batch]])
+
+
+def _as_texts(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """A batch of TEXT_SCHEMA. The background has only ids and raw text."""
+    columns = {name: pa.nulls(len(batch), pa.string()) for name in TEXT_SCHEMA.names}
+    columns["form"] = pa.repeat("raw", len(batch))
+    return pa.record_batch(columns | {name: batch[name] for name in batch.schema.names if name in columns})
+
+
+def _sampled(share: float, seed: int, batch: pa.RecordBatch) -> pa.RecordBatch:
+    """By a hash of the id, so that neither the order of the files nor their splitting matters."""
+    digests = (hashlib.sha256(f"{seed} {name}".encode()).digest() for name in batch["id"].to_pylist())
+    chosen = [int.from_bytes(digest) < share * 2**256 for digest in digests]
+    return _as_texts(batch.filter(pa.array(chosen, pa.bool_())))

@@ -1,113 +1,208 @@
-"""Spark NLP's perceptron tagger: trained from a treebank, taken from a folder, or pretrained."""
+"""Spark NLP's part-of-speech tagger, read from its folder and applied in Python, with no JVM.
 
-import re
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING
+A folder holds a saved PerceptronModel. One that was trained here also has the same weights as JSON, which is
+far quicker to read, and a lexicon of lemmas and coarse tags.
+"""
 
-from pydantic import ValidationError
+import json
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any, Self, TypeVar
 
-from nli_spark.annotate.lexicon import Lexicon, learn_lexicon
-from nli_spark.corpus.treebank import read_treebank
-from nli_spark.errors import InputError, ModelError, SetupError
-from nli_spark.progress import log
-from nli_spark.settings import Settings
-from nli_spark.spark.runner import Runner
+from pydantic import BaseModel
+
+from nli_spark.annotate.java_objects import STREAM_START, JavaObject, read_object
+from nli_spark.annotate.schema import Layer
+from nli_spark.corpus.treebank import Treebank
+from nli_spark.errors import ModelError
 from nli_spark.storage.fingerprints import checksum, fingerprint
 from nli_spark.storage.location import Location
-from nli_spark.storage.stages import StageCache
 
-if TYPE_CHECKING:
-    from pyspark.sql import Column, SparkSession
+Key = TypeVar("Key", bound=Hashable)
 
+TAGGER_CLASS = "com.johnsnowlabs.nlp.annotators.pos.perceptron.PerceptronModel"
 LEXICON_NAME = "lexicon.json"
-_PRETRAINED_NAME = re.compile(r"\w[\w-]*")
+WEIGHTS_NAME = "weights.json"
+# Treebanks have few of these quotes, so the tagger is shown plain ones.
+RARE_QUOTES, PLAIN_QUOTES = "’´`‘“”", "''''\"\""
+_TO_PLAIN_QUOTES = str.maketrans(RARE_QUOTES, PLAIN_QUOTES)
+
+
+@dataclass(frozen=True)
+class Perceptron:
+    """An averaged perceptron (Collins 2002) that tags from left to right, with Spark NLP's features."""
+
+    tags: list[str]
+    unambiguous: dict[str, str]  # the tags of frequent words that have only one, by the word in lower case
+    weights: dict[str, dict[str, float]]  # by feature, then by tag
+
+    def tag(self, sentence: list[str]) -> list[str]:
+        words = [word if word.isalpha() else word.translate(_TO_PLAIN_QUOTES) for word in sentence]
+        context = ["-START-", "-START2-", *map(_word_class, words), "-END-", "-END2-"]
+        tags = ["-START2-", "-START-"]
+        for place, word in enumerate(words):
+            tag = self.unambiguous.get(word.lower())
+            tags.append(tag or self._best_tag(_features(word, context[place : place + 5], *tags[-2:])))
+        return tags[2:]
+
+    def _best_tag(self, features: list[str]) -> str:
+        """A tie goes to the tag that is last in the alphabet."""
+        scores = dict.fromkeys(self.tags, 0.0)
+        for feature in features:
+            for tag, weight in self.weights.get(feature, {}).items():
+                scores[tag] += weight
+        return max(zip(scores.values(), scores, strict=True))[1]
+
+
+def _features(word: str, context: list[str], tag_two_before: str, tag_before: str) -> list[str]:
+    two_before, before, own, after, two_after = context
+    return [
+        "bias",
+        f"i suffix {_java_slice(word, -3, None)}",
+        f"i pref1 {_java_slice(word, 0, 1)}",
+        f"i-1 tag {tag_before}",
+        f"i-2 tag {tag_two_before}",
+        f"i tag+i-2 tag {tag_before} {tag_two_before}",
+        f"i word {own}",
+        f"i-1 tag+i word {tag_before} {own}",
+        f"i-1 word {before}",
+        f"i-1 suffix {_java_slice(before, -3, None)}",
+        f"i-2 word {two_before}",
+        f"i+1 word {after}",
+        f"i+1 suffix {_java_slice(after, -3, None)}",
+        f"i+2 word {two_after}",
+    ]
+
+
+def _word_class(word: str) -> str:
+    if "-" in word and word[0] != "-":
+        return "!HYPEN"  # as Spark NLP spells it
+    if word[0].isdecimal() and word[0] <= "\uffff":
+        return "!YEAR" if len(word) == 4 and word.isdecimal() else "!DIGITS"
+    return word.lower()
+
+
+def _java_slice(word: str, start: int, end: int | None) -> str:
+    """`word[start:end]` in UTF-16's units, as Java counts: an emoji is two."""
+    if word.isascii():
+        return word[start:end]
+    return word.encode("utf-16-le")[2 * start : end and 2 * end].decode("utf-16-le", "surrogatepass")
+
+
+class Lexicon(BaseModel):
+    """What a treebank says of its words, by tag and then by word in lower case. Empty where it has none."""
+
+    usual_coarse_tags: dict[str, str] = {}  # by tag alone
+    coarse_tags: dict[str, dict[str, str]] = {}  # only those that are not the tag's usual one
+    lemmas: dict[str, dict[str, str]] = {}
+
+    @classmethod
+    def learn(cls, treebank: Treebank) -> Self:
+        flat = {name: list(chain.from_iterable(column)) for name, column in treebank.columns.items()}
+        keys = [(tag, word.lower()) for tag, word in zip(flat["tags"], flat["tokens"], strict=True)]
+        lexicon = cls()
+        if "coarse_tags" in flat:
+            lexicon.usual_coarse_tags = _commonest(flat["tags"], flat["coarse_tags"])
+            for (tag, word), coarse_tag in _commonest(keys, flat["coarse_tags"]).items():
+                if coarse_tag != lexicon.usual_coarse_tags[tag]:
+                    lexicon.coarse_tags.setdefault(tag, {})[word] = coarse_tag
+        if "lemmas" in flat:
+            for (tag, word), lemma in _commonest(keys, flat["lemmas"]).items():
+                lexicon.lemmas.setdefault(tag, {})[word] = lemma
+        return lexicon
+
+    def coarse_tag(self, word: str, tag: str) -> str:
+        return self.coarse_tags.get(tag, {}).get(word.lower()) or self.usual_coarse_tags.get(tag, "X")
+
+    def lemma(self, word: str, tag: str) -> str:
+        return self.lemmas.get(tag, {}).get(word.lower(), word)
+
+
+def _commonest(keys: Iterable[Key], values: Iterable[str]) -> dict[Key, str]:
+    counts: dict[Key, Counter[str]] = defaultdict(Counter)
+    for key, value in zip(keys, values, strict=True):
+        counts[key][value] += 1
+    return {key: counter.most_common(1)[0][0] for key, counter in counts.items()}
 
 
 @dataclass(frozen=True)
 class Tagger:
-    """A saved PerceptronModel. One that was trained here also has a lexicon in its folder."""
+    """A tagger's folder, read whole, so that it can be sent to tasks."""
 
     folder: Location
-    version: str  # that of the Spark NLP which tagged the training essays
+    version: str  # of the Spark NLP that its training essays were tagged for
+    fingerprint: str
+    perceptron: Perceptron = field(compare=False, repr=False)
+    lexicon: Lexicon = field(compare=False, repr=False)
 
-    def __post_init__(self) -> None:
-        from nli_spark.annotate.tagger_folder import check_class
-
-        check_class(self.folder)
-
-    @cached_property
-    def files(self) -> list[Location]:
-        """Without the checksums and markers that Hadoop leaves."""
-        found = [entry.location for entry in self.folder.walk()]
-        return [file for file in found if not file.name.startswith((".", "_"))]
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return fingerprint([checksum(file) for file in self.files])
-
-    @cached_property
-    def lexicon(self) -> Lexicon:
-        file = self.folder / LEXICON_NAME
+    @classmethod
+    def open(cls, folder: Location, version: str) -> Self:
+        _require_tagger(folder)
+        weights, lexicon = folder / WEIGHTS_NAME, folder / LEXICON_NAME
         try:
-            return Lexicon.model_validate_json(file.read_bytes()) if file.exists() else Lexicon()
-        except ValidationError as error:
-            raise ModelError(f"{file} is damaged. Copy the tagger's folder, or train it, again.") from error
+            return cls(
+                folder,
+                version,
+                fingerprint([checksum(file) for file in _files(folder)]),
+                Perceptron(**weights.read_json()) if weights.exists() else _saved_by_spark_nlp(folder),
+                Lexicon.model_validate_json(lexicon.read_bytes()) if lexicon.exists() else Lexicon(),
+            )
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            raise ModelError(f"The tagger in {folder} is damaged. Copy it, or train it, again.") from error
 
-    def tag(self, spark: "SparkSession", words: "Column") -> "Column":
-        """The tags of one sentence's words."""
-        from nli_spark.annotate.udfs import tags_of
-
-        return tags_of(spark, self.folder, self.fingerprint, words)
+    @property
+    def layers(self) -> frozenset[Layer]:
+        tables: dict[Layer, object] = {
+            "tags": self.perceptron,
+            "coarse_tags": self.lexicon.usual_coarse_tags,
+            "lemmas": self.lexicon.lemmas,
+        }
+        return frozenset(layer for layer, table in tables.items() if table)
 
     def save(self, folder: Location) -> None:
-        for file in self.files:
+        for file in _files(self.folder):
             file.copy_to(folder / file.relative_to(self.folder))
+        save_weights(self.perceptron, folder)
 
 
-def choose_tagger(settings: Settings, cache: StageCache, runner: Runner) -> Tagger | None:
-    """A folder comes first, then a treebank, and then the pretrained name that a configuration may hold."""
-    name, treebank = settings.annotate.tagger, settings.annotate.treebank
-    is_folder = name and (not _PRETRAINED_NAME.fullmatch(name) or Location.parse(name).exists())
-    if name and is_folder:
-        if not Location.parse(name).exists():
-            raise InputError(f"--tagger {name}: there is no such folder. Check the path.")
-    elif treebank:
-        entry = Location.parse(treebank).stat()
-        if entry is None or entry.is_dir:
-            raise InputError(f"--treebank {treebank}: there is no such file. Give a CoNLL-U file.")
-    if not (name or treebank) or (version := _spark_nlp_version(settings, runner)) is None:
-        return None
-    if name and is_folder:
-        return Tagger(Location.parse(name), version)
-    if treebank:
-        return Tagger(_trained(cache, runner, Location.parse(treebank), version), version)
-    from nli_spark.annotate.pretrained import pretrained_tagger
-
-    return Tagger(pretrained_tagger(settings, cache, runner, str(name), version), version)
+def save_weights(perceptron: Perceptron, folder: Location) -> None:
+    (folder / WEIGHTS_NAME).write_text(json.dumps(vars(perceptron), sort_keys=True))
 
 
-def _spark_nlp_version(settings: Settings, runner: Runner) -> str | None:
-    """That of the Spark NLP in the session. None where there is none, and the settings allow that."""
-    from nli_spark.spark.jars import require_spark_nlp
+def _files(folder: Location) -> list[Location]:
+    """Without the checksums and markers that Hadoop leaves, and without our copy of the weights."""
+    found = [entry.location for entry in folder.walk()]
+    return [file for file in found if not file.name.startswith((".", "_", WEIGHTS_NAME))]
 
+
+def _require_tagger(folder: Location) -> None:
+    remedy = "Give the folder of a saved PerceptronModel, which holds metadata/ and fields/."
     try:
-        return require_spark_nlp(runner.spark)
-    except SetupError as error:
-        if not settings.annotate.tagger_optional:
-            raise
-        log.warning("Going on without tags. %s", error)
-        return None
+        found = (folder / "metadata/part-00000").read_json()["class"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise ModelError(f"{folder} is no Spark NLP model: its metadata cannot be read. {remedy}") from error
+    if found != TAGGER_CLASS:
+        raise ModelError(f"{folder} holds a {found!r}. {remedy}")
 
 
-def _trained(cache: StageCache, runner: Runner, file: Location, version: str) -> Location:
-    from nli_spark.annotate.tagger_training import train_perceptron
+def _saved_by_spark_nlp(folder: Location) -> Perceptron:
+    """One of the part files holds the perceptron, as a Java array of one object."""
+    parts = [file.read_bytes() for file in _files(folder / "fields/POS Model")]
+    [[stored]] = [read_object(part[part.index(STREAM_START) :]) for part in parts if STREAM_START in part]
+    weights = {
+        feature: {tag: weight.fields["value"] for tag, weight in _scala_map(by_tag).items()}
+        for feature, by_tag in _scala_map(stored.fields["featuresWeight"]).items()
+    }
+    return Perceptron(stored.fields["tags"], _scala_map(stored.fields["taggedWordBook"]), weights)
 
-    def build(folder: Location) -> None:
-        treebank = read_treebank(file)
-        train_perceptron(runner.spark, treebank).write().save((folder / "tagger").spark_uri)
-        (folder / "tagger" / LEXICON_NAME).write_text(learn_lexicon(treebank).model_dump_json())
 
-    # The weights are stored as objects of Spark's own Scala.
-    key = [version, runner.spark.version, checksum(file)]
-    return cache.stage("Training the tagger", key, build).folder / "tagger"
+def _scala_map(stored: JavaObject) -> dict[str, Any]:
+    """A small map has the fields key1, value1 and so on. A larger one writes its entries itself."""
+    fields, written = stored.fields, stored.written
+    if "factory" in fields:  # Scala 2.13 writes tuples, and then a mark of their end.
+        return {entry.fields["_1"]: entry.fields["_2"] for entry in written[:-1]}
+    if written:
+        return dict(zip(written[::2], written[1::2], strict=True))
+    return {fields[name]: fields[name.replace("key", "value")] for name in fields if name.startswith("key")}

@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import conllu
@@ -32,6 +33,12 @@ def read_treebank(file: Location) -> Treebank:
     if "tags" not in treebank.columns:
         raise InputError(
             f"{file} has no tagged words. Give a CoNLL-U file with its UPOS or XPOS column filled."
+        )
+    words = list(chain.from_iterable(treebank.columns["tokens"]))
+    if words.count(_ABSENT) > len(words) / 2:
+        raise InputError(
+            f"{file} has no words: its FORM column holds `_`, as in treebanks whose text is licensed "
+            "separately. Merge the text in as its README says, or give another --treebank."
         )
     return treebank
 
@@ -109,4 +116,4 @@ def _given(value: Any) -> bool:
 
 
 def _malformed(name: str, sentence: int, cause: str) -> InputError:
-    return InputError(f"{name} is not valid CoNLL-U: in sentence {sentence}, {cause}. Mend that sentence.")
+    return InputError(f"{name} is not valid CoNLL-U: in sentence {sentence}, {cause}. Correct that sentence.")

@@ -1,20 +1,39 @@
-"""The one definition of a word, for lengths, duplicates, familiarity and word n-grams alike.
+"""What a word is: a run of letters, combining marks and digits.
 
-A word is a run of letters, combining marks and digits. In a script that is written without spaces, each
-character is a word.
+Chinese, Japanese, Thai, Lao, Khmer and Burmese put no spaces between their words. To measure a text's length
+and to find its copies, each of their characters counts as a word. For tokens and word n-grams, ICU's
+dictionaries find the real words: see `unspaced_words`.
 """
 
 import hashlib
+from collections.abc import Iterator
 
 import regex
 
+from nli_spark.errors import SetupError, python_command
+
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-WORD = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]+|[{_UNSPACED}]", regex.VERSION1)
+SPACED_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]"
+WORD = regex.compile(rf"{SPACED_LETTER}+|[{_UNSPACED}]", regex.VERSION1)
+# Japanese marks long vowels with signs that Unicode gives to no one script.
+_UNSPACED_LETTER = rf"[[{_UNSPACED}ーｰﾞﾟ]&&[\p{{L}}\p{{M}}\p{{Nl}}]]"
+_UNSPACED_RUN = regex.compile(rf"{_UNSPACED_LETTER}[{_UNSPACED_LETTER}\p{{M}}]*", regex.VERSION1)
 
 
 def lower_case_words(text: str) -> list[str]:
     words: list[str] = WORD.findall(text.lower())
     return words
+
+
+def unspaced_words(text: str) -> Iterator[tuple[int, int]]:
+    """The start and the end of each word of the text that is in a script without spaces, in order."""
+    if text.isascii():
+        return
+    for run in _UNSPACED_RUN.finditer(text):
+        start = run.start()
+        for word in _segmented(run[0]):
+            yield start, start + len(word)
+            start += len(word)
 
 
 def text_digest(text: str) -> str:
@@ -24,3 +43,15 @@ def text_digest(text: str) -> str:
 
 def digest_of_words(words: list[str]) -> str:
     return hashlib.sha1(" ".join(words).encode(), usedforsecurity=False).hexdigest()
+
+
+def _segmented(run: str) -> Iterator[str]:
+    try:
+        from icu4py.breakers import WordBreaker  # ICU is large, and most corpora never need it.
+    except ImportError:
+        raise SetupError(
+            "A text is in a script without spaces, and finding its words needs ICU, which is not installed. "
+            f"On the driver and on every executor, run `{python_command('pip install icu4py')}`."
+        ) from None
+    # ICU chooses its dictionary by the script, whatever the locale.
+    return iter(WordBreaker(run, "und"))

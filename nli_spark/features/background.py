@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 from nli_spark.annotate.annotator import Annotator
 from nli_spark.annotate.corpus import Corpus
-from nli_spark.annotate.spark_nlp import SparkNlpEngine
 from nli_spark.errors import ModelError
 from nli_spark.features.general_text import GeneralText
 from nli_spark.features.model_sets import Annotation, open_background, stored_models
@@ -48,7 +47,7 @@ def background_models(
 
 def by_rules(annotator: Annotator) -> Annotator:
     """One that masks the same names, and only splits the text into tokens."""
-    return Annotator(annotator.language, annotator.masker, SparkNlpEngine(annotator.language, None))
+    return annotator.by_rules
 
 
 def general_text(settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus) -> GeneralText | None:
@@ -67,7 +66,7 @@ def general_text(settings: Settings, cache: StageCache, runner: Runner, corpus: 
     elif given and not own:
         models = stored_models(open_background(given))
     else:
-        is_annotated = settings.system != "stacked" and corpus.annotator.engine
+        is_annotated = settings.system != "stacked" and corpus.annotator.layers
         annotator = corpus.annotator if is_annotated else by_rules(corpus.annotator)
         models = _built(settings, cache, runner, annotator, [family])
     of_tokens = [family for family in models if family.kind == "tokens"]

@@ -7,8 +7,7 @@ from dataclasses import asdict, dataclass
 import pyarrow as pa
 
 from nli_spark.annotate.annotator import Annotator
-from nli_spark.annotate.background import (
-    TOKENIZED_SCHEMA,
+from nli_spark.annotate.stages import (
     annotated_background,
     as_tokens,
     tokenized_background,
@@ -51,7 +50,7 @@ def word_models(
 ) -> Built:
     """Those of the families that need no tags."""
     tokenized = tokenized_background(settings, cache, runner, annotator)
-    tokens, source = tokenized.details, _Source(tokenized, TOKENIZED_SCHEMA, as_tokens)
+    tokens, source = tokenized.details, _Source(tokenized, "tokenized string", as_tokens)
     threshold = settings.cross_entropy.background_prune
     threshold = default_threshold(tokens) if threshold is None else threshold
     untagged = [family for family in families if family.layer == "tokens"]

@@ -1,6 +1,6 @@
 """The difference between two L1s' scores, taken apart into terms that stretches of a text add to it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -93,19 +93,24 @@ def symbol_terms(text: str, sentences: Sequence[Sequence[str]], family: Family, 
         for sentence in sentences
         for number, token in enumerate(sentence, start=1)
     ]
-    starts, ends = _token_spans(text, sentences)
+    starts, ends = token_spans(text, chain.from_iterable(sentences))
     return Terms(starts.repeat(positions), ends.repeat(positions), values)
 
 
 def token_terms(question: Question, values: Floats) -> Terms:
     """One value for each of the essay's tokens."""
-    return Terms(*_token_spans(question.text, question.essay["tokens"][0].as_py()), values)
+    tokens = chain.from_iterable(question.essay["tokens"][0].as_py())
+    return Terms(*token_spans(question.text, tokens), values)
 
 
-def _token_spans(text: str, sentences: Sequence[Sequence[str]]) -> tuple[Positions, Positions]:
+def token_spans(text: str, tokens: Iterable[str]) -> tuple[Positions, Positions]:
+    """Where each token starts and ends in its text.
+
+    CoNLL-U may split "zum" into words that the text does not spell. Such a token has an empty span, at the
+    end of the one before it.
+    """
     starts, ends, reached = [], [], 0
-    for token in chain.from_iterable(sentences):
-        # CoNLL-U may split "zum" into words that the text does not spell. They stay where it has got to.
+    for token in tokens:
         found = text.find(token, reached)
         starts.append(reached if found < 0 else found)
         reached = reached if found < 0 else found + len(token)

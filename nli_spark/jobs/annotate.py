@@ -36,7 +36,7 @@ def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) ->
         if settings.essays.path:
             stages["essays"] = annotated_essays(settings, cache, runner, annotator, labelled=False)
         if settings.background.path:
-            from nli_spark.annotate.background import annotated_background
+            from nli_spark.annotate.stages import annotated_background
 
             stages["background"] = annotated_background(settings, cache, runner, annotator)
         for name, stage in stages.items():

@@ -27,6 +27,8 @@ class AnnotateSettings(Section):
     """An installed spaCy pipeline's name. Unset, it is the language's small one, such as `en_core_web_sm`."""
     mask_names: bool = False
     """Replace names of people and places with a placeholder, in training and in scoring."""
+    mask: str | None = None
+    """A file of your own words or phrases to mask, one on each line, in any script. Names are masked too."""
 
     @field_validator("language")
     @classmethod

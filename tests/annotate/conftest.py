@@ -5,7 +5,6 @@ import pyarrow as pa
 import pytest
 
 from nli_spark.annotate.annotator import prepare_annotator
-from nli_spark.annotate.distributed import tag_batch
 from nli_spark.annotate.schema import Layer
 
 # A range, an empty node, a word with no XPOS and one with no lemma.
@@ -33,15 +32,15 @@ def conllu_text():
 def annotator(settings, cache, runner):
     """The annotator of some layers, by default all, under some of the `annotate` settings."""
 
-    def prepare(*layers, **settings):
+    def prepare(*layers, **changes):
         wanted = frozenset(layers or get_args(Layer))
-        return prepare_annotator(settings.changed({"annotate": settings}), cache, runner, wanted)
+        return prepare_annotator(settings.changed({"annotate": changes}), cache, runner, wanted)
 
     return prepare
 
 
 @pytest.fixture(scope="session")
-def annotated(start_spark):
+def annotated():
     """Annotate texts, each a string or (text, form), and give their rows in order."""
 
     def annotate(annotator, *texts):
@@ -49,10 +48,9 @@ def annotated(start_spark):
         rows = [
             {"id": f"{number:03}", "text": text, "form": form} for number, (text, form) in enumerate(pairs)
         ]
-        batch = annotator.split(pa.RecordBatch.from_pylist(rows))
-        if annotator.tagger:
-            batch = tag_batch(start_spark(), annotator.tagger, batch)
-        return [SimpleNamespace(**row) for row in annotator.finish(batch).to_pylist()]
+        return [
+            SimpleNamespace(**row) for row in annotator.annotate(pa.RecordBatch.from_pylist(rows)).to_pylist()
+        ]
 
     return annotate
 

@@ -2,37 +2,62 @@ import logging
 import shutil
 import sys
 
+import pyarrow as pa
 import pytest
 
-from nli_spark.annotate.annotator import load_annotator, prepare_annotator
-from nli_spark.annotate.distributed import annotate_table
+from nli_spark import NliClassifier
+from nli_spark.annotate.annotator import Annotator, load_annotator
 from nli_spark.annotate.schema import ANNOTATION_FIELDS
 from nli_spark.errors import ModelError, SettingsError, SetupError
 from nli_spark.settings import Settings
 from nli_spark.storage.location import Location
+from tests.invented import invented_essays
 
 
-def test_with_nothing_wanted_rows_and_columns_pass_through(settings, cache, runner, spark, conllu_text):
-    rows = [(7, "a", "e\u0301\r\nb", "raw"), (8, "b", conllu_text, "conllu")]
-    texts = spark.createDataFrame(rows, "number int, id string, text string, form string")
-    table = annotate_table(prepare_annotator(settings, cache, runner, frozenset()), texts)
-    assert table.columns == [*texts.columns, *(field.name for field in ANNOTATION_FIELDS)]
-    raw, given = sorted(table.collect())
-    assert tuple(raw) == (7, "a", "é\nb", "raw", *[None] * len(ANNOTATION_FIELDS))
-    assert (given.text, given.heads[1]) == ("We don't know Anna.\nYes", [0])
+def test_with_nothing_wanted_rows_and_columns_pass_through(conllu_text):
+    texts = {
+        "number": [7, 8],
+        "id": ["a", "b"],
+        "text": ["e\u0301\r\nb", conllu_text],
+        "form": ["raw", "conllu"],
+    }
+    raw, given = Annotator("en").annotate(pa.record_batch(texts)).to_pylist()
+    assert list(raw) == [*texts, *(field.name for field in ANNOTATION_FIELDS)]
+    assert list(raw.values()) == [7, "a", "é\nb", "raw", *[None] * len(ANNOTATION_FIELDS)]
+    assert (given["text"], given["heads"][1]) == ("We don't know Anna.\nYes", [0])
+
+
+TYPED = '"It\'s fine," she said - at 5 pm--or so... Fluffy office.'
+TYPESET = "“It’s fine,” she said – at 5\u00a0pm—or so… Flu\ufb00y of\u00adfice."
+
+
+@pytest.mark.parametrize("system", ["ensemble", "tfidf", "cross-entropy", "stacked"])
+def test_a_word_processors_quotes_and_spaces_change_no_answer(system):
+    essays = invented_essays(6)
+    texts = [text + " " + (TYPESET if l1 == "Beta" else TYPED) for text, l1 in essays[["text", "l1"]].values]
+    settings = {"annotate.tagger": "none"}
+    classifier = NliClassifier(system=system, settings=settings).fit(texts, essays["l1"])
+    typed, typeset = classifier.predict_proba([f"{essays['text'][0]} {end}" for end in (TYPED, TYPESET)])
+    assert typed.tolist() == typeset.tolist()
+
+
+def test_a_model_from_before_that_rule_keeps_its_typography(annotated, tmp_path):
+    description = {"language": "en", "layers": [], "mask_names": False, "engine": None, "rules": 2}
+    [row] = annotated(load_annotator(Location.parse(tmp_path), description), TYPESET)
+    assert row.text == TYPESET
 
 
 @pytest.mark.parametrize(
-    ("settings", "layers", "remedy"),
+    ("changes", "layers", "remedy"),
     [
         ({}, ["tags"], "--treebank"),
         ({"language": "qqq"}, ["syntax"], "qqq_core_news_sm`, and give --annotator spacy"),
         ({"annotator": "spark-nlp"}, ["tags", "syntax"], "--annotator spacy"),
     ],
 )
-def test_one_notice_says_how_to_add_a_layer(annotator, caplog, settings, layers, remedy):
+def test_one_notice_says_how_to_add_a_layer(annotator, caplog, changes, layers, remedy):
     with caplog.at_level(logging.INFO, "nli_spark"):
-        assert annotator(*layers, **settings).layers == {"tokens"}
+        assert annotator(*layers, **changes).layers == {"tokens"}
     (notice,) = caplog.messages
     assert remedy in notice
 

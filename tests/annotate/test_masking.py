@@ -1,6 +1,9 @@
 import pytest
 
-from nli_spark.annotate.masking import Masker, known_places, masked
+from nli_spark.annotate.annotator import load_annotator
+from nli_spark.annotate.masking import Masker, capitals_show_names, known_places
+from nli_spark.errors import InputError
+from nli_spark.storage.location import Location
 
 
 @pytest.mark.parametrize(
@@ -31,8 +34,7 @@ from nli_spark.annotate.masking import Masker, known_places, masked
     ],
 )
 def test_names_and_places_are_masked(language, text, expected):
-    names = Masker(language, known_places(language)).names_in(text)
-    assert masked(text, names) == expected
+    assert Masker(language, known_places(language)).mask(text) == expected
 
 
 def test_text_and_layers_are_masked_alike_in_every_form(annotator, annotated, conllu_text):
@@ -43,3 +45,40 @@ def test_text_and_layers_are_masked_alike_in_every_form(annotator, annotated, co
     assert given.text.startswith("We don't know Xxx.")
     assert given.tokens[0][4] == given.lemmas[0][4] == "Xxx"
     assert given.lemmas[0][:4] == ["we", "do", "not", "know"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_users_words_are_masked_in_any_script_and_saved(annotator, annotated, tmp_path, encoding):
+    words = "北京\r\n北京大学\r\n\r\n서울\r\n  New  York \r\nrio\r\nO’Hare\r\nc++"
+    (tmp_path / "words.txt").write_bytes(words.encode(encoding))
+    folder = Location.parse(tmp_path / "saved")
+    masking = load_annotator(folder, annotator("tokens", mask=str(tmp_path / "words.txt")).save(folder))
+    expected = {
+        "我在北京大学，住在北京。": "我在Xxx，住在Xxx。",
+        "서울에서 왔다": "Xxx에서 왔다",
+        "new york, a new trio, RIO, o'hare and c++": "Xxx Xxx, a new trio, Xxx, Xxx and Xxx",
+    }
+    assert [row.text for row in annotated(masking, *expected)] == list(expected.values())
+    assert masking.fingerprint != annotator("tokens", mask_names=True).fingerprint
+
+
+@pytest.mark.parametrize("content", [None, b"", b"caf\xe9", "rio".encode("utf-16-le")])
+def test_an_unusable_list_of_words_is_refused(annotator, tmp_path, content):
+    if content is not None:
+        (tmp_path / "words.txt").write_bytes(content)
+    with pytest.raises(InputError, match=r"--mask .*words\.txt.*UTF-8"):
+        annotator(mask=str(tmp_path / "words.txt"))
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("I met Li.", True),
+        ("Я живу в Москве.", True),
+        ("我住在北京, OK", False),
+        ("i met li", False),
+        ("I MET LI", False),
+    ],
+)
+def test_it_says_where_capitals_cannot_show_names(text, shown):
+    assert capitals_show_names([text]) is shown

@@ -1,14 +1,17 @@
+import sys
 import unicodedata
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from nli_spark.annotate.plain_text import passages
-from nli_spark.annotate.rules import splitter
+from nli_spark.annotate.rules import passages, splitter
+from nli_spark.errors import SetupError
 
 # Each text, with | between its sentences and spaces between its tokens.
 SPLITS = {
     "en": {
-        "I don't know; it's Tom's. We can’t!": "I do n't know ; it 's Tom 's . | We ca n’t !",
+        "I don't know; it's Tom's. We can’t!": "I do n't know ; it 's Tom 's . | We ca n't !",
         "Dr. J. Li (e.g. U.S. Army) paid $1,200.50.": "Dr. J. Li ( e.g. U.S. Army ) paid $ 1,200.50 .",
         'He said "Go." "Why?!" she asked...': 'He said " Go . " | " Why ?! " she asked ...',
         "it is good. i like it.It is well-made": "it is good . | i like it . | It is well - made",
@@ -19,9 +22,12 @@ SPLITS = {
         unicodedata.normalize("NFD", "A café\r\nin Köln.\r\n\r\nthe end"): "A café in Köln . | the end",
         "The 'man' said '$1'\\ twice.": "The ' man ' said ' $ 1 ' \\ twice .",
         "a ╦ b \uf050 c": "a ╦ b \uf050 c",
-        "你好。再见": "你 好 。 | 再 见",
+        "你好。再见": "你好 。 | 再见",
         " \n\0": "",
     },
+    "zh": {"我喜欢学习中文，2020年去了北京。": "我 喜欢 学习 中文 ， 2020 年 去了 北京 。"},
+    "ja": {"私は東京でコーヒーを買う。OKです": "私 は 東京 で コーヒー を 買う 。 | OK です"},
+    "th": {"ฉันชอบเรียนภาษาไทย มาก": "ฉัน ชอบ เรียน ภาษา ไทย มาก"},
     "ar": {"ذهب الولد.ثم نام، ق.م": "ذهب الولد . | ثم نام ، ق.م"},
     "hi": {"यह सही है.वह नहीं": "यह सही है . | वह नहीं"},
     "de": {"Am 3. Mai geht's z.B. los. Schön!": "Am 3 . Mai geht 's z.B. los . | Schön !"},
@@ -56,7 +62,6 @@ def test_each_form_gets_the_layers_that_it_lacks(tagging, annotated, conllu_text
     raw, tokenized, empty, given, bare = annotated(
         tagging, *texts, (conllu_text, "conllu"), (untagged, "conllu")
     )
-    # Training is unseeded, so only the treebank's frequent words are sure of their tags.
     assert raw.tags[0][2:5] == ["VBZ", "IN", "DT"]
     assert (raw.lemmas[0][2], raw.coarse_tags[0][3], raw.heads) == ("be", "ADP", None)
     assert tokenized.tokens == [["don't", "split,this"], ["ok"]]
@@ -68,3 +73,19 @@ def test_each_form_gets_the_layers_that_it_lacks(tagging, annotated, conllu_text
 
 def test_a_stored_model_keeps_the_tokens_that_it_was_trained_with():
     assert splitter("ar", 1).sentences("ذهب الولد.ثم ╦") == [["ذهب", "الولد.ثم", "\ufffd"]]
+    assert splitter("zh", 2).sentences("学习中文") == [["学", "习", "中", "文"]]
+
+
+def test_only_a_script_without_spaces_needs_icu(monkeypatch):
+    monkeypatch.setitem(sys.modules, "icu4py.breakers", None)
+    assert splitter("ko").sentences("서울에 café") == [["서울에", "café"]]
+    with pytest.raises(SetupError, match="pip install icu4py"):
+        splitter("ko").sentences("漢字")
+
+
+@given(st.text("a1 .'学习。ーコ𠮷ฉัน๑\u0301\u200d😀"))
+def test_every_character_is_in_one_token(text):
+    tokens = [
+        token for part in passages(text) for sentence in splitter("zh").sentences(part) for token in sentence
+    ]
+    assert all(tokens) and "".join(tokens) == text.replace(" ", "")

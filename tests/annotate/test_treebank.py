@@ -1,6 +1,6 @@
 import pytest
 
-from nli_spark.annotate.lexicon import learn_lexicon
+from nli_spark.annotate.tagger import Lexicon
 from nli_spark.corpus.treebank import parse_conllu, read_treebank
 from nli_spark.errors import InputError
 from nli_spark.storage.location import Location
@@ -45,7 +45,14 @@ def test_a_malformed_sentence_is_named_and_not_quoted(conllu_text, row, cause):
     assert "secret" not in str(raised.value)
 
 
-@pytest.mark.parametrize(("content", "cause"), [(b"", "no tagged words"), (b"1\tcaf\xe9", "not UTF-8")])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "no tagged words"),
+        (b"1\tcaf\xe9", "not UTF-8"),
+        (b"1\t_\t_\tNOUN\tNN" + 5 * b"\t_", "has no words"),
+    ],
+)
 def test_an_unusable_treebank_is_refused(tmp_path, content, cause):
     (tmp_path / "a.conllu").write_bytes(content)
     with pytest.raises(InputError, match=cause):
@@ -55,7 +62,7 @@ def test_an_unusable_treebank_is_refused(tmp_path, content, cause):
 def test_the_lexicon_tells_words_apart_by_their_tags():
     words = ["saw see VERB VBD", "saw saw NOUN NN", "ran run VERB VBD", "Was be AUX VBD"]
     rows = ["\t".join([str(number), *word.split(), *"_____"]) for number, word in enumerate(words, 1)]
-    lexicon = learn_lexicon(parse_conllu("\n".join(rows), "a"))
+    lexicon = Lexicon.learn(parse_conllu("\n".join(rows), "a"))
     pairs = [("Saw", "VBD"), ("saw", "NN"), ("was", "VBD"), ("flew", "VBD")]
     assert [lexicon.lemma(*pair) for pair in pairs] == ["see", "saw", "be", "flew"]
     assert [lexicon.coarse_tag(*pair) for pair in pairs] == ["VERB", "NOUN", "AUX", "VERB"]

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from nli_spark.annotate.schema import ANNOTATED_SCHEMA
-from nli_spark.errors import SettingsError
+from nli_spark.errors import InputError, SettingsError
 
 
 @pytest.mark.spark_nlp
@@ -35,3 +35,21 @@ def test_background_is_tokenized_without_a_tagger(run, tmp_path):
 def test_some_texts_must_be_given(run, tmp_path):
     with pytest.raises(SettingsError, match="--essays or --background"):
         run("annotate", "--out", tmp_path)
+
+
+def test_names_that_no_capital_marks_must_be_listed(run, tmp_path):
+    (tmp_path / "essays.csv").write_text("id,text\na,我住在北京。\n")
+    (tmp_path / "places.txt").write_text("北京\n")
+    flags = [
+        "--essays",
+        tmp_path / "essays.csv",
+        "--language",
+        "zh",
+        "--mask-names",
+        "--out",
+        tmp_path / "out",
+    ]
+    with pytest.raises(InputError, match="--mask FILE"):
+        run("annotate", *flags)
+    run("annotate", *flags, "--set", f"annotate.mask={tmp_path / 'places.txt'}")
+    assert pq.read_table(tmp_path / "out")["tokens"].to_pylist() == [[["我", "住在", "Xxx", "。"]]]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from nli_spark.annotate.annotator import prepare_annotator
-from nli_spark.annotate.background import annotated_background, as_tokens, tokenized_background
+from nli_spark.annotate.stages import annotated_background, as_tokens, tokenized_background
 from nli_spark.errors import InputError, SettingsError
 from tests.invented import invented_text
 

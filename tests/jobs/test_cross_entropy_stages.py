@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 
 from nli_spark.annotate.annotator import prepare_annotator
-from nli_spark.annotate.background import annotated_background
-from nli_spark.annotate.stages import annotated_essays
+from nli_spark.annotate.stages import annotated_background, annotated_essays
 from nli_spark.errors import InputError, ModelError, SettingsError
 from nli_spark.features import l1_models
 from nli_spark.features.statistics import STATISTICS

@@ -3,7 +3,7 @@ import unicodedata
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nli_spark.annotate.plain_text import MAX_PASSAGE_CHARACTERS, passages
+from nli_spark.annotate.rules import MAX_PASSAGE_CHARACTERS, passages
 from nli_spark.corpus.normal_form import normalised
 
 

@@ -6,17 +6,23 @@ from typing import Any
 
 import pandas as pd
 
-from nli_spark.corpus.essays.discovery import discover
-from nli_spark.corpus.essays.finishing import plain_text
-from nli_spark.corpus.essays.l1_choice import allows_no_l1, choose_l1s, l1_names
-from nli_spark.corpus.essays.labels import LABEL_COLUMNS, similar_labels, usual_spellings
-from nli_spark.corpus.essays.record import EMPTY, Essay
-from nli_spark.corpus.essays.selection import Selection, repeated_id_problem, training_problem
+from nli_spark.corpus.discovery import discover
+from nli_spark.corpus.labels import (
+    LABEL_COLUMNS,
+    allows_no_l1,
+    choose_l1s,
+    l1_names,
+    similar_labels,
+    usual_spellings,
+)
+from nli_spark.corpus.language import first_words, is_foreign
+from nli_spark.corpus.reading import plain_text
+from nli_spark.corpus.schema import EMPTY, Essay
+from nli_spark.corpus.stage import Selection, repeated_id_problem, training_problem
 from nli_spark.corpus.trainable import obstacles
 from nli_spark.corpus.words import digest_of_words, lower_case_words
 from nli_spark.errors import InputError
 from nli_spark.settings.corpus import EssaySettings
-from nli_spark.storage.location import Location
 
 INSPECTION_FORMAT = 1
 GROUPINGS = ("l1", "prompt", "split", "proficiency", "fold")
@@ -25,32 +31,37 @@ GROUPINGS = ("l1", "prompt", "split", "proficiency", "fold")
 EvaluationCheck = Callable[[pd.DataFrame], object]
 
 
-def inspect_corpus(
-    location: Location, settings: EssaySettings, check_evaluation: EvaluationCheck | None = None
+def inspect_corpus(*arguments: Any) -> dict[str, Any]:  # TEMPORARY: takes the old first argument too
+    return _inspect_corpus(*arguments[not isinstance(arguments[0], EssaySettings) :])
+
+
+def _inspect_corpus(
+    settings: EssaySettings, check_evaluation: EvaluationCheck | None = None
 ) -> dict[str, Any]:
     """Counts and findings as JSON. No text is held, and none is in the result."""
-    found = discover(location, settings, labelled=True)
-    found.report()
+    found = discover(settings, labelled=True)
     selection = Selection(found, settings, labelled=True)
-    rows = pd.DataFrame(_describe(essay, settings) for essay in selection.essays())
+    sample = Counter[str]()
+    rows = pd.DataFrame(_describe(essay, settings, sample) for essay in selection.essays())
     if rows.empty:
         raise selection.nothing_left()
     texts = rows[rows["problem"].isna()].copy()
     if texts.empty:
-        raise InputError(f"{found.folder / rows['place'][0]}: {rows['problem'][0]}.")
+        raise InputError(f"{found.base}{rows['place'][0]}: {rows['problem'][0]}.")
     merged = {name: _merge_spellings(texts, name) for name in LABEL_COLUMNS}
     is_labelled = bool(texts["l1"].notna().any())
     problems = rows["problem"].combine_first(rows["training_problem"]) if is_labelled else rows["problem"]
     kept = _choose_l1s(texts, settings, selection) if is_labelled else texts.iloc[:0]
     authored, worded = texts.dropna(subset="author"), texts[texts["words"] > 0]
     return {
-        "path": str(location),
+        "path": settings.name,
         "layout": found.layout,
         "files": len(found.files),
         **_totals(texts),
         "by": {name: _totals_by(texts, name) for name in GROUPINGS if texts[name].notna().any()},
         "l1_by_prompt": _l1_by_prompt(kept),
         "l1s_left_out": sorted(set(texts["l1"].dropna()) - set(kept["l1"])),
+        "needs_language": is_foreign(sample),
         "left_out": dict(selection.left_out),
         "warnings": selection.warnings,
         "texts_without_row": selection.sheet.texts_without_row if selection.sheet else [],
@@ -77,8 +88,11 @@ def inspect_corpus(
     }
 
 
-def _describe(essay: Essay, settings: EssaySettings) -> dict[str, Any]:
-    words = lower_case_words(plain_text(essay))
+def _describe(essay: Essay, settings: EssaySettings, sample: Counter[str]) -> dict[str, Any]:
+    """An essay's row of the inspection. Its first words are added to `sample`."""
+    text = plain_text(essay.text, essay.form)
+    words = lower_case_words(text)
+    sample.update(first_words(text))
     return {
         **{name: getattr(essay, name) for name in ("id", "place", "author", *GROUPINGS)},
         "words": len(words),

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from nli_spark.errors import InputError
 from nli_spark.progress import log
+from nli_spark.storage.fingerprints import checksum
 from nli_spark.storage.location import Entry, Location
 from nli_spark.storage.outputs import MANIFEST_NAME, is_output
 
@@ -46,6 +47,16 @@ def entry_problem(entry: Entry) -> str | None:
         with suppress(OSError):  # Its reader reports that.
             if not stat.S_ISREG(Path(entry.location.uri).stat().st_mode):
                 return "it is a pipe, a socket or a device, and not a file. Move it"
+    return None
+
+
+def content_key(entry: Entry) -> str | None:
+    """What changes with a file's content: its checksum, or a store's ETag. None if it cannot be read."""
+    # On a store with no ETags, such as HDFS, the version is the file's time, which a copy can restore.
+    if not entry.location.is_local and entry.version not in ("", str(entry.modified)):
+        return entry.version
+    with suppress(OSError):
+        return None if entry_problem(entry) else checksum(entry.location)
     return None
 
 

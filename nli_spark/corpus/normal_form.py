@@ -7,14 +7,13 @@ from typing import Literal
 
 # Composing sorts each run of combining marks, in time that grows with the square of its length.
 MAX_MARKS_IN_A_ROW = 100
-_LINE_BREAK = re.compile(r"\r\n?")
 # Python's patterns have no class for marks, so this finds the runs that may hold some.
 _SYMBOLS = re.compile(rf"[^\x00-\u02ff\w\s]{{{MAX_MARKS_IN_A_ROW + 1},}}")
 
 
 def normalised(text: str) -> str:
     """The same text whether it was saved with CRLF or LF, and with composed or decomposed accents."""
-    return composed(_LINE_BREAK.sub("\n", text))
+    return composed(text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def composed(text: str, form: Literal["NFC", "NFKC"] = "NFC") -> str:
@@ -46,7 +45,8 @@ def too_long(max_characters: int) -> str:
 
 
 def _piles_up_marks(text: str) -> bool:
-    if text.isascii():
+    # No mark is in Latin-1, and counting what lies beyond it is far quicker than the search.
+    if text.isascii() or len(text) - len(text.encode("latin-1", "ignore")) <= MAX_MARKS_IN_A_ROW:
         return False
     runs = (run for symbols in _SYMBOLS.finditer(text) for run in groupby(symbols[0], _is_mark))
     return any(is_mark and len(list(marks)) > MAX_MARKS_IN_A_ROW for is_mark, marks in runs)

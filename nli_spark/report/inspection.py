@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from nli_spark.corpus.essays.labels import shown
+from nli_spark.corpus.labels import shown
 
 _MOST_ROWS = 20
 _MOST_EXAMPLES = 5
@@ -82,6 +82,8 @@ def _outlook(inspection: dict[str, Any]) -> Iterator[str]:
     for reason, count in inspection["left_out"].items():
         yield f"{count:,} essays are left out, as {reason}."
     yield from inspection["warnings"]
+    if inspection["needs_language"]:
+        yield "The texts are not in English, so training and evaluation need their --language."
     if "l1" not in inspection["by"]:
         yield "No text has an L1, so these can be scored but not trained on."
     elif inspection["obstacles"] or inspection["problems"]:

@@ -45,6 +45,10 @@ def _as_list(given: Any) -> Any:
     return [given] if isinstance(given, str) else given
 
 
+def _one_or_several(path: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
+    return path[0] if isinstance(path, tuple) and len(path) == 1 else path or None
+
+
 def _whole_condition(condition: str) -> str:
     column, equals, _ = condition.partition("=")
     if not (equals and column.strip(" !")):
@@ -65,10 +69,12 @@ ColumnMap = dict[Column, str | tuple[str, ...]]
 
 
 class EssaySettings(Section):
-    path: str | None = None
-    """The essays: a table, a folder of texts, or a published corpus as it unpacks."""
-    format: Literal["lines", "fasttext", "text-label", "label-text"] | None = None
-    """The format of files with no header and a text on each line. The last two have a tab between fields."""
+    path: Annotated[str | tuple[str, ...] | None, AfterValidator(_one_or_several)] = None
+    """The essays: a table, a folder of texts, or a published corpus as it unpacks. There may be several."""
+    format: Literal["lines", "fasttext", "text-label", "label-text", "essay"] | None = None
+    """How to read files with no header: a text on each line, alone or with a label, or each as one essay."""
+    backslash_escapes: bool = False
+    """A CSV file has a backslash before each quote in a text, as Spark writes it, and does not double it."""
     encoding: Encoding = "utf-8"
     """The encoding of the essays' files, such as `cp1252` or `utf-16`."""
     encodings: Annotated[dict[str, Encoding], BeforeValidator(_as_table)] = Field(default={})
@@ -91,6 +97,15 @@ class EssaySettings(Section):
     """The texts are already tokenized: a sentence a line, with spaces between the tokens."""
     max_characters: int = Field(default=500_000, ge=1, le=MOST_CHARACTERS)
     """The longest text that is accepted."""
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (self.path,) if isinstance(self.path, str) else self.path or ()
+
+    @property
+    def name(self) -> str:
+        """What a message calls the essays."""
+        return " and ".join(self.paths)
 
     @field_validator("columns")
     @classmethod

@@ -2,12 +2,11 @@ import json
 
 import pytest
 
-from nli_spark.corpus.essays.labels import similar_labels
 from nli_spark.corpus.inspection import inspect_corpus
+from nli_spark.corpus.labels import similar_labels
 from nli_spark.errors import InputError
 from nli_spark.report.inspection import inspection_text
 from nli_spark.settings import EssaySettings
-from nli_spark.storage.location import Location
 
 UNTIDY = """id,l1,author,prompt,split,text
 1,German,ann,P1,train,One two three.
@@ -24,7 +23,7 @@ UNTIDY = """id,l1,author,prompt,split,text
 def inspect(tmp_path):
     def inspect_table(content, **settings):
         (tmp_path / "a.csv").write_text(content, encoding="utf-8")
-        return inspect_corpus(Location.parse(tmp_path / "a.csv"), EssaySettings(**settings))
+        return inspect_corpus(EssaySettings(path=str(tmp_path / "a.csv"), **settings))
 
     return inspect_table
 

@@ -2,11 +2,10 @@
 
 import pytest
 
-from nli_spark.corpus.essays import layout_name
-from nli_spark.corpus.essays.published import fce
+from nli_spark.corpus import published
+from nli_spark.corpus.discovery import layout_name
 from nli_spark.errors import InputError
 from nli_spark.settings import EssaySettings
-from nli_spark.storage.location import Location
 
 TOEFL11 = {
     "ETS/docs/notes.txt": "Not an essay.",
@@ -44,7 +43,7 @@ def fields(rows, *names):
 
 
 def name_of(path):
-    return layout_name(Location.parse(path), EssaySettings())
+    return layout_name(EssaySettings(path=str(path)))
 
 
 @pytest.mark.parametrize(
@@ -190,7 +189,7 @@ def test_fces_list_of_scores_is_no_essay(write, read):
     ids=range(4),
 )
 def test_a_bad_fce_script_is_one_problem(write, read, monkeypatch, content, cause):
-    monkeypatch.setattr(fce, "MAX_XML_BYTES", 2000)
+    monkeypatch.setattr(published, "MAX_XML_BYTES", 2000)
     [row] = read(write({"dataset/0100_2000_6/doc1.xml": content}))
     assert cause in row["problem"]
 
@@ -261,3 +260,17 @@ def test_a_foreign_index_is_one_reject_and_the_texts_are_scored(write, read, ind
 def test_a_published_file_can_have_its_own_encoding(write, read):
     path = write({"WE_CHN_PTJ0_001_B1_1.txt": "café".encode("cp1252"), "WE_CHN_PTJ0_002_B1_1.txt": "café"})
     assert fields(read(path, encodings=["*_001_*=cp1252"]), "text") == [("café",), ("café",)]
+
+
+def test_toefl11_with_only_its_splits_indexes(write, staged, details, read):
+    parts = {"TRAIN": ("training", "1.txt,P1,GER,high"), "DEV": ("dev", "2.txt,P2,TEL,low")}
+    parts["TEST"] = ("test", "3.txt,P3,medium")
+    for part, (split, row) in parts.items():
+        folder = f"TOEFL11-{part}/data/text"
+        path = write({f"{folder}/index-{split}.csv": row, f"{folder}/responses/tokenized/{row[:5]}": "A ."})
+    essays = [("2", "TEL", "P2", "low", "dev", "tokenized"), ("1", "DEU", "P1", "high", "train", "tokenized")]
+    names = ("id", "l1", "prompt", "proficiency", "split", "form")
+    assert fields(staged(path), *names) == essays
+    assert details(path)["left_out"] == {"they are of a test set that has no labels": 1}
+    assert fields(staged(path / "TOEFL11-TRAIN/data/text/index-training.csv"), *names) == essays[1:]
+    assert fields(read(path / "TOEFL11-TEST"), *names) == [("3", None, "P3", "medium", "test", "tokenized")]

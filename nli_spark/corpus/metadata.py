@@ -1,43 +1,61 @@
-"""The metadata sheet, whose rows give texts their columns."""
+"""The sheet of --metadata, whose rows give texts their columns."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from nli_spark.corpus.columns import FILTERED, RowFilter, wanted_columns
 from nli_spark.corpus.compression import content_ending
-from nli_spark.corpus.essays.columns import wanted_columns
-from nli_spark.corpus.essays.delimited import read_delimited
-from nli_spark.corpus.essays.labels import LABEL_COLUMNS, label_key, shown, some_of, tidy
-from nli_spark.corpus.essays.record import Essay, Row, file_id
-from nli_spark.corpus.essays.row_filter import FILTERED, RowFilter
-from nli_spark.corpus.essays.tables import FILE_ERRORS, TABLE_READERS, file_problem
-from nli_spark.corpus.essays.text_files import encoding_of, with_encoding_advice
-from nli_spark.corpus.listing import entry_problem
+from nli_spark.corpus.discovery import EssayFile, discover
+from nli_spark.corpus.labels import label_key, shown, some_of, tidy
+from nli_spark.corpus.listing import content_key, entry_problem
+from nli_spark.corpus.schema import METADATA, Essay, Row
+from nli_spark.corpus.tables import TABLE_ENDINGS, read_table
+from nli_spark.corpus.text_files import FILE_ERRORS, encoding_of, file_id, file_problem, with_encoding_advice
 from nli_spark.errors import InputError
 from nli_spark.settings.corpus import EssaySettings
 from nli_spark.storage.location import Location
 
 NO_ROW = "they have no row in the metadata"
 NO_TEXT = "their rows in the metadata have no text"
-_GIVEN_COLUMNS = (*LABEL_COLUMNS, "split")
-_READERS = TABLE_READERS | {".txt": read_delimited}
 
 
-def sheet_location(settings: EssaySettings) -> Location | None:
-    return Location.parse(settings.metadata) if settings.metadata else None
+def sheet_state(settings: EssaySettings) -> str | None:
+    """What changes when the sheet's content does, for a caller that keeps what it has read."""
+    entry = Location.parse(settings.metadata).stat() if settings.metadata else None
+    return content_key(entry) if entry else None
 
 
-def sheet_state(settings: EssaySettings) -> tuple[int, float] | None:
-    """What changes when the sheet does, for a caller that keeps what it has read."""
-    entry = (location := sheet_location(settings)) and location.stat()
-    return (entry.size, entry.modified) if entry else None
+def settings_for_test(settings: EssaySettings, path: str) -> EssaySettings:
+    """The settings that read a test corpus at `path`, where `settings` read the training essays.
+
+    The sheet describes a folder of test texts too, unless it has no row for them or they lie in folders by
+    L1. Joined to other essays with the same ids, it would relabel them.
+    """
+    with_sheet = settings.model_copy(update={"path": path})
+    if not settings.metadata:
+        return with_sheet
+    files = [file for file in discover(with_sheet, labelled=True).files if file.layout == "folder"]
+    if not all("l1" in file.labels for file in files):
+        training = discover(settings, labelled=True).files
+        sheet = Sheet(settings, training)
+        described = {name: file for file in files if (name := sheet.row_id(file))}
+        for file in training:
+            other = described.get(sheet.row_id(file) or "")
+            if other and other.entry.location != file.entry.location:
+                raise InputError(
+                    f"One row of {settings.metadata} fits both {file.entry.location} and "
+                    f"{other.entry.location}. Write each file's name in the sheet with its folder."
+                )
+        if described:
+            return with_sheet
+    return with_sheet.model_copy(update={"metadata": None, "where": (), "columns": {}})
 
 
 class Sheet:
     """Joins a text to the row whose id is its own, or its file's path or name, with or without the ending."""
 
-    def __init__(self, location: Location, settings: EssaySettings, sources: Iterable[str]) -> None:
-        """`sources` are all the files of the corpus."""
-        self.location = location
+    def __init__(self, settings: EssaySettings, every_file: Iterable[EssayFile]) -> None:
+        self.location = Location.parse(str(settings.metadata))
         self.texts_without_row: list[str] = []
         self._filter = RowFilter(settings)
         self._rows: dict[str, list[Row]] = defaultdict(list)
@@ -47,21 +65,27 @@ class Sheet:
         loose = Counter(map(_loosely, self._rows))
         self._by_loose_id = {_loosely(name): name for name in self._rows if loose[_loosely(name)] == 1}
         self._files: dict[str, list[str]] = defaultdict(list)
-        for source in sources:
-            if name := self._find(_file_names(source)):
-                self._files[name].append(source)
+        for file in every_file:
+            if name := self.row_id(file):
+                self._files[name].append(file.source)
         self._joined = set(self._files)
 
-    def join(self, essay: Essay, source: str) -> None:
+    def row_id(self, file: EssayFile) -> str | None:
+        """The id of the row that names a file: by its path, or else with fewer of its folders."""
+        parts = (tidy(file.entry.location.uri) or "").split("/")
+        paths = ["/".join(parts[start:]) for start in range(len(parts))]
+        return self._find([name for path in paths for name in (path, file_id(path))])
+
+    def join(self, essay: Essay, file: EssayFile) -> None:
         """Give an essay its row's values, in place of any that it has."""
         if essay.problem and essay.row is not None and not essay.id:
             return
         own_id = tidy(essay.id)
-        name = self._find([own_id] if own_id else []) or self._find(_file_names(source))
+        name = self._find([own_id] if own_id else []) or self.row_id(file)
         if name is None:
             if not essay.problem:
                 essay.left_out = NO_ROW
-                self.texts_without_row.append(own_id or source)
+                self.texts_without_row.append(own_id or file.source)
             return
         self._joined.add(name)
         if not (rows := self._chosen(name)):
@@ -69,7 +93,7 @@ class Sheet:
         elif problem := self._join_problem(name, rows):
             essay.problem = essay.problem or problem
         else:
-            for column in rows[0].values.keys() & _GIVEN_COLUMNS:
+            for column in rows[0].values.keys() & METADATA:
                 setattr(essay, column, rows[0].values[column])
 
     @property
@@ -88,35 +112,28 @@ class Sheet:
             yield f"{len(rows):,} rows of {name} are not used: {numbers}. In row {rows[0].number}, {cause}."
 
     def _read(self, settings: EssaySettings) -> None:
-        try:
-            for row in self._stored_rows(settings):
-                row.problem = row.problem and with_encoding_advice(row.problem, settings, self.location.name)
-                if name := tidy(row.values.get("id")):
-                    self._rows[name.replace("\\", "/").removeprefix("./")].append(row)
-                else:
-                    self._rows_without_id.append(row)
-        except FILE_ERRORS as error:
-            problem = with_encoding_advice(file_problem(error), settings, self.location.name)
-            raise InputError(f"{self.location}: {problem}.") from error
-        if settings.where and self._rows and not any(map(self._chosen, self._rows)):
-            raise InputError(
-                f"No row of {self.location} has {' and '.join(settings.where)}. {self._values()}"
-            )
-
-    def _stored_rows(self, settings: EssaySettings) -> Iterator[Row]:
-        entry, reader = self.location.stat(), _READERS.get(content_ending(self.location.name))
+        file, entry = self.location, self.location.stat()
         if entry is None:
-            raise InputError(f"{self.location} does not exist. Check the path of --metadata.")
-        if reader is None or entry_problem(entry):
-            raise InputError(
-                f"{self.location} is no table. Give --metadata a .csv, .tsv, .xlsx, .jsonl or .parquet."
-            )
-        wanted = wanted_columns(settings.columns, main="id")
+            raise InputError(f"{file} does not exist. Check the path of --metadata.")
+        if content_ending(file.name) not in (*TABLE_ENDINGS, ".txt") or entry_problem(entry):
+            raise InputError(f"{file} is no table. Give --metadata a .csv, .tsv, .xlsx, .jsonl or .parquet.")
+        encoding = encoding_of(settings, file.uri)
+        wanted = wanted_columns(settings.columns, main="id") | self._filter.columns
         wanted.pop("text", None)
-        with self.location.reading() as path:
-            yield from reader(
-                path, encoding_of(settings, self.location.name), {**wanted, **self._filter.columns}
-            )
+        try:
+            with file.reading() as path:
+                rows = list(read_table(path, encoding, wanted, backslashes=settings.backslash_escapes))
+        except FILE_ERRORS as error:
+            problem = with_encoding_advice(file_problem(error), encoding, file.name)
+            raise InputError(f"{file}: {problem}.") from error
+        for row in rows:
+            row.problem = row.problem and with_encoding_advice(row.problem, encoding, file.name)
+            if name := tidy(row.values.get("id")):
+                self._rows[name.replace("\\", "/").removeprefix("./")].append(row)
+            else:
+                self._rows_without_id.append(row)
+        if settings.where and self._rows and not any(map(self._chosen, self._rows)):
+            raise InputError(f"No row of {file} has {' and '.join(settings.where)}. {self._values()}")
 
     def _values(self) -> str:
         """What the filter's columns hold."""
@@ -149,17 +166,10 @@ class Sheet:
         return None
 
 
-def _file_names(source: str) -> list[str]:
-    """The likeliest first: the whole path, and then without one more of its folders each time."""
-    folders = (tidy(source) or source).split("/")
-    paths = ["/".join(folders[start:]) for start in range(len(folders))]
-    return [name for path in paths for name in (path, file_id(path))]
-
-
 def _loosely(name: str) -> str:
     key = label_key(name) or name
     return key.lstrip("0") if key.isdecimal() else key
 
 
 def _labels(row: Row) -> list[str | None]:
-    return [label_key(row.values.get(column)) for column in _GIVEN_COLUMNS]
+    return [label_key(row.values.get(column)) for column in METADATA]

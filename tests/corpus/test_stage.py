@@ -1,9 +1,10 @@
+import os
 from collections import Counter
 
 import pytest
 
-from nli_spark.corpus.essays import essay_stage
 from nli_spark.corpus.schema import TEXT_SCHEMA
+from nli_spark.corpus.stage import essay_stage
 from nli_spark.errors import InputError, SettingsError
 from nli_spark.settings import Settings
 from nli_spark.settings.files import read_config
@@ -106,3 +107,49 @@ def test_real_tables_are_read_whole_and_lie_far_below_the_limit(real_data, stage
     rows = staged(real_data / f"essays/{name}.csv")
     assert len(rows) == count
     assert 5 * max(map(len, column(rows, "text"))) < Settings().essays.max_characters
+
+
+@pytest.mark.parametrize(
+    ("files", "changed"),
+    [
+        ({"a.csv": "l1,text\nTHA,x\n"}, "a.csv"),
+        ({"1.txt": "x", "sheet.csv": "id,l1\n1,THA\n"}, "sheet.csv"),
+        ({"responses/original/1.txt": "x", "index-training.csv": "1.txt,P1,THA,low\n"}, "index-training.csv"),
+    ],
+)
+def test_a_corrected_label_is_noticed_though_size_and_time_are_as_they_were(write, staged, files, changed):
+    folder = write(files)
+    given = {"metadata": str(folder / "sheet.csv")} if "sheet.csv" in files else {}
+    assert column(staged(folder, **given), "l1") == ["THA"]
+    before = (folder / changed).stat()
+    write({changed: files[changed].replace("THA", "URD")})
+    os.utime(folder / changed, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert column(staged(folder, **given), "l1") == ["URD"]
+
+
+def test_a_file_that_is_only_touched_is_not_read_again(write, stage):
+    folder = write({"a.csv": "l1,text\nThai,café\n"})
+    first = stage(folder)
+    os.utime(folder / "a.csv", (1, 1))
+    assert stage(folder) == first and first.details["text_bytes"] == 5
+
+
+def test_several_paths_are_read_in_turn_and_each_file_once(write, staged):
+    folder = write(
+        {"b/a.csv": "l1,text\nA,x\n", "a/a.csv": "l1,text\nB,y\n", "c/Thai/1.txt": "z", "d.csv": "?"}
+    )
+    rows = staged([folder / "b/a.csv", folder / "a", folder / "c", folder / "a/a.csv"])
+    assert [(row["id"], row["l1"]) for row in rows] == [
+        ("b/a.csv:2", "A"),
+        ("a/a.csv:2", "B"),
+        ("c/Thai/1", "Thai"),
+    ]
+
+
+@pytest.mark.parametrize("names", [("train.csv", "test.csv"), ("all/train/0.csv", "all/test/0.csv")])
+def test_tables_that_are_named_after_two_splits_have_them(write, staged, names):
+    folder = write({names[1]: "l1,text\nA,y\n"})
+    assert column(staged(folder), "split") == [None]
+    write({names[0]: "l1,text\nA,x\n"})
+    assert column(staged(folder), "split") == ["test", "train"]
+    assert column(staged(folder, where="split=train"), "text") == ["x"]

@@ -1,20 +1,25 @@
-"""From a table's header to the columns that are wanted of it."""
+"""From a table's header to the columns that are wanted of it, and from `essays.where` to its rows."""
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, get_args
 
-from nli_spark.corpus.essays.record import Row, UnreadableError
-from nli_spark.corpus.essays.text_files import BAD_BYTES, WRONG_ENCODING
-from nli_spark.settings.corpus import Column, ColumnMap
+from nli_spark.corpus.labels import label_key
+from nli_spark.corpus.schema import Row, UnreadableError
+from nli_spark.corpus.text_files import BAD_BYTES, WRONG_ENCODING, is_misread
+from nli_spark.settings.corpus import Column, ColumnMap, EssaySettings
 
 # A title and notes may stand above the header.
 HEADER_SEARCH_ROWS = 50
+FILTERED = "they do not match essays.where"
 _LONGEST_NAME = 1000
 _LONGEST_NAME_SHOWN = 30
 _MOST_NAMES_SHOWN = 40
+# What Qualtrics and SurveyMonkey write below the names, in the row that has the questions' wording.
+_SURVEY_CELLS = frozenset({"Start Date", "Response ID", "Open-Ended Response"})
 
 
 class WantedColumn(NamedTuple):
@@ -44,6 +49,41 @@ class Header:
         return not any(map(str.strip, cells)) or [cell.lstrip("\ufeff") for cell in cells] == self.names
 
 
+class RowFilter:
+    """`essays.where`. A row must be read with `columns`, whose keys cannot clash with an essay's."""
+
+    def __init__(self, settings: EssaySettings) -> None:
+        ours = wanted_columns(settings.columns)
+        self._allowed: dict[str, set[str | None]] = defaultdict(set)
+        self._barred: dict[str, set[str | None]] = defaultdict(set)
+        self.columns: dict[str, WantedColumn] = {}
+        for condition in settings.where:
+            left, _, value = condition.partition("=")
+            name = left.removesuffix("!").strip()
+            key = self.key(name)
+            (self._barred if left.endswith("!") else self._allowed)[key].add(label_key(value))
+            # Our name for a column will do as well as the table's own.
+            mapped = ours[name].names if name in ours else ()
+            self.columns[key] = WantedColumn(tuple(dict.fromkeys((*mapped, name))))
+
+    @staticmethod
+    def key(name: str) -> str:
+        return f"where {name_key(name)}"
+
+    def passes(self, values: Mapping[str, str | None]) -> bool:
+        found = {key: label_key(values.get(key)) for key in self.columns}
+        is_allowed = all(found[key] in allowed for key, allowed in self._allowed.items())
+        return is_allowed and not any(found[key] in barred for key, barred in self._barred.items())
+
+
+def survey_header_rows(first_rows: Sequence[Sequence[str]]) -> int:
+    """How many of the first two rows below a header are more of a survey tool's header."""
+    for number, cells in enumerate(first_rows, 1):
+        if any(cell.startswith('{"ImportId":') for cell in cells):  # Qualtrics' last
+            return number
+    return 1 if first_rows and _SURVEY_CELLS.intersection(first_rows[0]) else 0
+
+
 def wanted_columns(mapped: ColumnMap, main: Column = "text") -> dict[str, WantedColumn]:
     """A name that is mapped loses its usual meaning: with author = "id", the table has no id."""
     given = {column: (names,) if isinstance(names, str) else names for column, names in mapped.items()}
@@ -57,7 +97,7 @@ def wanted_columns(mapped: ColumnMap, main: Column = "text") -> dict[str, Wanted
     return wanted
 
 
-def only_main_needed(wanted: Wanted) -> Wanted:
+def only_main_needed(wanted: Wanted) -> dict[str, WantedColumn]:
     main = next(iter(wanted))
     return {key: column._replace(is_needed=key == main) for key, column in wanted.items()}
 
@@ -101,12 +141,13 @@ def name_key(name: str) -> str:
 
 
 def _missing_column(key: str, names: Sequence[str], wanted: Wanted) -> str:
-    if any(BAD_BYTES in name or "\0" in name for name in names):
+    if any(map(is_misread, names)):
         return WRONG_ENCODING
     missing = f"it has no column {' or '.join(map(repr, wanted[key].names))}{_listed(names, wanted)}"
     if key not in get_args(Column):
         return f"{missing}. Check that name"
-    return f"{missing}. Add a header, or name the column: --set essays.columns.{key}=NAME"
+    without_header = " or give its --format" if key == "text" else ""
+    return f"{missing}. Name the column with --set essays.columns.{key}=NAME, or add a header{without_header}"
 
 
 def _listed(names: Sequence[str], wanted: Wanted) -> str:

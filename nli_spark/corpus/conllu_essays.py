@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
-from nli_spark.corpus.essays import text_files
-from nli_spark.corpus.essays.labels import label_key
-from nli_spark.corpus.essays.record import Essay, UnreadableError
-from nli_spark.corpus.essays.text_files import LONG_LINE, WRONG_ENCODING, bounded_lines, is_misread, open_text
+from nli_spark.corpus import text_files
+from nli_spark.corpus.labels import label_key
 from nli_spark.corpus.normal_form import longest_as_saved, too_long
+from nli_spark.corpus.schema import Essay, UnreadableError
+from nli_spark.corpus.text_files import LONG_LINE, WRONG_ENCODING, is_misread, read_lines
 
-NEW_DOCUMENT = re.compile(r"^#\s*newdoc(?:[\s_]*id\s*=(.*)|\b)", re.IGNORECASE)
+_NEW_DOCUMENT = re.compile(r"^#\s*newdoc(?:[\s_]*id\s*=(.*)|\b)", re.IGNORECASE)
 _LABEL = re.compile(r"#\s*(l1|author|prompt|proficiency|fold|split)\s*=(.*)", re.IGNORECASE)
 
 
@@ -77,12 +77,11 @@ class _Document:
 
 def read_conllu(path: Path, encoding: str, max_characters: int) -> Iterator[Essay]:
     """An essay for each `# newdoc`. A file of one document is known by its name, as a text file is."""
-    with open_text(path, encoding) as file:
-        documents = _documents(bounded_lines(file), max_characters)
-        first = list(islice(documents, 2))
-        if len(first) == 1:
-            first[0].id = first[0].row = None
-        yield from chain(first, documents)
+    documents = _documents(read_lines(path, encoding), max_characters)
+    first = list(islice(documents, 2))
+    if len(first) == 1:
+        first[0].id = first[0].row = None
+    yield from chain(first, documents)
 
 
 def _documents(lines: Iterator[str], max_characters: int) -> Iterator[Essay]:
@@ -109,7 +108,7 @@ def _headed_lines(lines: Iterator[str]) -> Iterator[tuple[_Heading | None, str]]
         if number == 1 and "\0" in marked_line:  # UTF-16, in which no line can be told
             raise UnreadableError(WRONG_ENCODING)
         line = marked_line.lstrip("\ufeff")  # where files were joined
-        start, label = NEW_DOCUMENT.match(line), _LABEL.match(line)
+        start, label = _NEW_DOCUMENT.match(line), _LABEL.match(line)
         if not (start or label):
             is_word = not (line.isspace() or line.startswith("#"))
             yield (heading if is_word else None), line

@@ -1,16 +1,22 @@
 import logging
 import os
+import pickle
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from nli_spark.corpus.essays import essay_files, layout_name, read_essays, source_name
-from nli_spark.corpus.essays.record import EMPTY
+from nli_spark.corpus.discovery import essay_files, layout_name
+from nli_spark.corpus.reading import EssayReader, read_essays
+from nli_spark.corpus.schema import EMPTY
 from nli_spark.errors import InputError
 from nli_spark.settings import EssaySettings
-from nli_spark.storage.location import Location
 
-DEFAULTS = EssaySettings()
 SENTENCE = "1\tHello\thello\tINTJ\tUH\t_\t0\troot\t_\t_\n\n"
+
+
+def at(path):
+    return EssaySettings(path=str(path))
 
 
 def test_an_inbox_is_read_whole_and_what_cannot_be_read_is_reported(write, read, caplog):
@@ -39,23 +45,20 @@ def test_an_inbox_is_read_whole_and_what_cannot_be_read_is_reported(write, read,
 
 def test_some_of_the_files_read_as_they_do_among_all(write, read):
     folder = write({"a.txt": "one", "deep/b.txt": "two", "c.csv": "text\nthree\n"})
-    location = Location.parse(folder)
-    files = essay_files(location, DEFAULTS)
+    settings = at(folder)
+    files = essay_files(settings)
     one_by_one = [
-        row
-        for file in files
-        for batch in read_essays(location, DEFAULTS, [file])
-        for row in batch.to_pylist()
+        row for file in files for batch in read_essays(settings, [file]) for row in batch.to_pylist()
     ]
     assert one_by_one == read(folder)
-    assert [row["source"] for row in one_by_one] == [source_name(location, file) for file in files]
+    assert [row["source"] for row in one_by_one] == [file.source for file in files]
 
 
 def test_a_file_that_vanishes_after_the_listing_is_a_problem(write):
-    location = Location.parse(write({"a.txt": "one"}))
-    files = essay_files(location, DEFAULTS)
-    files[0].location.delete()
-    [batch] = read_essays(location, DEFAULTS, files)
+    settings = at(write({"a.txt": "one"}))
+    files = essay_files(settings)
+    files[0].entry.location.delete()
+    [batch] = read_essays(settings, files)
     assert "missing" in batch["problem"][0].as_py()
 
 
@@ -65,9 +68,9 @@ def test_a_name_that_is_not_utf8_is_escaped(write, read):
 
 
 def test_an_empty_folder_has_no_files_and_a_missing_one_is_an_error(tmp_path):
-    assert essay_files(Location.parse(tmp_path), DEFAULTS) == []
+    assert essay_files(at(tmp_path)) == []
     with pytest.raises(InputError, match="absent does not exist"):
-        essay_files(Location.parse(tmp_path / "absent"), DEFAULTS)
+        essay_files(at(tmp_path / "absent"))
 
 
 def test_a_link_back_to_a_folder_above_is_not_followed(write, read):
@@ -78,7 +81,7 @@ def test_a_link_back_to_a_folder_above_is_not_followed(write, read):
 
 def test_batches_are_bounded_by_characters(write):
     folder = write({"a.csv": "text\n" + f"{'a' * 400_000}\n" * 7})
-    assert [batch.num_rows for batch in read_essays(Location.parse(folder), DEFAULTS)] == [3, 3, 1]
+    assert [batch.num_rows for batch in read_essays(at(folder))] == [3, 3, 1]
 
 
 def test_conllu_has_an_essay_for_each_document(write, read):
@@ -100,8 +103,8 @@ def test_a_setting_says_that_texts_are_tokenized(write, read):
 
 
 def test_plain_layouts_have_names(write):
-    location = Location.parse(write({"a.csv": "text\none\n", "German/1.txt": "two"}))
-    assert (layout_name(location / "a.csv", DEFAULTS), layout_name(location, DEFAULTS)) == ("table", "folder")
+    folder = write({"a.csv": "text\none\n", "German/1.txt": "two"})
+    assert (layout_name(at(folder / "a.csv")), layout_name(at(folder))) == ("table", "folder")
 
 
 def test_a_link_that_leads_nowhere_is_a_problem_and_the_rest_is_read(write, read):
@@ -113,3 +116,21 @@ def test_a_link_that_leads_nowhere_is_a_problem_and_the_rest_is_read(write, read
         ("gone", True),
         ("loop", True),
     ]
+
+
+@pytest.mark.parametrize("name", ["İSMAİL.txt", "İSMAİL.TXT", "İSMAİL.conllu"])
+def test_an_id_is_its_files_name_in_any_alphabet(write, read, name):
+    assert [row["id"] for row in read(write({name: SENTENCE if "conllu" in name else "Hi."}))] == ["İSMAİL"]
+
+
+def test_a_task_reads_part_of_a_parquet_file_from_its_copy(write, read, tmp_path):
+    folder = write({"sheet.csv": "id,l1\n3,Thai\n"})
+    table = pa.table({"id": list("123456"), "text": list("abcdef")})
+    pq.write_table(table, folder / "a.parquet", row_group_size=2)
+    sheet = {"metadata": str(folder / "sheet.csv")}
+    settings, whole = EssaySettings(path=str(folder), **sheet), read(folder, **sheet)
+    [file] = essay_files(settings)
+    reader, file = pickle.loads(pickle.dumps((EssayReader(settings, [file]), file)))
+    copy = (folder / "a.parquet").rename(tmp_path / "a.parquet")
+    [batch] = reader.batches(file, copy, row_groups=range(1, 3))
+    assert batch.to_pylist() == whole[2:] and whole[2]["l1"] == "Thai"

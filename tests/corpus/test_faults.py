@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 from openpyxl import Workbook
 
-from nli_spark.corpus.essays import parquet, read_essays, text_files
+from nli_spark.corpus import tables, text_files
 from nli_spark.corpus.listing import visible_files
+from nli_spark.corpus.reading import read_essays
 from nli_spark.errors import InputError
 from nli_spark.settings import EssaySettings
 from nli_spark.storage.location import Location
@@ -95,10 +96,15 @@ def test_a_damaged_row_group_costs_its_own_rows(write, read):
     assert "rows 101 to 200 are damaged" in rows[100]["problem"]
 
 
-@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.txt", "a.jsonl", "a.parquet", "a.xlsx"])
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.txt", "a.jsonl", "a.parquet"])
 def test_a_table_with_no_text_column_weighs_as_its_rows(write, read, name):
     rows = read(write({name: saved_as(name, [text.encode() for text in TEXTS], column="essay")}))
     assert (problems(rows), sum(row["weight"] for row in rows)) == (rows, 300)
+
+
+@pytest.mark.parametrize(("name", "weight"), [("a.zip", 20), ("a.xlsx", 20), ("a.docx", 1)])
+def test_an_archive_or_a_damaged_workbook_weighs_by_its_size(write, read, name, weight):
+    assert [row["weight"] for row in read(write({name: b"\n" * 20_000}))] == [weight]
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.txt", "a.jsonl", "a.conllu"])
@@ -131,7 +137,7 @@ def test_a_table_saved_as_text_is_read_as_a_table(write, read, table):
 @pytest.mark.parametrize(
     "table",
     [
-        "Ann\tMy first essay, in short.\nBo\tThe second.\n",
+        "1\tAnn\tMy first essay, in short.\n2\tBo\tThe second.\n",
         'pupil,essay\nAnn,"My first essay, in short."\nBo,The second.\n',
         '1;"My first\nessay.";de\n2;The second.;fr\n3;The third.;de\n',
         "text\nMy first essay.\nThe second.\n",
@@ -151,6 +157,8 @@ def test_a_table_saved_as_text_whose_texts_cannot_be_told_is_rejected(write, rea
         "Dear Ann,\nHello, how are you?\nWell, I am fine.\nYes, really.\nBye, Bo",
         "I like tea,it is good\nI like milk,it is white\nI like you,you are kind",
         "We call, text, and mail.\nWe eat, run, and sleep.",
+        "Firstly,we save time\nSecondly,we rest\nThirdly,we read\nFinally,we sleep",
+        pytest.param("A hard-wrapped line\nof a long paper, and\nits end.\n\n" * 60, id="long"),
         "To:\tAnn\nFrom:\tBo\nCome soon.",
     ],
 )
@@ -164,7 +172,7 @@ def test_the_advice_gives_one_file_its_encoding_and_leaves_the_others_alone(writ
     advised = shlex.split(bad["problem"].partition("--file-encoding ")[2].partition(" (--")[0])
     for patterns in (advised, ["old*/*.txt=cp1252"], ["*.txt=cp1252", "a.txt=utf-8", "corpus/z.txt=utf-8"]):
         given = {"path": str(folder), "encodings": patterns}
-        batches = read_essays(Location.parse(folder), EssaySettings(**given))
+        batches = read_essays(EssaySettings(**given))
         assert [text for batch in batches for text in batch["text"].to_pylist()] == ["città"] * 3
 
 
@@ -209,8 +217,8 @@ def test_a_value_that_a_dictionary_repeats_is_held_once(write, read):
 
 
 def test_a_row_group_that_unpacks_past_the_limit_is_not_unpacked(write, read, monkeypatch):
-    monkeypatch.setattr(parquet, "_BATCH_BYTES", 100)
-    monkeypatch.setattr(parquet, "LONGEST_CELL", 10)
+    monkeypatch.setattr(tables, "_BATCH_BYTES", 100)
+    monkeypatch.setattr(tables, "LONGEST_CELL", 10)
     [row] = read(write({"a.parquet": as_parquet({"text": TEXTS})}))
     assert row["weight"] == 300 and "unpack to over" in row["problem"]
 

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import lzma
+import random
 import unicodedata
 
 import pyarrow as pa
@@ -9,8 +10,8 @@ import pytest
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
-from nli_spark.corpus.essays import text_files
-from nli_spark.corpus.essays.record import EMPTY
+from nli_spark.corpus import text_files
+from nli_spark.corpus.schema import EMPTY
 
 HEADER = ["id", "l1", "text"]
 ROWS = [
@@ -213,3 +214,36 @@ def test_a_long_quoted_cell_is_not_called_an_unclosed_quote(write, read, monkeyp
     long, short = read(write({"a.csv": f'id,text\n1,"{cell}"\n2,short\n'}))
     assert "longer than 1,000" in long["problem"] and "quote" not in long["problem"]
     assert (long["row"], long["weight"], short["row"], short["text"]) == (2, 1, 3, "short")
+
+
+@pytest.mark.parametrize(
+    "more_header",
+    [
+        [["Response ID", "Your L1?", "Tell us\nof your day"], ['{"ImportId":"_recordId"}'] * 3],
+        [["Pupil", "Your L1?", "Your day"], [], ['{"ImportId":"QID1"}'] * 3],
+        [["Response ID", "Your L1?", "Your day"]],
+        [["", "Response", "Open-Ended Response"]],
+    ],
+)
+def test_a_survey_tools_further_header_rows_are_no_essays(write, read, more_header):
+    assert cells(read(write({"a.csv": saved([HEADER, *more_header, *ROWS])}))) == ROWS
+
+
+def test_a_header_is_read_whole_however_long(write, read):
+    others = [f"feature number {number}" for number in range(10_000)]
+    table = saved([[*others, *HEADER], *([*[0] * len(others), *row] for row in ROWS)])
+    assert cells(read(write({"a.csv": table}))) == ROWS
+
+
+def test_backslashes_before_quotes_are_a_setting_that_the_problem_names(write, read):
+    folder = write({"a.csv": 'id,text\n1,"He said \\"no, thanks\\"."\n'})
+    assert "--set essays.backslash_escapes=true" in read(folder)[0]["problem"]
+    assert [row["text"] for row in read(folder, backslash_escapes=True)] == ['He said "no, thanks".']
+
+
+def test_any_text_survives_sparks_own_csv_writer(spark, read, tmp_path):
+    choose = random.Random(0).choices
+    texts = ["<" + "".join(choose('a ,\n"\\', k=size % 7)) + ">" for size in range(300)]
+    rows = spark.createDataFrame([(text, "A") for text in texts], "text string, l1 string")
+    rows.coalesce(1).write.csv(str(tmp_path / "written"), header=True)
+    assert [row["text"] for row in read(tmp_path / "written", backslash_escapes=True)] == texts

@@ -5,13 +5,13 @@ from collections import Counter
 import pytest
 from openpyxl import Workbook
 
-from nli_spark.corpus.essays import essay_files, read_essays
-from nli_spark.corpus.essays.row_filter import FILTERED
-from nli_spark.corpus.essays.sheet import NO_ROW, NO_TEXT
+from nli_spark.corpus.columns import FILTERED
+from nli_spark.corpus.discovery import essay_files
+from nli_spark.corpus.metadata import NO_ROW, NO_TEXT, settings_for_test
+from nli_spark.corpus.reading import read_essays
 from nli_spark.errors import InputError, SettingsError
 from nli_spark.settings import EssaySettings, Settings
 from nli_spark.settings.files import read_config
-from nli_spark.storage.location import Location
 
 TEXTS = {"texts/007.txt": "Seven.", "texts/a.1.txt": "One.", "texts/B.txt": "Two."}
 SHEET = "id,l1,level\n007,Thai,B1\na.1,Urdu,B2\nB,Thai,C1\n"
@@ -76,8 +76,8 @@ def test_texts_with_no_row_and_rows_with_no_text_are_counted_and_named(corpus, d
 
 def test_scoring_keeps_a_text_with_no_row_and_knows_of_files_that_it_does_not_read_now(corpus, caplog):
     given = corpus("id,level\n007,B1\na.1,B2\ngone,C1\n", columns={"proficiency": "level"})
-    location, settings = Location.parse(given.pop("path")), EssaySettings(**given)
-    [batch] = read_essays(location, settings, essay_files(location, settings)[:2])
+    settings = EssaySettings(**given | {"path": str(given["path"])})
+    [batch] = read_essays(settings, essay_files(settings)[:2])
     assert (batch["text"].to_pylist(), batch["proficiency"].to_pylist()) == (["Seven.", "Two."], ["B1", None])
     assert "no row in sheet.csv: texts/B.txt." in caplog.text and "have no text: gone." in caplog.text
 
@@ -158,3 +158,23 @@ def test_merlin_as_published_gives_the_texts_of_the_headline_table(real_data, st
         "French": 78,
     }
     assert {row["id"]: row for row in published} == {row["id"]: row | {"fold": None} for row in extract}
+
+
+@pytest.mark.parametrize(
+    ("files", "rows", "l1"),
+    [
+        ({"test/2.txt": "Two."}, "1,Thai\n2,Urdu\n", "Urdu"),
+        ({"test/1.txt": "Two."}, "train/1.txt,Thai\ntest/1.txt,Urdu\n", "Urdu"),
+        ({"test/Dari/1.txt": "Two."}, "1,Thai\n", "Dari"),
+        ({"test/a.csv": "id,l1,text\n1,Dari,Two.\n"}, "1,Thai\n", "Dari"),
+        ({"test/1.txt": "Two."}, "1,Thai\n", None),
+    ],
+)
+def test_the_sheet_describes_a_test_folder_too_unless_that_has_labels(write, read, files, rows, l1):
+    folder = write({"train/1.txt": "One.", "sheet.csv": f"id,l1\n{rows}", **files})
+    training = EssaySettings(path=str(folder / "train"), metadata=str(folder / "sheet.csv"))
+    if l1 is None:
+        with pytest.raises(InputError, match=r"fits both .*train/1\.txt and .*test/1\.txt"):
+            settings_for_test(training, str(folder / "test"))
+    else:
+        assert labels(read(**settings_for_test(training, str(folder / "test")).model_dump())) == {"Two.": l1}

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 from openpyxl import Workbook
 
-from nli_spark.corpus.essays import workbooks
-from nli_spark.corpus.essays.record import EMPTY
+from nli_spark.corpus import tables
+from nli_spark.corpus.schema import EMPTY
 
 
 def workbook(**sheets):
@@ -108,7 +108,7 @@ def test_a_workbook_may_not_expand_without_bound(write, read, monkeypatch):
             doctype = b'<!DOCTYPE x [<!ENTITY a "aaaa">]>' * name.endswith("sheet2.xml")
             target.writestr(name, doctype + source.read(name))
     assert "XML entities" in read(write({"a.xlsx": changed.getvalue()}))[0]["problem"]
-    monkeypatch.setattr(workbooks, "MAX_WORKBOOK_BYTES", 1000)
+    monkeypatch.setattr(tables, "MAX_WORKBOOK_BYTES", 1000)
     assert "unpacks to over" in read(write({"a.xlsx": plain}))[0]["problem"]
 
 
@@ -126,3 +126,38 @@ def test_a_workbook_with_an_unknown_compression_is_a_problem(write, read):
     damaged = re.sub(rb"(?s)(PK\x01\x02.{6})\x08", lambda found: found[1] + b"\x63", content.getvalue())
     [row] = read(write({"a.xlsx": damaged}))
     assert "not a whole, unencrypted Excel workbook" in row["problem"]
+
+
+def test_a_merged_cell_gives_its_value_to_each_of_its_rows(write, read):
+    rows = [["ann", "Thai", "a"], [None, None, "b"], ["bo", None, "c"], [], [None, "Urdu", "d"]]
+    book = workbook(Notes=[["Spring"], ["Ours"]], Essays=[["Class 7"], ["author", "l1", "text"], *rows])
+    for merged in ("A1:C1", "A3:A4", "B3:B6", "A5:A6", "C5:C6"):
+        book["Essays"].merge_cells(merged)
+    book["Notes"].merge_cells("A5:A7")
+    assert [(row["author"], row["l1"], row["text"]) for row in read(write({"a.xlsx": as_bytes(book)}))] == [
+        ("ann", "Thai", "a"),
+        ("ann", "Thai", "b"),
+        ("bo", "Thai", "c"),
+        (None, "Urdu", "d"),
+    ]
+
+
+def test_a_survey_tools_workbook_has_a_second_header_row(write, read):
+    book = workbook(Sheet0=[["StartDate", "text"], ["Start Date", "Your day?"], ["today", "Fine."]])
+    assert [row["text"] for row in read(write({"a.xlsx": as_bytes(book)}))] == ["Fine."]
+
+
+@pytest.mark.parametrize("columns", [{}, {"l1": "label"}])
+def test_hugging_faces_parquet_has_its_labels_names_and_its_splits(write, read, columns):
+    features = {"label": {"names": ["Thai", "Urdu"], "_type": "ClassLabel"}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    folder = write({"README.md": "A card."})
+    for name, labels in {"train-00000-of-00001-5f3a": [1, 0], "test-00000-of-00001": [0, -1]}.items():
+        table = pa.table({"text": ["a", "b"], "label": labels}, metadata=metadata)
+        pq.write_table(table, folder / f"{name}.parquet")
+    assert [(row["split"], row["l1"]) for row in read(folder, columns=columns)] == [
+        ("test", "Thai"),
+        ("test", None),
+        ("train", "Urdu"),
+        ("train", "Thai"),
+    ]

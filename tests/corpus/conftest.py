@@ -2,11 +2,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from nli_spark.corpus.essays import essay_stage, read_essays
-from nli_spark.corpus.essays.record import READ_SCHEMA
+from nli_spark.corpus.reading import read_essays
+from nli_spark.corpus.schema import READ_SCHEMA
+from nli_spark.corpus.stage import essay_stage
 from nli_spark.settings import EssaySettings, Settings
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
+
+
+def given(path):
+    return list(map(str, path)) if isinstance(path, list) else str(path)
 
 
 @pytest.fixture
@@ -28,7 +33,7 @@ def read():
     """The rows that `predict` is given."""
 
     def read_rows(path, **settings):
-        batches = read_essays(Location.parse(path), EssaySettings(**settings))
+        batches = read_essays(EssaySettings(path=given(path), **settings))
         return pa.Table.from_batches(batches, READ_SCHEMA).to_pylist()
 
     return read_rows
@@ -39,7 +44,7 @@ def stage(tmp_path):
     """On a local disk the stage needs no Spark."""
 
     def read_stage(path, labelled=True, to_test=False, **essays):
-        settings = Settings(essays=EssaySettings(path=str(path), **essays))
+        settings = Settings(essays=EssaySettings(path=given(path), **essays))
         cache = StageCache(Location.parse(tmp_path / "work"))
         return essay_stage(settings, cache, labelled=labelled, to_test=to_test)
 

@@ -1,0 +1,166 @@
+"""Which files below --essays hold the essays, and what their folders, names and indexes say of them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import takewhile
+from urllib.parse import unquote
+
+from nli_spark.corpus.labels import SPLITS
+from nli_spark.corpus.listing import entry_problem, is_documentation, report_passed_over, visible_entries
+from nli_spark.corpus.published import LAYOUTS, Indexes
+from nli_spark.corpus.schema import METADATA, Labels
+from nli_spark.corpus.text_files import encoding_of, is_loose
+from nli_spark.errors import InputError
+from nli_spark.settings.corpus import EssaySettings
+from nli_spark.storage.location import Entry, Location
+
+# As in train.csv, train/0000.parquet and Hugging Face's train-00000-of-00001.parquet.
+_SPLIT_IN_NAME = re.compile(rf"(?i)(?:^|/)({'|'.join(SPLITS)})(?:-\d{{5}}-of-\d{{5}}|\.|/)[^/]*$")
+
+
+@dataclass(frozen=True, slots=True)
+class EssayFile:
+    entry: Entry
+    source: str  # its path below the folder that the user gave, which results and messages show
+    encoding: str
+    layout: str  # table, folder, or a published corpus's name
+    labels: Labels  # for each of its essays that has none of its own
+    problem: str | None  # why it must not be opened
+
+
+@dataclass
+class Discovery:
+    base: str  # what stands before each source in its file's whole path
+    files: list[EssayFile] = field(default_factory=list)  # of an unknown kind too, so that it is reported
+    passed_over: list[Entry] = field(default_factory=list)
+    unlabelled: int = 0  # the essays that are passed over for being of a test set without labels
+
+    @property
+    def layout(self) -> str:
+        names = {file.layout for file in self.files} or {"table"}
+        if "folder" in names:
+            names.discard("table")
+        return names.pop() if len(names) == 1 else "mixed"
+
+    def report(self) -> None:
+        kinds = "indexes, documentation, second copies or an unlabelled test set"
+        report_passed_over(self.passed_over, Location(self.base), f"they are {kinds}")
+
+
+def essay_files(settings: EssaySettings) -> list[EssayFile]:
+    """The files to score: those of each path in turn, by name."""
+    found = discover(settings, labelled=False)
+    found.report()
+    return found.files
+
+
+def layout_name(settings: EssaySettings) -> str:
+    """One of table, folder, toefl11, nli2013, nli2017, fce, pelic and icnale, or mixed for several."""
+    return discover(settings, labelled=True).layout
+
+
+def discover(settings: EssaySettings, *, labelled: bool) -> Discovery:
+    """List `settings.paths`. A file that two of them reach is read once."""
+    if not settings.paths:
+        raise InputError("No essays were given. Name them with --essays.")
+    roots = {path: _corpus_root(Location.parse(path)) for path in settings.paths}
+    listings = {path: visible_entries(root, "--essays") for path, root in roots.items()}
+    named = {path for path, root in roots.items() if [file.location for file in listings[path][:1]] == [root]}
+    folders = [root.parent if path in named else root for path, root in roots.items()]
+    found = Discovery(_common_folder(folders))
+    seen = {Location.parse(settings.metadata)} if settings.metadata else set()
+    for path, root in roots.items():
+        listed = [entry for entry in listings[path] if entry.location not in seen]
+        indexes = Indexes(settings)
+        chosen = sorted(_choose(root, listed, indexes, labelled), key=lambda choice: choice[0].location.uri)
+        # Scoring needs no labels, so there such an index is only one more file that cannot be read.
+        if labelled and indexes.broken:
+            index, cause = min(indexes.broken.items())
+            raise InputError(f"{index} is not as it was published. Restore it: {cause}.")
+        for entry, layout, labels in chosen:
+            file = entry.location
+            if file in seen or (path in named and file != root):
+                continue
+            if labelled and "form" in labels and labels["split"] == "test" and not labels["l1"]:
+                found.unlabelled += 1
+                continue
+            seen.add(file)
+            # Bytes of a name that are not UTF-8 are escaped.
+            source = file.uri.removeprefix(found.base).encode(errors="backslashreplace").decode()
+            encoding = encoding_of(settings, found.base + source)
+            problem = entry_problem(entry) or indexes.broken.get(file)
+            found.files.append(EssayFile(entry, source, encoding, layout, labels, problem))
+        found.passed_over += [entry for entry in listed if entry.location not in seen]
+    return found
+
+
+def _common_folder(folders: list[Location]) -> str:
+    """With its last slash. Folders in different stores have none."""
+    levels = zip(*(folder.uri.removesuffix("/").split("/") for folder in folders), strict=False)
+    return "".join(f"{names[0]}/" for names in takewhile(lambda names: len(set(names)) == 1, levels))
+
+
+def _corpus_root(location: Location) -> Location:
+    """TOEFL11's index stands for the corpus around it, and so does a split's where there is no other."""
+    folder = location.parent
+    if not re.fullmatch(r"index(-\w+)?\.csv", location.name) or not (folder / "responses").exists():
+        return location
+    return folder if location.name == "index.csv" or not (folder / "index.csv").exists() else location
+
+
+def _choose(
+    root: Location, listed: list[Entry], indexes: Indexes, labelled: bool
+) -> Iterator[tuple[Entry, str, Labels]]:
+    """The files to read, each with its layout's name and its labels.
+
+    For training, a published corpus owns its folder, whatever else its archive holds. For scoring it owns
+    only the files that it is known to bring, so that it hides no other essay in an inbox.
+    """
+    for layout in LAYOUTS:
+        pattern = re.compile(layout.pattern)
+        matches = {file: found for file in listed if (found := pattern.search(file.location.uri))}
+        essays = dict(layout.labelled(matches, indexes))
+        yield from ((file, layout.name, labels) for file, labels in essays.items())
+        homes = tuple({file.location.uri[: matches[file].start() + 1] for file in essays.keys() & matches})
+        if essays and layout.name == "icnale":
+            homes = ("",)  # Its archive's folders change with each release.
+        companion = re.compile(rf"(?i)(^|/)({layout.companions})")
+        listed = [
+            file
+            for file in listed
+            if not file.location.uri.startswith(homes)
+            or file.location in indexes.broken
+            or not (labelled or file in matches or companion.search(file.location.relative_to(root)))
+        ]
+    paths = {file: file.location.relative_to(root) for file in listed}
+    paths = {file: path for file, path in paths.items() if not (path and is_documentation(file.location))}
+    splits = {file: found[1] for file, path in paths.items() if (found := _SPLIT_IN_NAME.search(path))}
+    if len({SPLITS.get(split.lower()) for split in splits.values()}) < 2:
+        splits = {}  # A lone test.csv is no test split.
+    for file, path in paths.items():
+        is_text = is_loose(file.location.name)
+        labels = _folder_labels(path) if is_text else _partition_labels(path)
+        if file in splits:
+            labels.setdefault("split", splits[file])
+        yield file, "folder" if is_text else "table", labels
+
+
+def _folder_labels(path: str) -> Labels:
+    """Those of <L1>/ or <split>/<L1>/."""
+    folders, labels = path.split("/")[:-1], {}
+    if folders and folders[0].lower() in SPLITS:
+        labels["split"] = folders.pop(0)
+    if len(folders) == 1:
+        labels["l1"] = folders[0]
+    return labels
+
+
+def _partition_labels(path: str) -> Labels:
+    """Spark and pandas move a partitioning column from the files to folders such as l1=German."""
+    folders = (folder.partition("=") for folder in path.split("/")[:-1])
+    return {
+        name.lower(): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+        for name, equals, value in folders
+        if equals and name.lower() in METADATA
+    }

@@ -1,0 +1,113 @@
+"""Files with no header: one essay, or a text on each line as the shared tasks have it."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+from nli_spark.corpus.schema import Essay, UnreadableError
+from nli_spark.corpus.text_files import WRONG_ENCODING, is_misread, line_problem, read_lines
+
+_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
+_LIST_MARK = re.compile(r"\(?\w{1,2}[.)]|\W|.*:")
+# A JSON object, or the header of a table of one column.
+_START_OF_A_TABLE = re.compile(r'\s*(\{\s*"|"?text"?\n.+\n.)', re.IGNORECASE)
+_HEAD_LINES = 50
+_MOST_LINES = 100
+# So many lines with one number of cells are a table. Prose often has a comma on each of a few lines.
+_FEWEST_ROWS = {"\t": 2, ";": 3, "|": 3, ",": 10}
+_FEWEST_QUOTED_ROWS = 3
+
+
+def read_text_lines(path: Path, encoding: str, form: str) -> Iterator[Essay]:
+    """An essay for each line. In `lines` an empty line is an empty text, so that answers stay in step."""
+    lines = read_lines(path, encoding)
+    head = list(islice(lines, _HEAD_LINES))
+    if (plain := plain_format(head)) not in (None, form):
+        raise UnreadableError(f"its lines are not in the format {form}. Give --format {plain}")
+    if form != "lines" and _even_width(head, "\t") > 2:
+        raise UnreadableError(
+            f"its lines have more cells than the two of {form}. "
+            "Add a header that names text and l1, save it as .tsv, and leave out --format"
+        )
+    for number, line in enumerate(chain(head, lines), 1):
+        if problem := line_problem(line):
+            yield Essay(row=number, problem=problem)
+        elif form == "lines" or line.strip():
+            # Files that were joined have a byte order mark where each began.
+            yield _essay_of(line.lstrip("\ufeff"), form, number)
+
+
+def plain_format(head: list[str]) -> str | None:
+    """The labelled format that a file's first lines plainly have, for a message that names it."""
+    lines = [line.strip() for line in head if line.strip()]
+    if lines and _FASTTEXT_LABEL.search(lines[0]):
+        return "fasttext"
+    if _even_width(lines, "\t") != 2:
+        return None
+    pairs = [line.split("\t") for line in lines if line.count("\t") == 1]
+    left, right = (sum(len(pair[side]) for pair in pairs) for side in (0, 1))
+    if max(left, right) < 2 * min(left, right):
+        return None
+    return "text-label" if left > right else "label-text"
+
+
+def check_is_one_essay(text: str, *, may_be_long: bool) -> None:
+    """Refuse a text file that may well hold many texts, so that they never get one answer."""
+    lines = text.strip().split("\n")
+    head = lines[:_HEAD_LINES]
+    if plain := plain_format(head):
+        problem = f"it has a text and a label on each line. Give --format {plain}"
+    elif _START_OF_A_TABLE.match(text) or any(_even_width(head, delimiter) for delimiter in _FEWEST_ROWS):
+        problem = (
+            "it looks like a table. Rename it to .csv, .tsv or .jsonl, with a header that names its text "
+            "column, or give --format text-label or label-text"
+        )
+    # A long essay has empty lines between its paragraphs.
+    elif not may_be_long and sum(bool(line.strip()) for line in lines) > max(_MOST_LINES, 0.95 * len(lines)):
+        problem = f"it has over {_MOST_LINES} lines. If each is a text, give --format lines"
+    else:
+        return
+    raise UnreadableError(
+        WRONG_ENCODING if is_misread(text) else f"{problem}. If it is one essay, give --format essay"
+    )
+
+
+def _essay_of(line: str, form: str, number: int) -> Essay:
+    """A line without a label is a text alone, as in a task's test file."""
+    if form == "fasttext":
+        labels = set(_FASTTEXT_LABEL.findall(line))
+        if len(labels) > 1:
+            return Essay(row=number, problem="it has several labels. Leave one")
+        return Essay(_FASTTEXT_LABEL.sub("", line), l1=min(labels, default=None), row=number)
+    if form == "lines" or "\t" not in line:
+        return Essay(line, row=number)
+    if form == "label-text":
+        label, _, text = line.partition("\t")
+    else:
+        text, _, label = (line.rstrip() if "\t" in line.rstrip() else line).rpartition("\t")
+    return Essay(text, l1=label, row=number)
+
+
+def _even_width(lines: list[str], delimiter: str) -> int:
+    """The number of cells that nearly all lines have, or 0 where they are no table's rows."""
+    if sum(delimiter in line for line in lines) < 2:
+        return 0
+    quoting = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
+    rows = [row for row in csv.reader(lines, delimiter=delimiter, quoting=quoting) if "".join(row).strip()]
+    # Indented paragraphs and lists are no rows, and prose has a space after its commas.
+    like_rows = [
+        cells
+        for cells in (list(filter(str.strip, row)) for row in rows)
+        if len(cells) > 1
+        and not (len(cells[0].split()) == 1 and _LIST_MARK.fullmatch(cells[0].strip()))
+        and (delimiter == "\t" or not cells[1].startswith(" "))
+    ]
+    width, count = next(iter(Counter(map(len, like_rows)).most_common(1)), (0, 0))
+    fewest = _FEWEST_ROWS[delimiter]
+    if any(f'{delimiter}"' in line for line in lines):
+        fewest = min(fewest, _FEWEST_QUOTED_ROWS)
+    # A few other lines may be a title, or damaged.
+    return width if count >= max(fewest, min(0.8 * len(rows), len(rows) - 1)) else 0

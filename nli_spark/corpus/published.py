@@ -1,0 +1,305 @@
+"""Corpora as their publishers lay them out. The end of a file's path tells which one it belongs to."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from nli_spark.corpus.columns import WantedColumn, wanted_columns
+from nli_spark.corpus.delimited import DelimitedFile
+from nli_spark.corpus.labels import label_key, tidy_label
+from nli_spark.corpus.listing import entry_problem
+from nli_spark.corpus.schema import Essay, Labels, UnreadableError
+from nli_spark.corpus.text_files import (
+    FILE_ERRORS,
+    encoding_of,
+    file_id,
+    file_problem,
+    line_problem,
+    read_lines,
+    with_encoding_advice,
+)
+from nli_spark.settings.corpus import ColumnMap, EssaySettings
+from nli_spark.storage.location import Entry, Location
+
+MAX_XML_BYTES = 16 * 2**20
+_FOLDS_NAME = "folds_ids_public.csv"
+_TOEFL11_CODES = {"CHI": "ZHO", "FRE": "FRA", "GER": "DEU"}
+_TOEFL11_L1S = {"ARA", "DEU", "FRA", "HIN", "ITA", "JPN", "KOR", "SPA", "TEL", "TUR", "ZHO", *_TOEFL11_CODES}
+_TOEFL11_HEADER = {"id": "Filename", "prompt": "Prompt", "l1": "Language", "proficiency": "Score Level"}
+_NLI2017_HEADER = {"id": "test_taker_id", "prompt": "essay_prompt", "l1": "L1"}
+_PELIC_COLUMNS: ColumnMap = {
+    "id": "answer_id",
+    "author": "anon_id",
+    "prompt": "question_id",
+    "proficiency": "level_id",
+}
+# Stands where FCE's examiner added something. XML cannot hold this character.
+_GAP = "\0"
+# The spaces that were there only to part an added word from its neighbour.
+_GAP_BEFORE_PUNCTUATION = re.compile(rf"""(?<![ {_GAP}])[ {_GAP}]*{_GAP}(?=[.,;:!?)\]]|["'”’](?!\w))""")
+_GAP_AFTER_OPENING = re.compile(rf"""((?:^| )["'“‘]|[(\[]){_GAP}[ {_GAP}]*""")
+
+Index = dict[str, Labels]  # by an essay's id
+Matches = dict[Entry, re.Match[str]]  # the files that fit a layout's pattern
+Labelled = Iterator[tuple[Entry, Labels]]
+
+
+class Indexes:
+    """Reads the files that hold a corpus's labels. One that is absent or broken has no rows."""
+
+    def __init__(self, settings: EssaySettings) -> None:
+        self._settings = settings
+        self.broken: dict[Location, str] = {}  # with the cause
+
+    def with_header(self, file: Location, header: dict[str, str]) -> Index:
+        if self._has(file):
+            with self._noting_faults(file) as encoding, file.reading() as path:
+                wanted = {column: WantedColumn((name,)) for column, name in header.items()}
+                rows = list(DelimitedFile(path, encoding, wanted).rows())
+                if bad := next((row for row in rows if row.problem), None):
+                    raise UnreadableError(f"row {bad.number} does not fit the header")
+                return {file_id(row.values.pop("id").strip()): row.values for row in rows}
+        return {}
+
+    def without_header(self, file: Location, *columns: str) -> list[tuple[str, Labels]]:
+        """Each row's id, and the named cells after it."""
+        if self._has(file):
+            with self._noting_faults(file) as encoding, file.reading() as path:
+                rows: list[tuple[str, Labels]] = []
+                for number, line in enumerate(read_lines(path, encoding), 1):
+                    if problem := line_problem(line):
+                        raise UnreadableError(problem)
+                    # Its cells are names and codes, which hold no delimiter.
+                    name, *cells = (cell.strip().strip('"') for cell in re.split("[,;\t]", line))
+                    if re.fullmatch(r"(?i)\d+|.+\.txt", name):
+                        rows.append((file_id(name), dict(zip(columns, cells, strict=False))))
+                    elif rows and (name or any(cells)):  # above the first, it is a title
+                        raise UnreadableError(f"row {number} does not start with the name of a text's file")
+                if not rows:
+                    raise UnreadableError("no row starts with the name of a text's file")
+                return rows
+        return []
+
+    def add_folds(self, index: Index, file: Location) -> Index:
+        """An essay's fold is the one that tests it. Where it is listed once, that row gives its fold."""
+        listed = defaultdict(list)
+        for name, row in self.without_header(file, "fold", "role"):
+            listed[name].append((row.get("fold"), label_key(row.get("role")) or "test"))
+        for name in listed.keys() & index.keys():
+            folds = [fold for fold, role in listed[name] if role == "test" or len(listed[name]) == 1]
+            if any(role not in ("train", "test") for _, role in listed[name]):
+                self.broken[file] = f"it lists {name} for neither train nor test"
+            elif len(folds) > 1:
+                self.broken[file] = f"it tests {name} in two folds"
+            elif folds:
+                index[name]["fold"] = folds[0]
+        return index
+
+    def _has(self, file: Location) -> bool:
+        sheet, entry = self._settings.metadata, file.stat()
+        if entry and (problem := entry_problem(entry)):
+            self.broken[file] = problem
+        return entry is not None and file not in self.broken and not (sheet and Location.parse(sheet) == file)
+
+    @contextmanager
+    def _noting_faults(self, file: Location) -> Iterator[str]:
+        """Gives the file's encoding."""
+        encoding = encoding_of(self._settings, file.uri)
+        try:
+            yield encoding
+        except FILE_ERRORS as error:
+            self.broken[file] = with_encoding_advice(file_problem(error), encoding, file.name)
+
+
+def _toefl11_index(indexes: Indexes, home: Location, part: str) -> Index | None:
+    """The LDC's edition has index.csv. The shared tasks shipped each split with its own index alone."""
+    folder = home / "data/text" if (home / "data/text/responses").exists() else home
+    whole = indexes.with_header(folder / "index.csv", _TOEFL11_HEADER)
+    index = dict(whole)
+    for split, name in {"train": "training", "dev": "dev", "test": "test"}.items():
+        file = folder / f"index-{name}.csv"
+        for essay_id, labels in indexes.without_header(file, "prompt", "l1", "proficiency"):
+            if label_key(labels.get("l1")) in ("low", "medium", "high"):  # the test set's index has no L1
+                labels["proficiency"] = labels.pop("l1")
+            if whole and essay_id not in whole:
+                indexes.broken[file] = f"it lists {essay_id}, and index.csv does not"
+            else:
+                index[essay_id] = whole.get(essay_id, labels) | {"split": split}
+    # Anyone might name a folder `responses`, so without an index it is no corpus.
+    return indexes.add_folds(index, folder / _FOLDS_NAME) or None
+
+
+def _nli2013_index(indexes: Indexes, home: Location, part: str) -> Index:
+    names = {"Training": "index-training.csv", "Development": "index-dev.csv"}
+    name = names.get(part, "index_test_public_with_L1s.csv")
+    inside = home / f"NLI_2013_{part}_Data/{name}"
+    rows = indexes.without_header(inside if inside.exists() else home / name, "prompt", "l1", "proficiency")
+    return indexes.add_folds(dict(rows), home / f"NLI_2013_Test_Data/{_FOLDS_NAME}")
+
+
+def _nli2017_index(indexes: Indexes, home: Location, part: str) -> Index:
+    folder = home / "data" if (home / "data/essays").exists() else home
+    index = indexes.with_header(folder / f"labels/{part}/labels.{part}.csv", _NLI2017_HEADER)
+    if part == "test":
+        # During the task, its labels had a placeholder for each L1.
+        trained = [labels["l1"] for labels in _nli2017_index(indexes, home, "train").values()]
+        known = set(map(label_key, [*_TOEFL11_L1S, *trained]))
+        for labels in index.values():
+            if label_key(labels["l1"]) not in known:
+                del labels["l1"]
+    return index
+
+
+def _indexed_texts(
+    read_index: Callable[[Indexes, Location, str], Index | None],
+) -> Callable[[Matches, Indexes], Labelled]:
+    """For TOEFL11 and the two shared tasks made from it: a file for each text, and indexes of labels."""
+
+    def labelled(files: Matches, indexes: Indexes) -> Labelled:
+        parts: dict[tuple[str, str], dict[str, Entry]] = defaultdict(dict)
+        for file, found in files.items():
+            texts = parts[file.location.uri[: found.start() + 1], found["part"]]
+            # The tokenized text where there is one, which is what the published systems read.
+            if found["id"] not in texts or found["form"] == "tokenized":
+                texts[found["id"]] = file
+        for (home, part), texts in parts.items():
+            if (index := read_index(indexes, Location(home), part)) is None:
+                continue
+            folder = next(iter(texts.values())).location.parent
+            for essay_id in sorted(texts.keys() | index.keys()):
+                # A text that the index lists and the folder lacks is reported by its reader.
+                file = texts.get(essay_id) or Entry(folder / f"{essay_id}.txt", False, 0, 0.0)
+                labels = {"id": essay_id, "split": part.lower()} | index.get(essay_id, {})
+                l1 = tidy_label(labels.get("l1"))
+                labels["l1"] = l1 and _TOEFL11_CODES.get(l1.upper(), l1)
+                labels["form"] = "tokenized" if file.location.parent.name == "tokenized" else "raw"
+                yield file, labels
+
+    return labelled
+
+
+def _icnale_texts(files: Matches, indexes: Indexes) -> Labelled:
+    """A file's name holds its labels. Of an essay's copies the smallest is read, as a larger one has tags."""
+    largest_first = sorted(files, key=lambda file: (file.size, file.location), reverse=True)
+    for file in {file.location.name: file for file in largest_first}.values():
+        found = files[file]
+        labels = {name: found[name] for name in ("id", "l1", "prompt", "proficiency")}
+        yield file, labels | {"author": "_".join(found.group("module", "l1", "student"))}
+
+
+def _whole_files(files: Matches, indexes: Indexes) -> Labelled:
+    return ((file, {}) for file in files)
+
+
+class Layout(NamedTuple):
+    name: str
+    pattern: str  # for the end of the path of a file of essays. Before it stands the corpus's own folder.
+    companions: str  # a pattern for the start of the names of its other files and folders
+    labelled: Callable[[Matches, Indexes], Labelled]  # the files to read, with what is known of each
+
+
+_TEXT = r"/(?P<form>original|tokenized)/(?P<id>[^/]+)\.txt$"
+_USUAL = "(docs?|tools|scripts)/"
+_INDEXES = (
+    rf"{_USUAL}|index[^/]*\.(csv|html)$|folds_ids_public|(prompts|labels|features|speech_transcriptions)/"
+)
+_FCE = r"/dataset/(?!outliers/)(?P<script>(?P<sitting>[^/]+_\d{4}_\d+)/[^/]+)\.(?i:xml)$"
+_ICNALE = (
+    r"/(?P<id>(?P<module>[A-Z]{1,3})_(?P<l1>[A-Z]{3})_(?P<prompt>[A-Z]{3})\d"
+    r"_(?P<student>\d+)_(?P<proficiency>[A-CX][12X]_\d))\.txt$"
+)
+LAYOUTS = (
+    Layout("toefl11", rf"(/data/text)?/responses(?P<part>){_TEXT}", _INDEXES, _indexed_texts(_toefl11_index)),
+    Layout(
+        "nli2013",
+        rf"/NLI_2013_(?P<part>Training|Development|Test)_Data{_TEXT}",
+        _INDEXES,
+        _indexed_texts(_nli2013_index),
+    ),
+    Layout(
+        "nli2017",
+        rf"(/data)?/essays/(?P<part>train|dev|test){_TEXT}",
+        _INDEXES,
+        _indexed_texts(_nli2017_index),
+    ),
+    Layout("fce", _FCE, rf"{_USUAL}|outliers/|prompts/|FCE_examiners_scores\.txt$", _whole_files),
+    Layout(
+        "pelic", r"(?i)/PELIC_compiled[^/]*\.csv(\.gz)?$", f"{_USUAL}|corpus_files/|tutorials/", _whole_files
+    ),
+    Layout(
+        "icnale",
+        _ICNALE,
+        r"[^/]*(?<!un)(merged|tagged).*/[A-Z]{1,3}_[A-Z]{3}_[^/]*$|ICNALE[^/]*$",
+        _icnale_texts,
+    ),
+)
+
+
+def read_pelic(path: Path, encoding: str, columns: ColumnMap) -> Iterator[Essay]:
+    """PELIC's compiled table. A version later than an answer's first was written after feedback."""
+    wanted = wanted_columns(_PELIC_COLUMNS) | {"version": WantedColumn(("version",))}
+    drafts = [
+        (int(version), row.number, (label_key(row.values["author"]), label_key(row.values["prompt"])))
+        for row in DelimitedFile(path, encoding, wanted).rows()
+        if not row.problem and (version := label_key(row.values["version"]) or "").isdecimal()
+    ]
+    first = {answer: version for version, _, answer in sorted(drafts, reverse=True)}
+    redrafts = {number for version, number, answer in drafts if version > first[answer]}
+    for row in DelimitedFile(path, encoding, wanted_columns(_PELIC_COLUMNS | columns)).rows():
+        essay = row.essay()
+        essay.left_out = "they are redrafts" if row.number in redrafts else None
+        yield essay
+
+
+def read_fce(path: Path, file: Location) -> Iterator[Essay]:
+    """An FCE script: one writer's two answers, whose errors are marked and corrected."""
+    found, learner = re.search(_FCE, file.uri), _parse_xml(path)
+    answers = [answer for answer in learner.iterfind("head/text/*") if answer.tag.startswith("answer")]
+    if not (found and answers):
+        raise UnreadableError("it has no learner/head/text/answer1. Restore or remove the file")
+    for number, answer in enumerate(answers, 1):
+        question = answer.findtext("question_number")
+        # A mark such as 3.2 is the second step of band 3, of the bands 0 to 5.
+        band = re.match(r"\s*(\d)(?!\d)", answer.findtext("exam_score") or "")
+        yield Essay(
+            id=f"{found['script']}-{answer.tag}",
+            text="\n".join(map(_as_written, answer.iterfind("coded_answer/p"))),
+            l1=learner.findtext("head/candidate/personnel/language"),
+            author=found["script"],
+            # Each sitting of the exam numbers its own questions.
+            prompt=question and f"{found['sitting']}-{question.strip()}",
+            proficiency=band[1] if band else None,
+            row=number,
+        )
+
+
+def _parse_xml(path: Path) -> Element:
+    if path.stat().st_size > MAX_XML_BYTES:
+        raise UnreadableError(
+            f"it is larger than {MAX_XML_BYTES >> 20} MiB, so it is no FCE script. Remove it"
+        )
+    try:
+        return ElementTree.parse(path).getroot()
+    except DefusedXmlException as error:
+        raise UnreadableError("it declares XML entities, which are never expanded. Remove them") from error
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise UnreadableError(f"it is not well-formed XML ({error}). Restore the file") from error
+
+
+def _as_written(paragraph: Element) -> str:
+    """Without the corrections, and without spaces that would show where they were."""
+    for correction in list(paragraph.iter("c")):
+        correction.text = None
+        del correction[:]
+    for error in list(paragraph.iter("NS")):
+        if not "".join(error.itertext()).strip(f" {_GAP}"):
+            error.text = (error.text or "") + _GAP
+    text = " ".join("".join(paragraph.itertext()).split())
+    text = _GAP_AFTER_OPENING.sub(r"\1", _GAP_BEFORE_PUNCTUATION.sub("", text))
+    return " ".join(text.replace(_GAP, "").split())

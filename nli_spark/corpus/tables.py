@@ -1,0 +1,301 @@
+"""The rows of a table in any format, and the readers of those with typed cells: JSON Lines, Parquet, xlsx."""
+
+import json
+import math
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from datetime import datetime, time
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from defusedxml import ElementTree
+
+from nli_spark.corpus.columns import (
+    HEADER_SEARCH_ROWS,
+    Wanted,
+    header_row,
+    likeness,
+    only_main_needed,
+    read_header,
+    survey_header_rows,
+)
+from nli_spark.corpus.compression import content_ending
+from nli_spark.corpus.delimited import DelimitedFile
+from nli_spark.corpus.normal_form import longest_as_saved
+from nli_spark.corpus.schema import EMPTY_FILE, Row, UnreadableError
+from nli_spark.corpus.text_files import FILE_ERRORS, MARK_BAD_BYTES, WRONG_ENCODING, line_problem, read_lines
+from nli_spark.settings.corpus import MOST_CHARACTERS
+
+JSON_ENDINGS = (".jsonl", ".ndjson", ".json")
+TABLE_ENDINGS = (".csv", ".tsv", ".tab", ".parquet", ".xlsx", *JSON_ENDINGS)
+MAX_WORKBOOK_BYTES = 2**30
+# No setting lets a longer text through.
+LONGEST_CELL = longest_as_saved(MOST_CHARACTERS)
+_BATCH_ROWS = 256
+_BATCH_BYTES = 2**26
+PACKED_ENDINGS = (".parquet", ".xlsx", ".xls", ".ods", ".zip", ".tar", ".tgz", ".7z", ".rar")
+_PACKED_BYTES_OF_AN_ESSAY = 1_000
+_NOT_PLAIN = "its {!r} is a list or an object. Give one plain value"
+
+
+def read_table(
+    path: Path, encoding: str, wanted: Wanted, *, backslashes: bool = False, row_groups: range | None = None
+) -> Iterator[Row]:
+    """The rows of a table, by its file's ending. Of a Parquet file, only `row_groups` if they are given."""
+    kind = content_ending(path.name)
+    if kind in JSON_ENDINGS:
+        return _json_rows(path, encoding, wanted)
+    if kind == ".parquet":
+        return _parquet_rows(path, encoding, wanted, row_groups)
+    if kind == ".xlsx":
+        return _workbook_rows(path, wanted)
+    return DelimitedFile(path, encoding, wanted, backslashes=backslashes).rows()
+
+
+def probable_texts(path: Path, encoding: str) -> int:
+    """How many texts a file that cannot be read holds, going by its lines or by its size."""
+    kind, count = content_ending(path.name), 0
+    with suppress(*FILE_ERRORS, pa.ArrowException, UnicodeError):
+        if kind in PACKED_ENDINGS:
+            count = path.stat().st_size // _PACKED_BYTES_OF_AN_ESSAY
+            return int(pq.read_metadata(path).num_rows) if kind == ".parquet" else count
+        count = 0 if kind in (*JSON_ENDINGS, ".conllu") else -1  # for the header
+        for line in read_lines(path, encoding):
+            count += "newdoc" in line.replace("\0", "") if kind == ".conllu" else bool(line.strip("\0 \n"))
+    return count
+
+
+def _as_text(value: Any) -> str:
+    """As a spreadsheet shows it. Pandas turns a column of whole numbers with a gap into floats."""
+    if value is None:
+        return ""
+    if isinstance(value, float) and (math.isnan(value) or value.is_integer()):
+        return "" if math.isnan(value) else str(int(value))
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    return str(value)
+
+
+def _json_rows(path: Path, encoding: str, wanted: Wanted) -> Iterator[Row]:
+    lines = ((number, line) for number, line in enumerate(read_lines(path, encoding), 1) if line.strip())
+    first = list(islice(lines, 2))
+    _check_json_start([line for _, line in first])
+    # Writers leave out the keys of null values.
+    optional, header = only_main_needed(wanted), None
+    for number, line in chain(first, lines):
+        try:
+            if (fields := _json_object(line)) is None:
+                raise UnreadableError(
+                    line_problem(line) or "it is not a whole JSON object. Mend or remove it"
+                )
+            if header is None or header.names != list(fields):
+                header = read_header(list(fields), optional)
+            cells = list(fields.values())
+            for at in header.positions.values():
+                if isinstance(cells[at], list | dict):
+                    raise UnreadableError(_NOT_PLAIN.format(header.names[at]))
+                cells[at] = _as_text(cells[at])
+            yield header.row(cells, number)
+        except UnreadableError as error:
+            yield Row(number, problem=str(error))
+
+
+def _json_object(line: str) -> dict[str, Any] | None:
+    try:
+        # Files that were joined have a byte order mark where each began.
+        found = json.loads(line.lstrip("\ufeff"), parse_int=str)
+    except (ValueError, RecursionError):
+        return None
+    return found if isinstance(found, dict) else None
+
+
+def _check_json_start(lines: list[str]) -> None:
+    """Refuse in one message a file of which every line would fail."""
+    if not lines:
+        raise UnreadableError(EMPTY_FILE)
+    if any(_json_object(line) is not None for line in lines):
+        return
+    if all("\0" in line for line in lines):
+        raise UnreadableError(WRONG_ENCODING)
+    if lines[0].lstrip().startswith("[") or lines[0].strip() == "{":
+        raise UnreadableError("it is not JSON Lines. Save it with one whole object on each line")
+
+
+def _parquet_rows(path: Path, encoding: str, wanted: Wanted, row_groups: range | None) -> Iterator[Row]:
+    """Parquet's strings are UTF-8. The encoding is that of columns of plain bytes."""
+    try:
+        with pq.ParquetFile(path) as table:
+            schema, metadata = table.schema_arrow, table.metadata
+    except (pa.ArrowException, UnicodeError) as error:
+        raise UnreadableError("it is not a whole, valid Parquet file. Write or copy it again") from error
+    classes = _class_names(schema)
+    if "label" in classes and "l1" in wanted and not wanted["l1"].is_needed:
+        wanted = {**wanted, "l1": wanted["l1"]._replace(names=("l1", "label"))}
+    names = sorted({schema.names[at] for at in read_header(schema.names, wanted).positions.values()})
+    if nested := [name for name in names if pa.types.is_nested(schema.field(name).type)]:
+        raise UnreadableError(_NOT_PLAIN.format(nested[0]))
+    header, last = read_header(names, wanted), 0
+    for group in range(metadata.num_row_groups):
+        number, last = last, last + metadata.row_group(group).num_rows
+        if row_groups is not None and group not in row_groups:
+            continue
+        try:
+            for batch in _row_group_batches(path, metadata, group, names):
+                columns = [_texts(batch[name], encoding, classes.get(name)) for name in names]
+                for cells in zip(*columns, strict=True):
+                    number += 1
+                    yield header.row(cells, number)
+        except (UnreadableError, pa.ArrowException, OSError, UnicodeError) as error:
+            cause = error if isinstance(error, UnreadableError) else "are damaged. Write or copy it again"
+            yield Row(number + 1, {}, f"rows {number + 1} to {last} {cause}", max(1, last - number))
+
+
+def _class_names(schema: pa.Schema) -> dict[str, dict[int, str]]:
+    """Hugging Face stores a ClassLabel column as numbers, and their names in the file's metadata."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        return {
+            column: {-1: "", **dict(enumerate(map(str, feature["names"])))}  # -1 is a test set's hidden label
+            for column, feature in features.items()
+            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+        }
+    return {}
+
+
+def _row_group_batches(
+    path: Path, metadata: pq.FileMetaData, group: int, names: Sequence[str]
+) -> Iterator[pa.RecordBatch]:
+    """In bounded memory however well it is compressed: a value that a dictionary repeats is held once."""
+    rows = metadata.row_group(group)
+    chunks = [chunk for chunk in map(rows.column, range(rows.num_columns)) if chunk.path_in_schema in names]
+    as_dictionaries, batch_rows = [], _BATCH_ROWS
+    for chunk in chunks:
+        if chunk.total_uncompressed_size > max(4 * _BATCH_BYTES, rows.num_rows * LONGEST_CELL):
+            raise UnreadableError(f"unpack to over {LONGEST_CELL:,} bytes each. Divide their texts")
+        if any(name.startswith("DELTA") for name in chunk.encodings):
+            # Arrow cannot read these as a dictionary, and each value may be as long as the whole chunk.
+            batch_rows = min(batch_rows, 1 + _BATCH_BYTES // (1 + chunk.total_uncompressed_size))
+        else:
+            as_dictionaries.append(chunk.path_in_schema)
+    with pq.ParquetFile(
+        path, metadata=metadata, read_dictionary=as_dictionaries, buffer_size=2**20, pre_buffer=False
+    ) as table:
+        yield from table.iter_batches(batch_rows, [group], names, use_threads=False)
+
+
+def _texts(column: pa.Array, encoding: str, class_names: dict[int, str] | None) -> list[str]:
+    if pa.types.is_dictionary(column.type):
+        used = column.indices.unique()
+        texts = _texts(column.dictionary.take(used), encoding, class_names)
+        return list(
+            map(dict(zip(used.to_pylist(), texts, strict=True)).__getitem__, column.indices.to_pylist())
+        )
+    if column.type in (pa.string(), pa.large_string()):
+        column, encoding = column.cast(pa.large_binary()), "utf-8"
+    try:
+        values = column.to_pylist()
+    except (OverflowError, ValueError):  # a date beyond Python's calendar
+        values = [cell.value for cell in column]
+    if class_names:
+        values = [class_names.get(value, value) for value in values]
+    return [v.decode(encoding, MARK_BAD_BYTES) if isinstance(v, bytes) else _as_text(v) for v in values]
+
+
+def _workbook_rows(path: Path, wanted: Wanted) -> Iterator[Row]:
+    """The sheet that has the wanted columns, whichever it is, as Excel shows it."""
+    from openpyxl.reader.excel import ExcelReader  # slow to import, and seldom needed
+
+    try:
+        workbook = ExcelReader(path, read_only=True, data_only=True)
+        with closing(workbook.archive) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
+                raise UnreadableError(f"it unpacks to over {MAX_WORKBOOK_BYTES >> 20} MiB. Save it as CSV")
+            # The warnings are of styles and extensions that only a program that saves the file would need.
+            with warnings.catch_warnings(action="ignore"):
+                workbook.read()
+            sheet = _wanted_sheet(workbook.wb.worksheets, wanted)
+            members = {listed.name: link.target for listed, link in workbook.parser.find_sheets()}
+            with archive.open(members[sheet.title]) as content:
+                merged = _merged_cells(content)
+            yield from _sheet_rows(sheet, merged, wanted)
+    except (UnreadableError, OSError):
+        raise
+    except Exception as error:  # A damaged workbook makes its libraries raise errors of every kind.
+        raise UnreadableError(
+            "it is not a whole, unencrypted Excel workbook without XML entities. Save it again, or as CSV"
+        ) from error
+
+
+def _wanted_sheet(sheets: list[Any], wanted: Wanted) -> Any:
+    def best_likeness(sheet: Any) -> tuple[bool, int]:
+        rows = islice(_cells(sheet), HEADER_SEARCH_ROWS)
+        return max((likeness(row, wanted) for row in rows), default=(False, -1))
+
+    scores = [best_likeness(sheet) for sheet in sheets]
+    # A legend may name the text column too, but not beside the others.
+    rivals = [
+        sheet.title
+        for sheet, (has_main, count) in zip(sheets, scores, strict=True)
+        if has_main and count >= min(2, max(scores)[1])
+    ]
+    if len(rivals) > 1:
+        raise UnreadableError(
+            f"the sheets {', '.join(map(repr, rivals))} all hold essays. Join them, or save each by itself"
+        )
+    return sheets[scores.index(max(scores))]
+
+
+def _merged_cells(sheet: IO[bytes]) -> dict[tuple[int, int], int]:
+    """The last row of each merged cell, by its first row and its column's position.
+
+    openpyxl gives these only with the whole sheet in memory.
+    """
+    from openpyxl.utils.cell import range_boundaries
+
+    merged = {}
+    for _, element in ElementTree.iterparse(sheet):
+        if element.tag.endswith("}mergeCell"):
+            column, first_row, _, last_row = range_boundaries(element.get("ref"))
+            merged[first_row, column - 1] = last_row
+        element.clear()
+    return merged
+
+
+def _sheet_rows(sheet: Any, merged: dict[tuple[int, int], int], wanted: Wanted) -> Iterator[Row]:
+    top = list(islice(_cells(sheet), HEADER_SEARCH_ROWS))
+    if not any(map(any, top)):
+        raise UnreadableError(EMPTY_FILE)
+    at = header_row(top, wanted)
+    header = read_header(top[at], wanted)
+    below = islice(enumerate(_cells(sheet), 1), at + 1 + survey_header_rows(top[at + 1 : at + 3]), None)
+    spanning: dict[str, tuple[int, str]] = {}  # each column's latest merged cell: its last row, its value
+    for number, cells in below:
+        row = header.row(cells, number)
+        for key, position in header.positions.items():
+            if (number, position) in merged:
+                spanning[key] = merged[number, position], row.values[key]
+            elif key != "text" and key in spanning and number <= spanning[key][0]:
+                row.values[key] = spanning[key][1]
+        if not header.is_no_row(cells):
+            yield row
+
+
+def _cells(sheet: Any) -> Iterator[list[str]]:
+    from openpyxl.utils.escape import unescape
+
+    def shown(cell: Any) -> str:
+        if cell.data_type == "e":  # such as #NAME?, where Excel took a text for a formula
+            return ""
+        if isinstance(cell.value, int) and re.fullmatch("00+", cell.number_format):
+            return str(cell.value).zfill(len(cell.number_format))
+        text = _as_text(cell.value)
+        # Many cells can share one huge text, which is refused without being searched.
+        return text if len(text) > LONGEST_CELL else str(unescape(text))
+
+    sheet.reset_dimensions()  # Some writers state them wrongly.
+    return ([shown(cell) for cell in row] for row in sheet.iter_rows())

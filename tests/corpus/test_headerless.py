@@ -1,0 +1,81 @@
+import gzip
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from nli_spark.corpus.schema import EMPTY
+from nli_spark.errors import InputError
+
+PAIRS = [('"Well", he said, and left the room.', "Swiss_German"), ("We meet at the station at six.", "Thai")]
+LINE = {"text-label": "{0}\t{1}", "label-text": "{1}\t{0}", "fasttext": "__label__{1} {0}"}
+
+
+def saved(form, pairs=PAIRS, end="\n"):
+    return "".join(LINE[form].format(*pair) + end for pair in pairs)
+
+
+def pairs_of(rows):
+    return [(row["text"], row["l1"]) for row in rows]
+
+
+@pytest.mark.parametrize("form", LINE)
+@pytest.mark.parametrize("name", ["train.txt", "gold.tsv", "task.train", "train.txt.gz"])
+def test_a_shared_tasks_file_gives_a_text_and_a_label_for_each_line(write, staged, form, name):
+    content = ("\ufeff" + saved(form, end="\r\n") + "\r\n").encode()
+    rows = staged(
+        write({name: gzip.compress(content) if name.endswith(".gz") else content}) / name, format=form
+    )
+    assert pairs_of(rows) == PAIRS
+    assert [row["id"] for row in rows] == [f"{name}:1", f"{name}:2"]
+
+
+@pytest.mark.parametrize("form", LINE)
+@pytest.mark.parametrize("name", ["a.txt", "a.tsv"])
+@pytest.mark.parametrize("wrong", [None, "lines", "text-label", "label-text"])
+def test_such_a_file_is_never_read_in_another_way(write, read, form, name, wrong):
+    if wrong != form:
+        [row] = read(write({name: saved(form)}), format=wrong)
+        assert f"Give --format {form}" in row["problem"]
+
+
+def test_a_file_of_many_lines_is_one_essay_only_on_request(write, read):
+    content = "This is one of many sentences.\n" * 150
+    folder = write({"test.txt": content})
+    [refused] = read(folder)
+    assert "--format lines" in refused["problem"] and refused["weight"] > 100
+    assert len(read(folder, format="lines")) == 150
+    assert [row["text"] for row in read(folder, format="essay")] == [content.strip()]
+    assert read(write({"Thai/long.txt": content}))[0]["problem"] is None
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.text('ab ,"\u2028\x85\f'), min_size=1))
+def test_each_line_gives_one_row_in_order_even_if_it_is_empty(write, read, lines):
+    rows = read(write({"a.txt": "".join(f"{line}\n" for line in lines)}), format="lines")
+    assert [(row["row"], row["text"]) for row in rows] == [
+        (n, line.strip()) for n, line in enumerate(lines, 1)
+    ]
+    assert [row["problem"] for row in rows] == [None if line.strip() else EMPTY for line in lines]
+
+
+def test_a_tab_within_a_text_belongs_to_it_and_a_third_column_is_refused(write, read):
+    pairs = [*PAIRS, ("A tab\tin a text", "Urdu")]
+    for form in ("text-label", "label-text"):
+        assert pairs_of(read(write({"a.txt": saved(form, pairs)}), format=form)) == pairs
+    [row] = read(write({"a.txt": "1\tOne text\tThai\n2\tAnother\tUrdu\n"}), format="text-label")
+    assert "Add a header" in row["problem"]
+
+
+def test_a_line_without_a_label_can_be_scored_and_not_trained_on(write, read, staged):
+    folder = write({"a.txt": saved("text-label") + "No label here.\n"})
+    assert pairs_of(read(folder, format="text-label"))[2] == ("No label here.", None)
+    with pytest.raises(InputError, match="row 3: it has no L1 in the format text-label"):
+        staged(folder, format="text-label")
+
+
+def test_a_bad_line_costs_that_line(write, read):
+    content = b"One __label__a\n__label__a __label__b Two\n__label__a caf\xe9\n__label__b Four\n"
+    one, two, three, four = read(write({"a.txt": content}), format="fasttext")
+    assert pairs_of([one, four]) == [("One", "a"), ("Four", "b")]
+    assert "several labels" in two["problem"] and "not in the encoding" in three["problem"]

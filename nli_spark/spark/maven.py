@@ -6,6 +6,7 @@ ends with a stack trace where a package cannot be had.
 
 import os
 import re
+import select
 import subprocess
 import time
 from collections.abc import Mapping
@@ -27,7 +28,7 @@ _CENTRAL = '<ibiblio name="central" m2compatible="true"/>'
 _NETWORK_OPTION = re.compile(r"-D(?:https?\.|javax\.net\.|java\.net\.)\S+")
 _ATTEMPTS = 3
 _SECONDS_BETWEEN_ATTEMPTS = 2.0
-_SILENT_SECONDS = 30  # after which a repository is taken not to answer
+_SILENT_SECONDS = 60  # after which a repository is taken not to answer
 _STATUS = re.compile(r"HTTP response status: (\d+)")
 _NO_ANSWER = "a repository failed or did not answer"
 
@@ -84,23 +85,30 @@ def _resolve(
 ) -> str | None:
     """Write the jars' paths into `record`, or give the cause of the failure."""
     settings_file, classpath = _settings_file(properties), scratch_folder() / "classpath"
-    timeouts = [
-        f"-Dsun.net.client.default{step}Timeout={1000 * _SILENT_SECONDS}" for step in ("Connect", "Read")
-    ]
     ivy_home = Path(properties.get("spark.jars.ivy") or cache_folder() / "ivy")
     java_options = _NETWORK_OPTION.findall(properties.get("spark.driver.extraJavaOptions", ""))
     command = [
-        *(java_command(), "-XX:TieredStopAtLevel=1", *timeouts, *java_options),
+        *(java_command(), "-XX:TieredStopAtLevel=1", *java_options),
         *("-cp", f"{spark_home()}/jars/*", "org.apache.ivy.Main", "-debug"),
         *("-settings", str(settings_file), "-cache", str(ivy_home / "cache"), "-cachepath", str(classpath)),
         *("-dependency", *coordinate.split(":"), "-confs", "default", "-types", "jar", "bundle"),
         *([] if transitive else ["-notransitive"]),
     ]
-    ivy = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
-    if ivy.returncode == 0:
-        record.write_bytes(classpath.read_bytes())
-        return None
-    return _cause(ivy.stdout + ivy.stderr)
+    report = b""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, bufsize=0) as ivy:
+        assert ivy.stdout
+        # Ivy would wait for ever. It prints dots while a download goes on, so silence is a stall.
+        while select.select([ivy.stdout], [], [], _SILENT_SECONDS)[0]:
+            if not (said := ivy.stdout.read(1 << 16)):
+                break
+            report += said
+        else:
+            ivy.kill()
+            return _NO_ANSWER
+    if ivy.returncode:
+        return _cause(report.decode(errors="replace"))
+    record.write_bytes(classpath.read_bytes())
+    return None
 
 
 def _cause(report: str) -> str:

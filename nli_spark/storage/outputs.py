@@ -169,8 +169,9 @@ def open_output(folder: Location, kind: str, format_version: int = 1) -> Output:
         raise ModelError(f"{folder} is damaged: {MANIFEST_NAME} is not as written. {remedy}") from error
     content = folder / manifest.run_folder if manifest.run_folder else folder
     fault = _first_fault(content, manifest)
-    if fault and (latest := _latest_commit(folder)) and latest.format_version <= format_version:
-        # A run that was overtaken has written over the winner's files, and has not put them back yet.
+    is_unsettled = not folder.is_local and (fault or manifest.run_folder)
+    if is_unsettled and (latest := _latest_commit(folder)) and latest.format_version <= format_version:
+        # A run that was overtaken may have written over the winner's files, and not put them back yet.
         kept = folder / str(latest.run_folder)
         if not _first_fault(kept, latest):
             return Output(kept, latest)
@@ -287,6 +288,9 @@ def _latest_commit(out: Location) -> Manifest | None:
 def _commit_in_store(out: Location, election: Location, manifest: Manifest) -> None:
     """A winner may be so slow that the next one overtakes it. It then puts that one's files back."""
     Location(f"{election}.json").write_json(manifest.model_dump(exclude_defaults=True))
+    if (latest := _latest_commit(out)) and latest.run_folder != manifest.run_folder:
+        (out / str(manifest.run_folder)).delete()
+        raise _overtaken(out)
     moved = None
     while (latest := _latest_commit(out)) and latest.run_folder != moved:
         _move_to_top(out, latest)

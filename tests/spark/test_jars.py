@@ -72,13 +72,13 @@ def test_a_repositorys_fault_is_named_or_waited_out(repository, tmp_path, monkey
 
         def send_head(self):
             if fault == "silent":
-                time.sleep(2)
+                time.sleep(60)
             elif fault == "refusing" or len(pauses) == 1:
                 self.send_error(401 if fault == "refusing" else 503)
             else:
                 return super().send_head()
 
-    monkeypatch.setattr(maven, "_SILENT_SECONDS", 1)
+    monkeypatch.setattr(maven, "_SILENT_SECONDS", 2 if fault == "silent" else 60)
     monkeypatch.setattr(maven, "time", SimpleNamespace(sleep=pauses.append))
     with ThreadingHTTPServer((LOOPBACK, 0), Repository) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

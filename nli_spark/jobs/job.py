@@ -56,6 +56,7 @@ ANNOTATION = (
     Flag("--treebank", "annotate.treebank", "FILE.conllu"),
     Flag("--tagger", "annotate.tagger", "NAME|DIR|none"),
     Flag("--mask-names", "annotate.mask_names", None),
+    Flag("--mask", "annotate.mask", "FILE"),
 )
 TRAINING = (
     ESSAYS,

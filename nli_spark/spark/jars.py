@@ -63,11 +63,6 @@ def require_spark_nlp(spark: SparkSession) -> str:
     from nli_spark.spark import jvm
 
     jvm.require_classic(spark, "Spark NLP's tagger")
-    if jvm.java_version() < 11:
-        raise TaggerUnavailableError(
-            "Spark NLP's tagger needs Java 11 or newer, whose filter makes its weights safe to read, and "
-            f"this is Java {jvm.java_version()}. Point JAVA_HOME at Java 17. {_WITHOUT_TAGGER}"
-        )
     try:
         _require(spark, _SPARK_NLP_CLASS, lambda properties: spark_nlp_jars(spark.version, properties))
     except SetupError as error:
@@ -112,11 +107,5 @@ def _aws_exceptions(properties: Mapping[str, str]) -> Path:
 
 def _may_tag(settings: Settings) -> bool:
     annotate = settings.annotate
-    if annotate.annotator != "spacy" and annotate.tagger != "none" and (annotate.tagger or annotate.treebank):
-        return True
-    # A folder in a store cannot be looked into before Spark has started.
-    folders = map(
-        Location.parse,
-        filter(None, [settings.model, settings.evaluate.model, settings.cross_entropy.l1_models]),
-    )
-    return any(folder.is_local and any(Path(folder.uri).glob("*annotator/tagger")) for folder in folders)
+    is_named = bool(annotate.tagger or annotate.treebank)
+    return is_named and annotate.annotator != "spacy" and annotate.tagger != "none"

@@ -190,6 +190,13 @@ class Location:
             yield draft
             self._replace_with(Location(str(draft)))
 
+    def rename_to(self, target: Location) -> None:
+        """Move this local file in one step. It gets the mode that writing `target` would give."""
+        access = _access_for(Path(target.uri))
+        _make_folder(Path(target.parent.uri), access)
+        _grant(Path(self.uri), access)
+        Path(self.uri).replace(target.uri)
+
     def make_private_folder(self) -> None:
         """Make this folder, if it is local and missing. A store's own rules say who may read there."""
         if self.is_local:

@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 
 _PREFIX = "nli-spark-scratch-"
-_LOCK_NAME, _LOCKED_NAME = ".lock", ".locked"
+_LOCK_NAME, _MARK_NAME = ".lock", ".in-use"
 
 
 @cache
@@ -29,7 +29,7 @@ def scratch_folder_in(parent: Path) -> Path:
     from filelock import FileLock
 
     parent.mkdir(parents=True, exist_ok=True)
-    for mark in parent.glob(f"{_PREFIX}*/{_LOCKED_NAME}"):
+    for mark in parent.glob(f"{_PREFIX}*/{_MARK_NAME}"):
         # A lock that is taken raises an OSError too.
         with suppress(OSError):
             if _is_private(mark.parent):
@@ -39,7 +39,7 @@ def scratch_folder_in(parent: Path) -> Path:
     lock = FileLock(folder / _LOCK_NAME, thread_local=False)
     # The lock ends with this process. The mark comes after it, so nobody finds the folder unlocked.
     lock.acquire()
-    (folder / _LOCKED_NAME).touch()
+    (folder / _MARK_NAME).touch()
     atexit.register(lock.release)
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return folder

@@ -1,7 +1,6 @@
 import pytest
 
-from nli_spark.annotate.distributed import with_tags
-from nli_spark.annotate.tagger import choose_tagger
+from nli_spark.annotate.spark_nlp import choose_tagger, with_tags
 from nli_spark.spark.session import reaching_stores_through
 from nli_spark.storage.location import Location
 

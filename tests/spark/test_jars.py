@@ -9,14 +9,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from nli_spark.annotate.tagger import choose_tagger
-from nli_spark.annotate.tagger_folder import stored_object
+from nli_spark.annotate.spark_nlp import choose_tagger
 from nli_spark.errors import SettingsError, SetupError
 from nli_spark.settings import Settings
 from nli_spark.spark import jars, jvm, maven
 from nli_spark.spark.aws_profile import profile_keys
 from nli_spark.storage.location import PACKAGE_FOLDER, Location
-from tests.processes import CHECKOUT, LOOPBACK
+from nli_spark.storage.stages import StageCache
+from tests.processes import LOOPBACK
 
 TREEBANK = {"annotate.treebank": "sample:treebank.conllu"}
 PRIVATE = re.compile(r"_j(vm|sc|df|c|rdd|sparkSession)$|_java_(obj|lang)|_gateway|_bypass_|_ensure_init")
@@ -97,7 +97,6 @@ def test_a_repositorys_fault_is_named_or_waited_out(repository, tmp_path, monkey
         (TREEBANK | {"annotate.tagger": "none"}, "", []),
         (TREEBANK, "com.johnsnowlabs.nlp:spark-nlp_2.12:6.4.2", []),
         (TREEBANK | {"out": "s3a://bucket/model"}, "", ["hadoop-aws", "spark-nlp"]),
-        ({"model": str(CHECKOUT / "tests/fixtures/format-1/cross-entropy")}, "", ["spark-nlp"]),
     ],
 )
 def test_the_settings_tell_which_jars_are_named_at_launch(monkeypatch, changes, named, wanted):
@@ -115,11 +114,15 @@ def test_spark_nlp_is_chosen_by_the_spark_in_use(spark_version, artifact):
 
 
 def test_where_the_tagger_cannot_run_a_job_stops_and_the_demo_goes_on(
-    settings, cache, runner, monkeypatch, caplog
+    settings, tmp_path, runner, monkeypatch, caplog
 ):
-    runner.session()
-    monkeypatch.setattr(jvm, "java_version", lambda: 8)
-    with pytest.raises(SetupError, match=r"tagger needs Java 11 .* --tagger none"):
+    cache = StageCache(Location.parse(tmp_path))
+
+    def unreachable(*_):
+        raise SetupError("Maven does not answer.")
+
+    monkeypatch.setattr(jars, "_require", unreachable)
+    with pytest.raises(SetupError, match=r"does not answer.* --tagger none"):
         choose_tagger(settings.changed(TREEBANK), cache, runner)
     assert (
         choose_tagger(settings.changed(TREEBANK | {"annotate.tagger_optional": True}), cache, runner) is None
@@ -132,16 +135,6 @@ def test_the_version_in_the_session_is_recorded(settings, cache, runner):
     tagger = choose_tagger(settings.changed(TREEBANK), cache, runner)
     jar = jvm.class_loader(runner.spark).getResource("com/johnsnowlabs/nlp/Annotation.class").toString()
     assert f"-{tagger.version}.jar" in jar
-
-
-def test_the_filter_of_a_taggers_weights_admits_this_scalas_maps(spark, tmp_path):
-    java = jvm.classes(spark)
-    jackson = java.com.fasterxml.jackson
-    mapper = jackson.databind.ObjectMapper().registerModule(jackson.module.scala.DefaultScalaModule())
-    text = "{" + ",".join(f'"feature {number}": {{"NN": 1.5}}' for number in range(9)) + "}"
-    weights = mapper.readValue(text, java.java.lang.Class.forName("scala.collection.immutable.Map"))
-    spark.sparkContext._jsc.parallelize([weights], 1).saveAsObjectFile(f"{tmp_path}/weights")
-    assert stored_object(spark, Location.parse(tmp_path / "weights/part-00000")).equals(weights)
 
 
 def test_keys_come_from_the_chosen_profile_unless_the_environment_has_some(monkeypatch, tmp_path):

@@ -42,7 +42,7 @@ class Header:
 
     def row(self, cells: Sequence[str], number: int) -> Row:
         values = {key: cells[at] if at < len(cells) else "" for key, at in self.positions.items()}
-        return Row(number, values, WRONG_ENCODING if any(BAD_BYTES in v for v in values.values()) else None)
+        return Row(number, values, WRONG_ENCODING if BAD_BYTES in "".join(values.values()) else None)
 
     def is_no_row(self, cells: Sequence[str]) -> bool:
         """An empty row, or the header again where tables were joined."""

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from nli_spark.corpus.schema import Essay, UnreadableError
+from nli_spark.corpus.schema import EMPTY_FILE, Essay, UnreadableError
 from nli_spark.corpus.text_files import WRONG_ENCODING, is_misread, line_problem, read_lines
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
+_QUOTED_CELL = re.compile(r'"((?:[^"]|"")*+)"')
 _LIST_MARK = re.compile(r"\(?\w{1,2}[.)]|\W|.*:")
 # A JSON object, or the header of a table of one column.
 _START_OF_A_TABLE = re.compile(r'\s*(\{\s*"|"?text"?\n.+\n.)', re.IGNORECASE)
@@ -25,6 +26,8 @@ def read_text_lines(path: Path, encoding: str, form: str) -> Iterator[Essay]:
     """An essay for each line. In `lines` an empty line is an empty text, so that answers stay in step."""
     lines = read_lines(path, encoding)
     head = list(islice(lines, _HEAD_LINES))
+    if not head:
+        raise UnreadableError(EMPTY_FILE)
     if (plain := plain_format(head)) not in (None, form):
         raise UnreadableError(f"its lines are not in the format {form}. Give --format {plain}")
     if form != "lines" and _even_width(head, "\t") > 2:
@@ -37,7 +40,10 @@ def read_text_lines(path: Path, encoding: str, form: str) -> Iterator[Essay]:
             yield Essay(row=number, problem=problem)
         elif form == "lines" or line.strip():
             # Files that were joined have a byte order mark where each began.
-            yield _essay_of(line.lstrip("\ufeff"), form, number)
+            essay = _essay_of(line.lstrip("\ufeff"), form, number)
+            if plain and essay.l1 is None and not essay.problem:
+                essay.problem = "it has no label, unlike the first lines. Join it to its text, or remove it"
+            yield essay
 
 
 def plain_format(head: list[str]) -> str | None:
@@ -76,7 +82,7 @@ def check_is_one_essay(text: str, *, may_be_long: bool) -> None:
 
 
 def _essay_of(line: str, form: str, number: int) -> Essay:
-    """A line without a label is a text alone, as in a task's test file."""
+    """A task's test file may have the texts alone."""
     if form == "fasttext":
         labels = set(_FASTTEXT_LABEL.findall(line))
         if len(labels) > 1:
@@ -88,7 +94,11 @@ def _essay_of(line: str, form: str, number: int) -> Essay:
         label, _, text = line.partition("\t")
     else:
         text, _, label = (line.rstrip() if "\t" in line.rstrip() else line).rpartition("\t")
-    return Essay(text, l1=label, row=number)
+    # Spreadsheets and pandas quote a cell that has quotes, and R quotes all. Other quotes are the writer's.
+    quoted_text, quoted_label = _QUOTED_CELL.fullmatch(text.strip()), _QUOTED_CELL.fullmatch(label.strip())
+    if quoted_text and (quoted_label or '""' in quoted_text[1]):
+        text = quoted_text[1].replace('""', '"')
+    return Essay(text, l1=quoted_label[1] if quoted_label else label, row=number)
 
 
 def _even_width(lines: list[str], delimiter: str) -> int:

@@ -66,6 +66,7 @@ def label_key(value: str | None) -> str | None:
     return label and _key(label)
 
 
+@lru_cache(maxsize=1024)
 def tidy_fold(fold: str) -> str:
     """1, 01 and 1.0 are one fold."""
     with suppress(ValueError):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import ExitStack
+from operator import attrgetter
 from pathlib import Path
 
 import pyarrow as pa
@@ -37,6 +38,7 @@ from nli_spark.settings.corpus import EssaySettings
 MAX_LABEL_CHARACTERS = 50_000
 _BATCH_CHARACTERS = 1_000_000
 _BATCH_ROWS = 5_000
+_metadata_of = attrgetter(*METADATA)
 _OF_MANY_TEXTS = (*TABLE_ENDINGS, *PACKED_ENDINGS, ".txt", ".conllu")
 _UNKNOWN_KIND = (
     "files of this kind are not read. Unpack or move it, or save it as .txt, .conllu, .csv, .tsv, .jsonl, "
@@ -232,10 +234,10 @@ def _finished(essay: Essay, file: EssayFile, settings: EssaySettings) -> Essay:
         essay = Essay(row=essay.row, problem=essay.problem or problem, weight=essay.weight)
     essay.source = file.source
     essay.id = tidy(essay.id) or (file_id(file.source) if essay.row is None else f"{file.source}:{essay.row}")
-    for name in METADATA:
-        setattr(essay, name, tidy_label(getattr(essay, name)))
-    essay.fold = essay.fold and tidy_fold(essay.fold)
-    essay.split = essay.split and SPLITS.get(essay.split.lower(), essay.split)
+    essay.l1, essay.author, essay.prompt, essay.proficiency, fold, split = map(
+        tidy_label, _metadata_of(essay)
+    )
+    essay.fold, essay.split = fold and tidy_fold(fold), split and SPLITS.get(split.lower(), split)
     if essay.form == "raw" and settings.tokenized:
         essay.form = "tokenized"
     if problem := essay.problem or _normalise_text(essay, settings.max_characters):
@@ -244,13 +246,12 @@ def _finished(essay: Essay, file: EssayFile, settings: EssaySettings) -> Essay:
 
 
 def _label_problem(essay: Essay) -> str | None:
-    for name in ("id", *METADATA):
-        if label := getattr(essay, name):
-            if len(label) > MAX_LABEL_CHARACTERS:
+    labels = "".join(filter(None, (essay.id, *_metadata_of(essay))))
+    if len(labels) > MAX_LABEL_CHARACTERS:
+        for name in ("id", *METADATA):
+            if len(getattr(essay, name) or "") > MAX_LABEL_CHARACTERS:
                 return f"its {name} is longer than {MAX_LABEL_CHARACTERS:,} characters. Check that column"
-            if problem := _surrogate_problem(label):
-                return problem
-    return None
+    return _surrogate_problem(labels)
 
 
 def _normalise_text(essay: Essay, max_characters: int) -> str | None:

@@ -152,13 +152,16 @@ def repeated_id_problem(essay_id: str, first_place: str) -> str:
 def _store(selection: Selection, table: Location, to_test: bool) -> dict[str, Any]:
     """Write the table's parts, and give the stage's details."""
     counts: dict[str, Counter[Any]] = {name: Counter() for name in LABEL_COLUMNS}
+    ids = []
     # A label's usual spelling and an L1's size are known only once every essay has been read.
     with tempfile.TemporaryFile() as spool:
         with pa.ipc.new_stream(spool, TEXT_SCHEMA) as writer:
             for batch in in_batches(_checked(selection), TEXT_SCHEMA):
                 writer.write_batch(batch)
+                ids.append(batch["id"])
                 for name in LABEL_COLUMNS:
                     counts[name].update(batch[name].to_pylist())
+        _check_ids(selection, pa.chunked_array(ids, pa.string()))
         names = _label_names(selection, counts, to_test)
         sizes, words = Counter[str](), Counter[str]()
 
@@ -181,17 +184,19 @@ def _store(selection: Selection, table: Location, to_test: bool) -> dict[str, An
 
 
 def _checked(selection: Selection) -> Iterator[Essay]:
-    places: dict[str | None, str] = {}
     for essay in selection.essays():
         problem = None if essay.problem == EMPTY else essay.problem
-        if selection.labelled:
-            problem = problem or training_problem(essay, selection.settings)
-        if not problem and essay.id in places:
-            problem = repeated_id_problem(str(essay.id), places[essay.id])
-        if problem:
+        if problem := problem or (selection.labelled and training_problem(essay, selection.settings)):
             raise InputError(f"{selection.found.base}{essay.place}: {problem}.")
-        places[essay.id] = essay.place
         yield essay
+
+
+def _check_ids(selection: Selection, ids: pa.ChunkedArray) -> None:
+    """Only where an id is repeated are the files read again, so that no essay's place need be kept."""
+    counted = ids.value_counts()
+    if repeated := counted.field("values").filter(pc.greater(counted.field("counts"), 1))[:1].to_pylist():
+        first, second, *_ = (essay.place for essay in selection.essays() if essay.id in repeated)
+        raise InputError(f"{selection.found.base}{second}: {repeated_id_problem(repeated[0], first)}.")
 
 
 def _label_names(

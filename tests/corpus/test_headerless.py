@@ -1,4 +1,6 @@
+import csv
 import gzip
+import io
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -67,11 +69,21 @@ def test_a_tab_within_a_text_belongs_to_it_and_a_third_column_is_refused(write, 
     assert "Add a header" in row["problem"]
 
 
-def test_a_line_without_a_label_can_be_scored_and_not_trained_on(write, read, staged):
-    folder = write({"a.txt": saved("text-label") + "No label here.\n"})
-    assert pairs_of(read(folder, format="text-label"))[2] == ("No label here.", None)
-    with pytest.raises(InputError, match="row 3: it has no L1 in the format text-label"):
+def test_a_test_file_may_lack_its_labels_and_a_single_line_may_not(write, read, staged):
+    folder = write({"a.txt": "One text.\nAnother.\n"})
+    assert pairs_of(read(folder, format="text-label")) == [("One text.", None), ("Another.", None)]
+    with pytest.raises(InputError, match="row 1: it has no L1 in the format text-label"):
         staged(folder, format="text-label")
+    write({"a.txt": saved("text-label") + "the rest of a text\n"})
+    assert "it has no label" in read(folder, format="text-label")[2]["problem"]
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_a_spreadsheets_quotes_are_no_part_of_a_text_and_the_writers_are(write, read, quoting):
+    content = io.StringIO()
+    csv.writer(content, delimiter="\t", quoting=quoting).writerows(PAIRS)
+    folder = write({"a.txt": content.getvalue() + '"Come here"\tUrdu\n'})
+    assert pairs_of(read(folder, format="text-label")) == [*PAIRS, ('"Come here"', "Urdu")]
 
 
 def test_a_bad_line_costs_that_line(write, read):

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from nli_spark.corpus.schema import EMPTY_FILE, Essay, UnreadableError
 from nli_spark.corpus.text_files import WRONG_ENCODING, is_misread, line_problem, read_lines
@@ -105,7 +106,7 @@ def _even_width(lines: list[str], delimiter: str) -> int:
     """The number of cells that nearly all lines have, or 0 where they are no table's rows."""
     if sum(delimiter in line for line in lines) < 2:
         return 0
-    quoting = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if delimiter == "\t" else csv.QUOTE_MINIMAL
     rows = [row for row in csv.reader(lines, delimiter=delimiter, quoting=quoting) if "".join(row).strip()]
     # Indented paragraphs and lists are no rows, and prose has a space after its commas.
     like_rows = [

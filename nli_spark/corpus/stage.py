@@ -186,7 +186,9 @@ def _store(selection: Selection, table: Location, to_test: bool) -> dict[str, An
 def _checked(selection: Selection) -> Iterator[Essay]:
     for essay in selection.essays():
         problem = None if essay.problem == EMPTY else essay.problem
-        if problem := problem or (selection.labelled and training_problem(essay, selection.settings)):
+        if selection.labelled:
+            problem = problem or training_problem(essay, selection.settings)
+        if problem:
             raise InputError(f"{selection.found.base}{essay.place}: {problem}.")
         yield essay
 

@@ -44,7 +44,7 @@ def stage(tmp_path):
     """On a local disk the stage needs no Spark."""
 
     def read_stage(path, labelled=True, to_test=False, **essays):
-        settings = Settings(essays=EssaySettings(path=given(path), **essays))
+        settings = Settings(essays=EssaySettings(path=given(path), **essays), annotate={"language": "en"})
         cache = StageCache(Location.parse(tmp_path / "work"))
         return essay_stage(settings, cache, labelled=labelled, to_test=to_test)
 

@@ -1,5 +1,6 @@
 """A Corpus straight from a table of invented essays, with made-up values in every layer."""
 
+import tempfile
 from dataclasses import replace
 from typing import get_args
 
@@ -14,6 +15,9 @@ from nli_spark.features.cross_entropy import kenlm_scores
 from nli_spark.lm.loading import KenlmModels
 from nli_spark.storage.batches import in_blocks
 from nli_spark.storage.fingerprints import fingerprint
+from nli_spark.storage.location import Location
+from nli_spark.storage.parts import write_parts
+from nli_spark.storage.scratch import scratch_folder
 from nli_spark.systems.interface import Split
 
 
@@ -33,9 +37,11 @@ def scores_of(classifier, annotated):
 
 
 def parsed_corpus(essays):
+    folder = Location.parse(tempfile.mkdtemp(dir=scratch_folder()))
+    write_parts(parsed_table(essays).to_batches(), folder)
     targets, labels = pd.factorize(essays["l1"], sort=True)
     return Corpus(
-        annotated=parsed_table(essays),
+        table=folder,
         essays=essays.assign(words=essays["text"].str.split().str.len()),
         labels=tuple(labels),
         targets=targets,
@@ -49,7 +55,6 @@ def parsed_corpus(essays):
 def first_essays(corpus, count):
     return replace(
         corpus,
-        annotated=corpus.annotated.slice(0, count),
         essays=corpus.essays[:count],
         targets=corpus.targets[:count],
         groups=corpus.groups[:count],

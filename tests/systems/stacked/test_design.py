@@ -9,7 +9,8 @@ from nli_spark.progress import log
 from nli_spark.settings import Settings
 from nli_spark.settings.files import with_config
 from nli_spark.settings.stacked import StackedSettings
-from nli_spark.systems.stacked.design import Design, FeatureSet, wanted_layers
+from nli_spark.systems.stacked.classifier import FeatureSet
+from nli_spark.systems.stacked.system import StackedSystem, design_for
 
 TOKENS = frozenset({"tokens"})
 # The paper's Table 1.
@@ -28,7 +29,7 @@ SECOND = {"function-words", "head-dependents"}
 
 
 def design_of(config):
-    return Design.of(with_config(Settings(), config).stacked, frozenset(get_args(Layer)))
+    return design_for(with_config(Settings(), config).stacked, frozenset(get_args(Layer)))
 
 
 @pytest.mark.parametrize(
@@ -54,13 +55,13 @@ def test_the_configurations_are_the_papers(config, architecture, left_out):
 
 def test_the_unigram_baseline_has_single_words_and_needs_no_tagger():
     assert design_of("unigram").document == FeatureSet({"words": 1}, [])
-    assert wanted_layers(with_config(Settings(), "unigram").stacked) == TOKENS
+    assert StackedSystem.layers(with_config(Settings(), "unigram")) == TOKENS
 
 
 def test_features_without_their_layers_are_left_out_with_a_notice(caplog, monkeypatch):
     monkeypatch.setattr(log, "handlers", [caplog.handler])
     with caplog.at_level(logging.INFO, log.name):
-        design = Design.of(StackedSettings(), TOKENS | {"lemmas"})
+        design = design_for(StackedSettings(), TOKENS | {"lemmas"})
     assert list(design.document.orders) == ["characters", "words", "lemmas"]
     assert "coarse-tags, hierarchical-dependencies, linear-dependencies, tag-lemmas" in caplog.text
 
@@ -68,4 +69,4 @@ def test_features_without_their_layers_are_left_out_with_a_notice(caplog, monkey
 @pytest.mark.parametrize("features", [["lemmas"], ["prompt"]])
 def test_a_classifier_with_nothing_to_learn_from_is_refused(features):
     with pytest.raises(SettingsError, match="none is left for the stacked architecture"):
-        Design.of(StackedSettings(features=features), TOKENS)
+        design_for(StackedSettings(features=features), TOKENS)

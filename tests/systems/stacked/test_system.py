@@ -9,10 +9,8 @@ import pytest
 from nli_spark.settings.stacked import Architecture, StackedFeature
 from nli_spark.storage.location import Location
 from nli_spark.systems.folds import grouped_splits
-from nli_spark.systems.stacked import extraction
-from nli_spark.systems.stacked.classifier import StackedClassifier
+from nli_spark.systems.stacked.classifier import Extracted, LevelModel, StackedClassifier
 from nli_spark.systems.stacked.system import StackedSystem
-from nli_spark.systems.stacked.training import Trainer
 from tests.invented import invented_essays
 from tests.systems.parsed import first_essays, parsed_corpus, parsed_table, scores_of, split_at
 
@@ -56,26 +54,30 @@ def test_no_sentence_feature_comes_from_a_model_that_saw_its_author(settings, ca
     essays["text"] = [text.replace(".", f" {name}.") for text, name in essays[["text", "author"]].values]
     corpus = parsed_corpus(essays)
     split = grouped_splits(np.arange(len(essays)), corpus.targets, corpus.groups, 3, seed=0)[0]
-    sentence_fits, document_fits = [], []
+    given, documents = [], Extracted.documents
+    monkeypatch.setattr(Extracted, "documents", lambda *own: given.append(own[-1]) or documents(*own))
+    system = StackedSystem(with_architecture(settings, "stacked", ["words"]), cache, runner, corpus)
+    system.held_out([split])
 
-    def recorded(method, calls):
-        return lambda trainer, argument: calls.append((trainer, argument)) or method(trainer, argument)
+    [probabilities] = given
+    assert np.isfinite(probabilities).all()
+    assert np.mean(probabilities.argmax(axis=1) == corpus.targets.repeat(5)) < 0.5
+    [(truth, leaked)] = system.sentence_predictions([replace(split, test=split.train)])
+    assert np.mean(leaked == truth) > 0.95
 
-    monkeypatch.setattr(Trainer, "held_out_sentences", recorded(Trainer.held_out_sentences, sentence_fits))
-    monkeypatch.setattr(Trainer, "fit_documents", recorded(Trainer.fit_documents, document_fits))
-    StackedSystem(with_architecture(settings, "stacked", ["words"]), cache, runner, corpus).held_out([split])
 
-    fits = [fit for _, fit in sentence_fits]
-    assert len(fits) == 6
-    assert sorted(np.concatenate([fit.test for fit in fits])) == list(range(len(essays)))
-    for fit in fits:
-        assert set(corpus.groups[fit.train]).isdisjoint(corpus.groups[[*fit.test, *split.test]])
-    trainer, task = document_fits[0]
-    sentences = trainer.essays.measures.sentences_of(split.train)
-    truth = corpus.targets[split.train].repeat(5)
-    leaked = trainer.held_out_sentences(replace(split, test=split.train))
-    assert np.mean(task.probabilities[sentences].argmax(axis=1) == truth) < 0.5
-    assert np.mean(leaked.argmax(axis=1) == truth) > 0.95
+@pytest.mark.parametrize("architecture", ["stacked", "not-stacked", "average"])
+def test_mislabelled_essays_with_tiny_weights_do_no_harm(settings, cache, runner, corpus, architecture):
+    is_wrong = np.arange(len(corpus.targets)) < TRAINING * 0.6
+    noisy = replace(corpus, targets=(corpus.targets + is_wrong) % 3)
+
+    def accuracy(weights):
+        own = with_architecture(settings, architecture, ["words"])
+        system = StackedSystem(own, cache, runner, replace(noisy, weights=weights))
+        [result] = system.held_out([split_at(corpus, TRAINING)], calibrated=False)
+        return np.mean(result.scores.argmax(axis=1) == corpus.targets[TRAINING:])
+
+    assert accuracy(None) < 0.6 < 0.9 < accuracy(np.where(is_wrong, 1e-6, 1))
 
 
 def test_the_document_classifier_gets_five_summaries_of_each_l1(settings, cache, runner, corpus, tmp_path):
@@ -101,8 +103,8 @@ def test_architectures_share_the_extraction_and_the_sentence_fits(
     split = split_at(corpus, TRAINING)
     split = replace(split, test=split.test[::-1])
     StackedSystem(with_architecture(settings, "stacked"), cache, runner, corpus).held_out([split])
-    monkeypatch.delattr(Trainer, "fit_sentences")
-    monkeypatch.delattr(extraction, "_of_block")
+    monkeypatch.delattr(LevelModel, "probabilities")
+    monkeypatch.delattr(Extracted, "of")
 
     StackedSystem(with_architecture(settings, "not-stacked", ["lemmas"]), cache, runner, corpus).held_out(
         [split]

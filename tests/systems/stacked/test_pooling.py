@@ -1,7 +1,7 @@
 import numpy as np
 
 from nli_spark.features.sparse.measures import Measures
-from nli_spark.systems.stacked.levels import pooled_sentences
+from nli_spark.systems.stacked.classifier import pooled_sentences
 
 # Essays of three sentences, of two, and of none. The last label was not trained on.
 MEASURES = Measures(np.array([3, 2, 0]), np.ones(5), np.ones(5), np.ones((3, 4)))

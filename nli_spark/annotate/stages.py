@@ -12,8 +12,8 @@ from nli_spark.annotate.annotator import Annotator
 from nli_spark.annotate.masking import capitals_show_names
 from nli_spark.annotate.schema import ANNOTATED_SCHEMA
 from nli_spark.corpus.background.stage import background_stage
-from nli_spark.corpus.essays import essay_stage
 from nli_spark.corpus.schema import TEXT_SCHEMA
+from nli_spark.corpus.stage import essay_stage
 from nli_spark.errors import InputError
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DoubleType, StructField, StructType
 
 from nli_spark.annotate.stages import annotated_essays
-from nli_spark.corpus.essays.labels import label_key
+from nli_spark.corpus.labels import label_key
 from nli_spark.corpus.trainable import writer_groups
 from nli_spark.corpus.words import text_digest
 from nli_spark.features.background import background_models

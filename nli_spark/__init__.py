@@ -7,8 +7,8 @@ from nli_spark.errors import NliSparkError
 from nli_spark.storage.scratch import give_libraries_a_cache
 
 if TYPE_CHECKING:
-    from nli_spark.model.classifier import NliClassifier
-    from nli_spark.model.spark_model import NliModel, load, train
+    from nli_spark.api.classifier import NliClassifier
+    from nli_spark.api.spark_model import NliModel, load, train
 
 __version__ = "0.2.0"
 __all__ = ["NliClassifier", "NliModel", "NliSparkError", "__version__", "load", "train"]
@@ -21,7 +21,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module = "classifier" if name == "NliClassifier" else "spark_model"
-    return getattr(importlib.import_module(f"nli_spark.model.{module}"), name)
+    return getattr(importlib.import_module(f"nli_spark.api.{module}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,5 +1,6 @@
 import datetime
 import decimal
+import shutil
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ from pyspark.ml.linalg import Vectors
 
 import nli_spark
 from nli_spark.storage.location import Location
+from tests.processes import CHECKOUT
 
 SAMPLE = pd.read_csv(Location.parse("sample:essays.csv").uri)
 TEXT_OF = SAMPLE.groupby("l1")["text"].first()
@@ -43,7 +45,7 @@ def test_a_trained_model_loads(session, model, folder):
         "tfidf",
         tuple(TEXT_OF.index),
     )
-    assert not list(folder.parent.glob("nli-spark-work/dataframe-*"))
+    assert not list(folder.parent.glob("nli-spark-work/scratch-*/*"))
 
 
 def test_scoring_keeps_every_row_and_column(session, model):
@@ -101,6 +103,17 @@ def test_a_model_is_a_stage_of_a_pipeline_that_can_be_saved(session, folder, mod
     for pipeline in fitted, PipelineModel.load(str(tmp_path / "pipeline")):
         [row] = pipeline.transform(texts).collect()
         assert (row.top[0], row.reason) == ("German", "too short")
+
+
+def test_a_saved_pipeline_refuses_another_model_in_its_folder(session, tmp_path):
+    texts, folder = session.createDataFrame([("A text.",)], "text string"), tmp_path / "model"
+    stored = CHECKOUT / "tests/fixtures/format-2"
+    shutil.copytree(stored / "tfidf", folder)
+    PipelineModel([nli_spark.load(session, folder)]).save(str(tmp_path / "pipeline"))
+    shutil.rmtree(folder)
+    shutil.copytree(stored / "stacked", folder)
+    with pytest.raises(nli_spark.NliSparkError, match="was saved with the model"):
+        PipelineModel.load(str(tmp_path / "pipeline")).transform(texts)
 
 
 def test_a_wrong_argument_is_named_and_no_essay_is_shown(session, model, tmp_path):

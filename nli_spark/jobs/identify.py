@@ -1,34 +1,113 @@
 """The `identify` job."""
 
+import io
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Set
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 from nli_spark.errors import InputError, SettingsError, TooManyRejectsError
 from nli_spark.jobs.job import MODEL, READING, THRESHOLD, Flag, Job
-from nli_spark.progress import log
+from nli_spark.jobs.train import named_model
+from nli_spark.progress import log, progress
 from nli_spark.settings import Settings
+from nli_spark.settings.corpus import EssaySettings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from nli_spark.model.model import Model
+
 
 def run(settings: Settings, cache: StageCache, runner: Runner, _: Location) -> None:
-    from nli_spark.model.given_texts import answers_for, given_texts
-    from nli_spark.model.named_model import named_model
-    from nli_spark.report.answers import answer_json, answer_line
+    from nli_spark.report.answers import json_lines, label_lines, plain_lines
 
     if settings.identify.text is not None and settings.essays.path:
         raise SettingsError("Both --text and --essays are given. Give one, or neither for standard input.")
+    if settings.identify.labels and settings.identify.as_json:
+        raise SettingsError("Both --labels and --json are given. Give one.")
     model = named_model(settings, cache, runner)
-    shown = answer_json if settings.identify.as_json else answer_line
-    texts = unread = 0
-    for answer in answers_for(model, given_texts(settings, model.conllu_layers), settings.undetermined):
-        print(shown(answer))
-        texts += 1
-        unread += answer.predicted is None
+    texts, writers = _answers(settings, model)
+    if settings.identify.labels:
+        lines = label_lines(texts)
+    else:
+        lines = json_lines(texts, writers) if settings.identify.as_json else plain_lines(texts, writers)
+    for line in lines:
+        print(line)
     if model.notice:
         log.info(model.notice)
-    if unread == texts:
-        raise InputError(f"{settings.essays.path} has no text that can be read.")
-    if unread / texts > settings.predict.max_rejected:
-        raise TooManyRejectsError(f"{unread:,} of {texts:,} texts could not be read. Their lines say why.")
+
+    unread = [text["reason"] for text in texts if "predicted" not in text]
+    if len(unread) == len(texts):
+        raise InputError(f"{settings.essays.name or 'Standard input'} has no text that can be read.")
+    if unread:
+        message = f"{len(unread):,} of {len(texts):,} texts could not be read. Of the first: {unread[0]}."
+        if len(unread) / len(texts) > settings.predict.max_rejected:
+            raise TooManyRejectsError(message)
+        log.warning(message)
+
+
+def _answers(settings: Settings, model: "Model") -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """Those for the texts, in the input's order, and those for their writers."""
+    import pyarrow as pa
+
+    from nli_spark.model.verdicts import writer_answers
+
+    texts, scored = [], []
+    for batch in _given_texts(settings, model.conllu_layers):
+        readable = batch.filter(batch["problem"].is_null())
+        with progress("Scoring the texts"):
+            verdicts = model.answers(readable, settings.undetermined)
+        scored.append(verdicts.append_column("author", readable["author"]))
+        found = iter(verdicts.drop_columns("scores").to_pylist(maps_as_pydicts="strict"))
+        for text in batch.select(["id", "author", "problem"]).to_pylist():
+            texts.append(text | ({"reason": text["problem"]} if text["problem"] else next(found)))
+    if not scored:
+        return [], []
+    writers = writer_answers(pa.Table.from_batches(scored), model.pooling(settings.undetermined))
+    return texts, writers.to_pylist(maps_as_pydicts="strict")
+
+
+def _given_texts(settings: Settings, layers: Set[str]) -> Iterator["pa.RecordBatch"]:
+    """Batches of READ_SCHEMA. A text in a file must bring these `layers` as CoNLL-U."""
+    import pyarrow as pa
+
+    from nli_spark.corpus.reading import read_essays
+    from nli_spark.corpus.schema import READ_SCHEMA
+
+    essays, text = settings.essays, settings.identify.text
+    if essays.path:
+        yield from read_essays(essays, layers=layers)
+    elif text is None and (essays.format or settings.identify.labels):
+        with tempfile.TemporaryDirectory(prefix="nli-spark-") as folder:
+            copy = Path(folder, "standard-input.txt")
+            with copy.open("wb") as file:
+                shutil.copyfileobj(sys.stdin.buffer, file)
+            yield from _given_texts(settings.changed({"essays.path": str(copy)}), layers)
+    else:
+        text = _standard_input(essays) if text is None else text
+        form = "tokenized" if essays.tokenized else "raw"
+        yield pa.RecordBatch.from_pylist([{"text": text, "form": form}], READ_SCHEMA)
+
+
+def _standard_input(settings: EssaySettings) -> str:
+    """All of it is one text. Of a text that is too long, enough is read to show that."""
+    if sys.stdin.isatty():
+        log.info("Type or paste the text, and end it with Ctrl-D on a line of its own.")
+    try:
+        text = io.TextIOWrapper(sys.stdin.buffer, settings.encoding).read(5 * settings.max_characters)
+    except UnicodeError:
+        raise InputError(
+            f"Standard input is not in the encoding {settings.encoding}. Name its own with --encoding."
+        ) from None
+    if not text.strip():
+        raise InputError("No text was given. Give --text STRING or --essays PATH, or pipe a text in.")
+    return text
 
 
 JOB = Job(
@@ -41,6 +120,7 @@ JOB = Job(
         *READING,
         THRESHOLD,
         Flag("--json", "identify.as_json", None),
+        Flag("--labels", "identify.labels", None),
     ),
     run=run,
     writes=False,

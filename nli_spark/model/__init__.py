@@ -1,1 +1,1 @@
-"""A model folder, and the answers that it gives: in this process, or broadcast to Spark's workers."""
+"""A model folder: how one is trained and opened, and the answers that it gives."""

@@ -1,42 +1,45 @@
 """The model folder: an annotator, a classifier and what calibrates it, movable as one."""
 
-from collections.abc import Iterator
+import hashlib
+import math
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from nli_spark.annotate.annotator import Annotator, load_annotator
-from nli_spark.corpus.essays import missing_layers
-from nli_spark.corpus.schema import TEXT_SCHEMA
+from nli_spark.corpus.reading import missing_layers
 from nli_spark.errors import InputError, ModelChangedError, ModelError
-from nli_spark.features.background_entropies import kenlm_seconds
 from nli_spark.features.categories import CATEGORIES
 from nli_spark.lm.loading import KenlmModels
 from nli_spark.model.abstaining import Familiarity
-from nli_spark.model.scorer import Preparer, Scorer
+from nli_spark.model.card import training_settings
+from nli_spark.model.scorer import Prepare, Scorer, ScoringStep, joined_verdicts
 from nli_spark.model.verdicts import VERDICT_SCHEMA
 from nli_spark.settings import Settings, SystemName
 from nli_spark.settings.model import UndeterminedSettings
 from nli_spark.spark.runner import Runner
+from nli_spark.storage.arrays import load_arrays
 from nli_spark.storage.batches import in_blocks
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import MANIFEST_NAME, Output, open_output, publish
 from nli_spark.storage.stages import StageCache
+from nli_spark.systems.calibration import Calibration
 from nli_spark.systems.interface import Classifier
 from nli_spark.systems.registry import SYSTEMS, classifier_class
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 MODEL_KIND = "model"
 MODEL_FORMAT = 3
 ANNOTATOR_FOLDER = "annotator"
 CLASSIFIER_FOLDER = "classifier"
 FAMILIARITY_FILE = "familiarity.json"
-_CHARACTERS_A_SECOND = 1_000_000
-_CHARACTERS_IN_A_WORD = 6
+TRAINING_TEXTS_FILE = "training-texts.npz"
 # About half of scoring holds Python's lock, so more threads would only wait.
 _THREADS = 2
 
@@ -47,32 +50,77 @@ class Model:
     def __init__(
         self, settings: Settings, cache: StageCache, runner: Runner, home: Location, output: Output
     ) -> None:
-        self._settings = settings
-        self._cache = cache
-        self._runner = runner
-        self._home = home
+        self._settings, self._cache, self._runner, self._home = settings, cache, runner, home
         self._manifest = output.manifest
         self.folder = output.folder
-        self.details = output.details
         self.fingerprint = output.fingerprint
+        self.details = _as_format_3(output)
         self.system: SystemName = self.details["system"]
         self.labels: tuple[str, ...] = tuple(self.details["labels"])
-        self.temperature: float = self.details["temperature"]
+        self.calibration = Calibration(**self.details["calibration"])
         self.notice: str | None = self.details["notice"]
         # Layers that it learned from and cannot make, so that a text must bring them.
         self.conllu_layers: frozenset[str] = frozenset(self.details["conllu_layers"])
         self.kenlm = KenlmModels()
 
-    @cached_property
-    def annotator(self) -> Annotator:
-        return load_annotator(self.folder / ANNOTATOR_FOLDER, self.details["annotator"])
+    def answers(self, texts: pa.RecordBatch, undetermined: UndeterminedSettings) -> pa.RecordBatch:
+        """In this process, a row of VERDICT_SCHEMA for each row that has the columns of TEXT_SCHEMA."""
+        if self.conllu_layers and pc.any(pc.not_equal(texts["form"], "conllu")).as_py():
+            self.refuse_plain_text()
+        with ThreadPoolExecutor(_THREADS) as threads:
+            return joined_verdicts(threads.map(self.scorer(undetermined).answers, in_blocks([texts])))
 
-    @cached_property
-    def classifier(self) -> Classifier:
-        folder = self.folder / CLASSIFIER_FOLDER
-        return classifier_class(self.system).load(
-            self._settings, self._cache, self._runner, folder, self.details["classifier"]
+    def answer_table(
+        self,
+        source: Location,
+        target: Location,
+        undetermined: UndeterminedSettings,
+        kept: pa.Schema,
+        prepare: Prepare | None = None,
+    ) -> None:
+        """Through the runner, from a Parquet folder of texts to one of `kept` and VERDICT_SCHEMA."""
+        step = ScoringStep(self.scorer(undetermined), kept.names, prepare)
+        if self._runner.on_spark and self.classifier.kenlm_files:
+            from nli_spark.spark.jvm import from_arrow_schema
+
+            texts = self._runner.spark.read.parquet(source.spark_glob)
+            step.on_frame(texts, from_arrow_schema(kept).fields).write.parquet(target.spark_uri)
+        else:
+            self._runner.map_table(step, source, target, pa.schema([*kept, *VERDICT_SCHEMA]))
+
+    def scorer(self, undetermined: UndeterminedSettings) -> Scorer:
+        return Scorer(
+            annotator=self._scoring_annotator,
+            spellings={name: self.details["spellings"].get(name, []) for name in CATEGORIES},
+            max_characters=self._settings.essays.max_characters,
+            classifier=self.classifier,
+            kenlm=self.kenlm,
+            labels=self.labels,
+            calibration=self.calibration,
+            familiarity=self._familiarity,
+            limits=self.limits(undetermined),
         )
+
+    def limits(self, undetermined: UndeterminedSettings) -> UndeterminedSettings:
+        """The settings, with this model's own `min_words` where they have none."""
+        if undetermined.min_words is not None:
+            return undetermined
+        return undetermined.model_copy(update={"min_words": self.details["min_words"]})
+
+    def pooling(self, undetermined: UndeterminedSettings) -> dict[str, Any]:
+        """What `writer_answers` needs of this model, as JSON."""
+        calibration, threshold = asdict(self.calibration), undetermined.threshold
+        return {"labels": list(self.labels), "calibration": calibration, "threshold": threshold}
+
+    def trained_on(self, digests: Iterable[str]) -> NDArray[np.bool_] | None:
+        """For each `text_digest`, whether its text was a training essay. Formats 1 and 2 do not say."""
+        if "training_data" not in self.details:
+            return None
+        stored = load_arrays(self.folder / TRAINING_TEXTS_FILE)["fingerprints"]
+        return np.isin(salted(digests, self.details["training_data"]), stored)
+
+    def refuse_plain_text(self) -> None:
+        raise InputError(f"{self._home} cannot score plain text: {missing_layers(self.conllu_layers)}.")
 
     def require_unchanged(self) -> None:
         """Its files are read late. `train` replaces the manifest before any of them, so one look will do."""
@@ -85,75 +133,48 @@ class Model:
                 "Load it again, or rerun the job."
             )
 
-    def copy_to(self, out: Location) -> None:
-        """Publish the same model, with the same fingerprint, in another folder."""
+    def copy_to(self, out: Location, more_details: Mapping[str, Any]) -> None:
+        """Publish the same model in another folder. With no `more_details` it keeps its fingerprint."""
         with publish(out, MODEL_KIND, self._manifest.format_version, checksums=True) as draft:
             for name in self._manifest.files:
                 (self.folder / name).copy_to(draft.folder / name)
-            draft.details.update(self.details)
+            draft.details.update(self._manifest.details, **more_details)
             self.require_unchanged()
 
-    @property
-    def needs_session(self) -> bool:
-        """Whether even a single text is scored with Spark's help: it has Spark NLP's tagger."""
-        return self.annotator.tagger is not None
-
-    def seconds_for(self, characters: int) -> float:
-        """About how long this process takes to score this much text."""
-        of_kenlm = kenlm_seconds(self.classifier.kenlm_files, characters // _CHARACTERS_IN_A_WORD)
-        in_threads = characters / _CHARACTERS_A_SECOND / _THREADS
-        return self.annotator.seconds_for(characters) + in_threads + of_kenlm
-
-    def scorer(self, undetermined: UndeterminedSettings) -> Scorer:
-        return Scorer(
-            self._preparer,
-            self.classifier,
-            self.labels,
-            self.temperature,
-            self._familiarity,
-            undetermined,
-            self.kenlm,
-        )
-
-    def prepared(self, texts: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-        """Blocks of texts as `Scorer.answer` takes them. Only a tagger makes this start Spark."""
-        if self.conllu_layers and set(texts["form"].to_pylist()) - {"conllu"}:
-            raise self._plain_text_refused()
-        blocks = map(self._preparer.prepare, in_blocks([texts.select(TEXT_SCHEMA.names)]))
-        if self.annotator.tagger is None or len(texts) == 0:
-            return blocks
-        from nli_spark.annotate.distributed import tag_batch
-
-        whole = pa.concat_batches(list(blocks))
-        return in_blocks([tag_batch(self._runner.spark, self.annotator.tagger, whole)])
-
-    def answers(self, texts: pa.RecordBatch, undetermined: UndeterminedSettings) -> pa.RecordBatch:
-        """A row of VERDICT_SCHEMA for each row of a batch that has the columns of TEXT_SCHEMA."""
-        with ThreadPoolExecutor(_THREADS) as threads:
-            answers = list(threads.map(self.scorer(undetermined).answer, self.prepared(texts)))
-        return pa.concat_batches(answers) if answers else pa.RecordBatch.from_pylist([], VERDICT_SCHEMA)
-
-    def predict(self, texts: "DataFrame", undetermined: UndeterminedSettings) -> "DataFrame":
-        """The same on Spark. It keeps every row and column of the table."""
-        from nli_spark.model.distributed import with_answers
-
-        if self.conllu_layers and not texts.where("form != 'conllu'").isEmpty():
-            raise self._plain_text_refused()
-        return with_answers(self.scorer(undetermined), texts)
+    @cached_property
+    def annotator(self) -> Annotator:
+        return load_annotator(self.folder / ANNOTATOR_FOLDER, self.details["annotator"])
 
     @cached_property
-    def _preparer(self) -> Preparer:
-        # In format 1, only the cross-entropy system kept the spellings.
-        stored = self.details.get("spellings") or self.details["classifier"].get("categories", {})
-        spellings = {name: stored.get(name, []) for name in CATEGORIES}
-        return Preparer(self.annotator, spellings, self._settings.essays.max_characters)
+    def classifier(self) -> Classifier:
+        folder, description = self.folder / CLASSIFIER_FOLDER, self.details["classifier"]
+        return classifier_class(self.system).load(
+            self._settings, self._cache, self._runner, folder, description
+        )
+
+    @cached_property
+    def _scoring_annotator(self) -> Annotator:
+        """A classifier of raw text is spared the tagger, which then serves `explain` alone."""
+        if not self.details["reads_raw_text"]:
+            return self.annotator
+        description = self.details["annotator"] | {"engine": None, "layers": []}
+        return load_annotator(self.folder / ANNOTATOR_FOLDER, description)
 
     @cached_property
     def _familiarity(self) -> Familiarity:
         return Familiarity(**(self.folder / FAMILIARITY_FILE).read_json())
 
-    def _plain_text_refused(self) -> InputError:
-        return InputError(f"{self._home} cannot score plain text: {missing_layers(self.conllu_layers)}.")
+    # These go once their callers have moved.
+    needs_session = False
+
+    def seconds_for(self, characters: int) -> float:
+        return characters / 2e6
+
+    def prepared(self, texts: pa.RecordBatch) -> Iterable[pa.RecordBatch]:
+        return map(self.scorer(UndeterminedSettings()).annotated, in_blocks([texts]))
+
+    def predict(self, texts: Any, undetermined: UndeterminedSettings) -> Any:
+        return ScoringStep(self.scorer(undetermined), texts.columns).on_frame(texts, texts.schema.fields)
 
 
 def load_model(settings: Settings, cache: StageCache, runner: Runner, folder: Location) -> Model:
@@ -161,3 +182,29 @@ def load_model(settings: Settings, cache: StageCache, runner: Runner, folder: Lo
     if (system := output.details.get("system")) not in SYSTEMS:
         raise ModelError(f"{folder} holds the system {system!r}, which we do not know. Upgrade nli-spark.")
     return Model(settings, cache, runner, folder, output)
+
+
+def settings_like(folder: Location) -> dict[str, Any]:
+    """The settings with which to train another model like this one, by their dotted keys."""
+    return training_settings(open_output(folder, MODEL_KIND, MODEL_FORMAT).details["settings"])
+
+
+def salted(digests: Iterable[str], salt: str) -> NDArray[np.uint64]:
+    """Whole texts' fingerprints. Each corpus has its own salt, so that two models' lists do not match."""
+    hashes = (hashlib.blake2b(f"{salt}{digest}".encode(), digest_size=8).digest() for digest in digests)
+    return np.frombuffer(b"".join(hashes), "<u8")
+
+
+def _as_format_3(output: Output) -> dict[str, Any]:
+    """The manifest's details, with what formats 1 and 2 left unsaid."""
+    details = output.details
+    if "calibration" in details:
+        return details
+    return details | {
+        "calibration": asdict(Calibration(sharpness=-math.log(details["temperature"]))),
+        "min_words": 10,
+        "reads_raw_text": False,
+        # In format 1, only the cross-entropy system kept the spellings.
+        "spellings": details.get("spellings") or details["classifier"].get("categories", {}),
+        "versions": dict([output.manifest.written_by.split()]),
+    }

@@ -1,24 +1,49 @@
-"""An answer as `identify` prints it."""
+"""Answers as `identify` prints them."""
 
 import json
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
-from nli_spark.model.given_texts import Answer
+from nli_spark.corpus.labels import label_key
+from nli_spark.corpus.schema import UNDETERMINED
+
+# A row of VERDICT_SCHEMA with `id` and `author`, or of WRITER_SCHEMA. An unread text has only a `reason`.
+Answer = Mapping[str, Any]
+_JSON_KEYS = ("id", "predicted", "reason", "best_guess", "probability", "top", "probabilities")
 
 
-def answer_line(answer: Answer) -> str:
-    """The id if there is one, the answer, and the three most probable L1s, with tabs between them."""
-    if answer.probabilities is None:
-        cells = [answer.id, f"not read: {answer.reason}"]
+def label_lines(texts: Iterable[Answer]) -> Iterator[str]:
+    return (text.get("best_guess") or UNDETERMINED for text in texts)
+
+
+def plain_lines(texts: Iterable[Answer], writers: Sequence[Answer]) -> Iterator[str]:
+    """A line for each text. Where anyone wrote several, an empty line and one for each writer follow."""
+    yield from (_line(text["id"], text) for text in texts)
+    if any(writer["texts"] > 1 for writer in writers):
+        yield ""
+        for writer in writers:
+            count = "1 text" if writer["texts"] == 1 else f"{writer['texts']:,} texts"
+            yield _line(f"writer {writer['author']} ({count})", writer)
+
+
+def json_lines(texts: Iterable[Answer], writers: Iterable[Answer]) -> Iterator[str]:
+    """An object for each text. If the text has an author, `writer` holds the answer for all their texts."""
+    by_author = {label_key(writer["author"]): writer for writer in writers}
+    for text in texts:
+        shown = {key: text.get(key) for key in _JSON_KEYS} | {"top": text.get("top", [])}
+        writer = by_author.get(label_key(text["author"]))
+        yield json.dumps(shown | {"writer": writer} if writer else shown)
+
+
+def _line(name: str | None, answer: Answer) -> str:
+    """The name if there is one, the answer, and the three most probable L1s, with tabs between them."""
+    if "predicted" in answer:
+        top = ", ".join(f"{label} {answer['probabilities'][label]:.2f}" for label in answer["top"])
+        reason = f" ({answer['reason']})" if answer["reason"] else ""
+        cells = [name, answer["predicted"] + reason, top]
     else:
-        top = ", ".join(f"{label} {answer.probabilities[label]:.2f}" for label in answer.top)
-        verdict = f"{answer.predicted} ({answer.reason})" if answer.reason else answer.predicted
-        cells = [answer.id, verdict, top]
+        cells = [name, f"not read: {answer['reason']}"]
     return "\t".join(_printable(cell) for cell in cells if cell is not None)
-
-
-def answer_json(answer: Answer) -> str:
-    return json.dumps(asdict(answer))
 
 
 def _printable(cell: str) -> str:

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import subprocess
@@ -7,7 +8,7 @@ import pytest
 
 from nli_spark.cli import load_job, read_settings
 from nli_spark.errors import SettingsError, TooManyRejectsError
-from tests.invented import invented_essays, saved
+from tests.invented import WORDS, invented_essays, saved
 
 NEW = invented_essays(1, seed=3)
 
@@ -68,3 +69,38 @@ def test_standard_input_is_answered_with_no_java_no_spark_and_nothing_written(mo
     assert result.stdout.startswith(b"Gamma\t")
     assert b"pyspark" not in result.stderr and b"sklearn" not in result.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_labels_are_one_for_each_line_and_a_short_text_has_its_best_guess(identify, monkeypatch, capsys):
+    lines = [*NEW["text"][::-1], "", " ".join(WORDS[64:67]), *[NEW["text"][0]] * 6]
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("\n".join(lines).encode())))
+    capsys.readouterr()
+    identify("--format", "lines", "--labels")
+    assert capsys.readouterr().out.split() == [
+        "Gamma",
+        "Beta",
+        "Alpha",
+        "undetermined",
+        "Beta",
+        *["Alpha"] * 6,
+    ]
+
+
+def test_each_writer_gets_one_answer_from_all_their_essays(identify, tmp_path, capsys):
+    essays = invented_essays(3, seed=4).assign(
+        author=["Ann", "ann", "Ann", "Ann", "Bo", "Bo", "Cy", None, None]
+    )
+    essays.loc[[5, 6], "text"] = " ".join(map(str, range(40)))
+    capsys.readouterr()
+    identify("--essays", saved(essays, tmp_path))
+    writers = [line.split("\t")[:2] for line in capsys.readouterr().out.splitlines()[10:]]
+    assert writers == [
+        ["writer Ann (4 texts)", "Alpha"],
+        ["writer Bo (2 texts)", "Beta"],
+        ["writer Cy (1 text)", "undetermined (not language)"],
+    ]
+    identify("--essays", saved(essays, tmp_path), "--json")
+    texts = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    assert (texts[3]["predicted"], texts[3]["writer"]["predicted"]) == ("Beta", "Alpha")
+    assert texts[4]["writer"]["probabilities"] == pytest.approx(texts[4]["probabilities"])
+    assert "writer" not in texts[8]

@@ -8,6 +8,7 @@ from nli_spark.corpus.schema import TEXT_SCHEMA
 from nli_spark.model.model import load_model
 from nli_spark.settings.model import UndeterminedSettings
 from nli_spark.storage.location import Location
+from nli_spark.storage.parts import read_parts, write_parts
 from tests.invented import L1S, invented_essays, invented_text, saved
 
 RANDOM = np.random.default_rng(5)
@@ -53,6 +54,7 @@ def test_a_moved_model_answers_with_probabilities_or_says_why_not(settings, cach
         "empty": ("undetermined", "too short"),
         "foreign": ("undetermined", "unlike the training essays"),
     }
+    assert [name for name, row in found.items() if row.best_guess != row.top[0]] == ["empty"]
     for row in found.values():
         assert sum(row.probabilities.values()) == pytest.approx(1)
         assert row.top == sorted(L1S, key=lambda label: -row.scores[label])
@@ -82,13 +84,16 @@ def test_the_threshold_withholds_the_unsure_answer_alone(settings, cache, runner
     assert (found["beta"].predicted, found["neutral"].reason) == ("Beta", "below the threshold")
 
 
-def test_spark_gives_the_answers_of_this_process(settings, cache, runner, spark, model_folder):
+def test_spark_gives_the_answers_of_this_process(
+    settings, cache, runner, spark_runner, model_folder, tmp_path
+):
     expected = verdicts(settings, cache, runner, model_folder)
-    table = spark.createDataFrame(
-        as_batch(TEXTS).to_pylist(), ", ".join(f"{name} string" for name in TEXT_SCHEMA.names)
-    )
-    model = load_model(settings, cache, runner, Location.parse(model_folder))
-    found = {row.id: row for row in model.predict(table.coalesce(1), UndeterminedSettings()).collect()}
+    source, target = Location.parse(tmp_path / "texts"), Location.parse(tmp_path / "answers")
+    write_parts([as_batch(TEXTS)], source)
+    model = load_model(settings, cache, spark_runner, Location.parse(model_folder))
+    model.answer_table(source, target, UndeterminedSettings(), pa.schema([("id", pa.string())]))
+    rows = pa.Table.from_batches(read_parts(target)).to_pylist(maps_as_pydicts="strict")
+    found = {row["id"]: SimpleNamespace(**row) for row in rows}
     assert found.keys() == expected.keys()
     for name, row in found.items():
         assert (row.predicted, row.reason) == (expected[name].predicted, expected[name].reason)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 from pyspark.ml import Transformer
 from pyspark.ml.param import Param, Params
 from pyspark.ml.param.shared import HasInputCol
@@ -12,22 +11,33 @@ from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from nli_spark.api.arguments import (
+    ArgumentError,
+    StrPath,
+    batches_of,
+    kind_of,
+    location_of,
+    settings_of,
+    with_essays,
+)
 from nli_spark.corpus.schema import TEXT_SCHEMA
-from nli_spark.errors import InputError
-from nli_spark.model.arguments import StrPath, kind_of, location_of, settings_of, table_of, with_essays
+from nli_spark.errors import ModelError
+from nli_spark.explain.usage import write_usage
 from nli_spark.model.model import Model, load_model
+from nli_spark.model.scorer import ScoringStep
 from nli_spark.model.training import train_model
 from nli_spark.model.verdicts import VERDICT_SCHEMA
+from nli_spark.progress import log
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
 from nli_spark.spark.session import check_session, find_or_start_session
-from nli_spark.storage.fingerprints import new_run_id
 from nli_spark.storage.folders import job_folders
 from nli_spark.storage.location import Location
 from nli_spark.storage.parts import read_parts
 from nli_spark.storage.stages import StageCache
 
 _CALLERS_ROW = "_callers_row"
+_ADDED_COLUMNS = [name for name in VERDICT_SCHEMA.names if name != "word_count"]
 # Those that bear on scoring. Spark's options, which may hold keys, must not be saved with a pipeline.
 _SCORING_SETTINGS = {"undetermined", "essays", "cross_entropy"}
 
@@ -36,6 +46,7 @@ class NliModel(Transformer, HasInputCol, DefaultParamsReadable, DefaultParamsWri
     """A trained model for DataFrames, and a stage of a Spark ML Pipeline. `train` and `load` make one."""
 
     folder: Param[str] = Param(Params._dummy(), "folder", "the model's folder")
+    modelFingerprint: Param[str] = Param(Params._dummy(), "modelFingerprint", "the model that it must hold")
     settings: Param[str] = Param(Params._dummy(), "settings", "the settings of scoring, as JSON")
 
     def __init__(self) -> None:
@@ -67,15 +78,19 @@ class NliModel(Transformer, HasInputCol, DefaultParamsReadable, DefaultParamsWri
     def score(
         self, texts: DataFrame, *, text_column: str = "text", threshold: float | None = None
     ) -> DataFrame:
-        """Keep every row and column. Add predicted, reason, probability, top, scores and probabilities."""
+        """Keep every row and column, and add the answer's: predicted, reason, best_guess and the rest."""
         settings, model = self._open()
         if threshold is not None:
             settings = settings.changed({"undetermined.threshold": threshold}, origin="the arguments")
         _check_columns(texts, text_column)
         check_session(texts.sparkSession)
         model.require_unchanged()
-        answers = model.predict(_as_texts(texts, text_column, settings), settings.undetermined)
-        return answers.select(f"{_CALLERS_ROW}.*", *VERDICT_SCHEMA.names)
+        if model.conllu_layers:
+            model.refuse_plain_text()
+        packed = _as_texts(texts, text_column, settings)
+        step = ScoringStep(model.scorer(settings.undetermined), kept=[_CALLERS_ROW])
+        answers = step.on_frame(packed, [packed.schema[_CALLERS_ROW]])
+        return answers.select(f"{_CALLERS_ROW}.*", *_ADDED_COLUMNS)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         return self.score(dataset, text_column=self.getInputCol())
@@ -85,11 +100,17 @@ class NliModel(Transformer, HasInputCol, DefaultParamsReadable, DefaultParamsWri
         if self._opened is None:
             settings = Settings.model_validate_json(self.getOrDefault(self.settings))
             folder = Location.parse(self.getOrDefault(self.folder))
-            cache, runner = (
-                StageCache(folder.parent),
-                Runner(lambda: find_or_start_session(settings), settings.spark),
-            )
-            self._opened = settings, load_model(settings, cache, runner, folder)
+            runner = Runner(lambda: find_or_start_session(settings), settings.spark)
+            model = load_model(settings, StageCache(folder.parent), runner, folder)
+            if not self.isSet(self.modelFingerprint):
+                log.warning("This pipeline does not say which model %s held. Save it again.", folder)
+                self._set(modelFingerprint=model.fingerprint)
+            if (saved := self.getOrDefault(self.modelFingerprint)) != model.fingerprint:
+                raise ModelError(
+                    f"This pipeline was saved with the model {saved}, and {folder} now holds "
+                    f"{model.fingerprint}. Put that model back, or make a new pipeline with nli_spark.load."
+                )
+            self._opened = settings, model
         return self._opened
 
 
@@ -109,57 +130,49 @@ def train(
     check_session(spark, needed_for="Training")
     folder = location_of(out, "out")
     chosen = settings_of(config, settings).changed({"out": folder.uri})
-    cache, runner = StageCache(job_folders(chosen)[1]), Runner(lambda: spark, chosen.spark)
+    cache = StageCache(job_folders(chosen)[1])
     if isinstance(essays, DataFrame):
-        training = with_essays(chosen, cache, _collected(essays, cache.folder / f"dataframe-{new_run_id()}"))
+        # By way of Parquet, which needs no setting of the caller's session and keeps every type.
+        with cache.scratch() as scratch:
+            essays.write.parquet((scratch / "essays").spark_uri)
+            training = with_essays(chosen, cache, lambda: read_parts(scratch / "essays"))
     elif isinstance(essays, pd.DataFrame):
-        training = with_essays(chosen, cache, table_of(essays))
+        training = with_essays(chosen, cache, lambda: batches_of(essays))
     else:
         training = chosen.changed({"essays.path": location_of(essays, "essays").uri})
-    train_model(training, cache, runner, folder)
-    return _model(chosen, cache, runner, folder)
+    train_model(training, cache, Runner(lambda: spark, chosen.spark), folder, write_usage)
+    return _as_stage(spark, chosen, folder)
 
 
 def load(spark: SparkSession, folder: StrPath, *, settings: Mapping[str, Any] | None = None) -> NliModel:
     """Open a model folder. Of `settings`, those under `undetermined` and `essays` bear on scoring."""
     check_session(spark)
-    location = location_of(folder, "folder")
-    chosen = settings_of(None, settings)
-    return _model(chosen, StageCache(location.parent), Runner(lambda: spark, chosen.spark), location)
+    return _as_stage(spark, settings_of(None, settings), location_of(folder, "folder"))
 
 
-def _model(settings: Settings, cache: StageCache, runner: Runner, folder: Location) -> NliModel:
+def _as_stage(spark: SparkSession, settings: Settings, folder: Location) -> NliModel:
+    model = load_model(settings, StageCache(folder.parent), Runner(lambda: spark, settings.spark), folder)
     as_json = settings.model_dump_json(include=_SCORING_SETTINGS, exclude_unset=True)
-    model = NliModel()._set(folder=folder.uri, settings=as_json)
-    model._opened = settings, load_model(settings, cache, runner, folder)
-    return model
-
-
-def _collected(essays: DataFrame, scratch: Location) -> pa.Table:
-    """By way of Parquet, which needs no setting of the caller's session and keeps every type."""
-    try:
-        essays.write.parquet(scratch.spark_uri)
-        batches = list(read_parts(scratch))
-        return pa.Table.from_batches(batches) if batches else pa.table({})
-    finally:
-        scratch.delete()
+    stage = NliModel()._set(folder=folder.uri, modelFingerprint=model.fingerprint, settings=as_json)
+    stage._opened = settings, model
+    return stage
 
 
 def _check_columns(texts: DataFrame, text_column: str) -> None:
     # Spark Connect's DataFrame is a class of its own in Spark 3.5.
     if not (type(texts).__module__.startswith("pyspark.sql") and hasattr(type(texts), "mapInArrow")):
-        raise InputError(
+        raise ArgumentError(
             f"`score` takes a Spark DataFrame, and was given a {kind_of(texts)}. Pass it through "
             "spark.createDataFrame, or use nli_spark.NliClassifier.load(folder).predict."
         )
     if dict(texts.dtypes).get(text_column) != "string":
         columns = ", ".join(f"{name} ({kind})" for name, kind in texts.dtypes)
-        raise InputError(
+        raise ArgumentError(
             f"The DataFrame has no string column {text_column!r}: it has {columns}. "
             "Name the right one in text_column."
         )
-    if taken := [name for name in texts.columns if name.lower() in VERDICT_SCHEMA.names]:
-        raise InputError(f"The DataFrame has {', '.join(taken)} already, which scoring adds. Rename or drop.")
+    if taken := ", ".join(name for name in texts.columns if name.lower() in _ADDED_COLUMNS):
+        raise ArgumentError(f"The DataFrame has {taken} already, which scoring adds. Rename or drop.")
 
 
 def _as_texts(texts: DataFrame, text_column: str, settings: Settings) -> DataFrame:

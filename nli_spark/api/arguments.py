@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -17,13 +17,18 @@ from nli_spark.storage.stages import StageCache
 
 StrPath = str | os.PathLike[str]
 _LONGEST_PATH = 1000
+_ROWS_IN_BATCH = 1000
+
+
+class ArgumentError(InputError, ValueError):
+    """A call's argument cannot be used. It is a ValueError too, as scikit-learn's tools expect."""
 
 
 def location_of(path: object, argument: str) -> Location:
     if not isinstance(path, str | os.PathLike):
-        raise InputError(f"`{argument}` must be a path, and is a {kind_of(path)}.")
+        raise ArgumentError(f"`{argument}` must be a path, and is a {kind_of(path)}.")
     if len(os.fspath(path)) > _LONGEST_PATH or "\n" in os.fspath(path):
-        raise InputError(f"`{argument}` must be a path, and looks like a text.")
+        raise ArgumentError(f"`{argument}` must be a path, and looks like a text.")
     return Location.parse(path)
 
 
@@ -46,30 +51,30 @@ def settings_of(config: StrPath | None, changes: Mapping[str, Any] | None) -> Se
     return settings.changed(plain)
 
 
-def table_of(frame: pd.DataFrame) -> pa.Table:
-    """With every value as a string, which is what a file would have."""
-    columns = [
-        [None if _is_missing(value) else str(value) for value in column] for _, column in frame.items()
-    ]
-    try:
-        return pa.table([pa.array(column, pa.string()) for column in columns], list(map(str, frame.columns)))
-    except UnicodeError:
-        raise InputError("A text holds half of a Unicode surrogate pair. Decode it again.") from None
+def batches_of(frame: pd.DataFrame) -> Iterable[pa.RecordBatch]:
+    """The rows, with every value as a string, which is what a file would have."""
+    for start in range(0, len(frame), _ROWS_IN_BATCH):
+        columns = [column for _, column in frame.iloc[start : start + _ROWS_IN_BATCH].items()]
+        try:
+            arrays = [pa.array(list(map(_as_string, column)), pa.string()) for column in columns]
+        except UnicodeError:
+            raise ArgumentError("A text holds half of a Unicode surrogate pair. Decode it again.") from None
+        yield pa.record_batch(arrays, names=list(map(str, frame.columns)))
 
 
-def with_essays(settings: Settings, cache: StageCache, essays: pa.Table) -> Settings:
-    """Name a table in memory as the essays. The same rows, in any order, share one copy and its stages."""
-    rows = (row for batch in essays.to_batches() for row in batch.to_pylist())
+def with_essays(
+    settings: Settings, cache: StageCache, batches: Callable[[], Iterable[pa.RecordBatch]]
+) -> Settings:
+    """Store a table, and name it as the essays. The same rows, in any order, share one copy."""
+    rows = (row for batch in batches() for row in batch.to_pylist())
     digests = sorted(hashlib.sha256(repr(row).encode()).hexdigest() for row in rows)
-    stage = cache.stage(
-        "Storing the essays",
-        digests,
-        lambda folder: write_parts(essays.combine_chunks().to_batches(), folder / "essays"),
-    )
     if not digests:
-        raise InputError("There are no essays: the table has no rows.")
+        raise ArgumentError("There are no essays: the table has no rows.")
+    stage = cache.stage(
+        "Storing the essays", digests, lambda folder: write_parts(batches(), folder / "essays")
+    )
     return settings.changed({"essays.path": (stage.folder / "essays").uri})
 
 
-def _is_missing(value: object) -> bool:
-    return pd.api.types.is_scalar(value) and bool(pd.isna(value))
+def _as_string(value: object) -> str | None:
+    return None if pd.api.types.is_scalar(value) and pd.isna(value) else str(value)

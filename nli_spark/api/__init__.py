@@ -1,0 +1,1 @@
+"""What programs and notebooks call. docs/api.md describes it."""

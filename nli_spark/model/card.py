@@ -1,0 +1,95 @@
+"""A model's card: what it knows, how it was made, how well it does, and what it is not for."""
+
+import json
+import platform
+from collections.abc import Mapping
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from nli_spark import __version__
+from nli_spark.annotate.corpus import Corpus
+from nli_spark.corpus.labels import shown
+from nli_spark.settings import Settings, setting_keys
+from nli_spark.systems.interface import InnerScores
+
+CARD_FILE = "README.md"
+_RESAMPLES = 200
+# These say which files a job read and how, or belong to other jobs.
+_NOT_OF_TRAINING = ("essays", "like", "adapt_to", "evaluate", "experiment", "undetermined")
+_OF_TRAINING = {f"essays.{name}" for name in ("keep_l1s", "drop_l1s", "rename_l1s", "min_essays")}
+_PROPER_USE = """\
+An answer is a guess among the L1s above. A writer with another L1 still gets one of them, and texts from
+another task, school or level get less reliable answers. Do not use it to decide about a person: not on
+admission, employment, asylum, nationality, discipline or authorship."""
+
+
+def held_out_figure(corpus: Corpus, inner: InnerScores) -> dict[str, Any] | None:
+    """Macro-F1 of the training essays' out-of-fold scores, with a 95% interval from resampling writers."""
+    if not len(inner.rows):
+        return None
+    truth, predicted, labels = corpus.targets[inner.rows], inner.scores.argmax(axis=1), len(corpus.labels)
+    _, writers = np.unique(corpus.groups[inner.rows], return_inverse=True)
+    count, random = writers.max() + 1, np.random.default_rng(0)
+
+    def macro_f1(weights: np.ndarray) -> float:
+        true, answered = np.bincount(truth, weights, labels), np.bincount(predicted, weights, labels)
+        right = np.bincount(truth, weights * (truth == predicted), labels)
+        return float(np.mean(2 * right[true > 0] / (true + answered)[true > 0]))
+
+    draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES))
+    interval = np.percentile([macro_f1(draw[writers]) for draw in draws], [2.5, 97.5])
+    return {"macro_f1": macro_f1(np.ones(len(truth))), "interval": interval.tolist(), "essays": len(truth)}
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: metadata.version(name) for name in ("numpy", "scipy", "scikit-learn")}
+    return {"nli-spark": __version__, "Python": platform.python_version(), **libraries}
+
+
+def training_settings(recorded: Mapping[str, Any]) -> dict[str, Any]:
+    """Of `Settings.for_the_record`, those that shape a model and that this release has, by dotted keys."""
+    found = {}
+    for key in setting_keys():
+        section, _, name = key.rpartition(".")
+        values = recorded.get(section, {}) if section else recorded
+        if name in values and (key in _OF_TRAINING or (section or name) not in _NOT_OF_TRAINING):
+            found[key] = values[name]
+    return found
+
+
+def card_text(details: Mapping[str, Any]) -> str:
+    """The card as Markdown, from a manifest's details. What users named is indented, and so stays text."""
+    essays, defaults = details["essays"], training_settings(Settings().for_the_record())
+    chosen = training_settings(details["settings"])
+    changed = {key: value for key, value in chosen.items() if key == "system" or value != defaults.get(key)}
+    paragraphs = [
+        "# A model that tells a writer's native language (L1)",
+        f"It reads texts in the language `{details['annotator']['language']}`, of {details['min_words']} or "
+        f"more words. It was trained on {sum(essays.values()):,} essays of {len(essays)} L1s:",
+        "\n".join(f"    {count:>9,}  {shown(label)}" for label, count in essays.items()),
+        details["notice"],
+        f"The training data's fingerprint is {details.get('training_data', 'not recorded')}.",
+        "## Held-out figure",
+        _held_out_text(details.get("held_out")),
+        "## Settings",
+        "All others have their defaults, and `_manifest.json` lists them. `train --like` uses them again.",
+        "\n".join(f"    {key} = {json.dumps(value, ensure_ascii=False)}" for key, value in changed.items()),
+        "## Versions",
+        ", ".join(f"{name} {version}" for name, version in details["versions"].items()),
+        "## What it should not be used for",
+        _PROPER_USE,
+    ]
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _held_out_text(figure: Mapping[str, Any] | None) -> str:
+    if figure is None:
+        return "None is recorded. `nli-spark evaluate` measures one."
+    low, high = figure["interval"]
+    return (
+        f"Macro-F1 is {100 * figure['macro_f1']:.1f} (95% interval {100 * low:.1f} to {100 * high:.1f}) on "
+        f"{figure['essays']:,} training essays, each scored without its writer.\n"
+        "These scores also tuned the model, so `nli-spark evaluate` gives a stricter figure."
+    )

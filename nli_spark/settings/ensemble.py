@@ -10,3 +10,5 @@ class EnsembleSettings(Section):
     """Use the token, suffix and tag models of `cross_entropy.families`. Without them no tokenizer runs."""
     kernel_essays: int = Field(default=6000, ge=1)
     """Up to this many training essays the kernel is inverted. Above it, an iterative solver takes over."""
+    large_words: int = Field(default=2_000_000, ge=0)
+    """Above this many words, the ensemble and `tfidf` fit by least squares where the text is, in shards."""

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from nli_spark.corpus.labels import SPLITS
 from nli_spark.corpus.listing import entry_problem, is_documentation, report_passed_over, visible_entries
-from nli_spark.corpus.published import LAYOUTS, Indexes
+from nli_spark.corpus.published import INDEXED, LAYOUTS, Indexes
 from nli_spark.corpus.schema import METADATA, Labels
 from nli_spark.corpus.text_files import encoding_of, is_loose
 from nli_spark.errors import InputError
@@ -27,6 +27,7 @@ class EssayFile:
     layout: str  # table, folder, or a published corpus's name
     labels: Labels  # for each of its essays that has none of its own
     problem: str | None  # why it must not be opened
+    is_named: bool  # whether the user gave this very file, and not a folder
 
 
 @dataclass
@@ -80,9 +81,9 @@ def discover(settings: EssaySettings, *, labelled: bool) -> Discovery:
             raise InputError(f"{index} is not as it was published. Restore it: {cause}.")
         for entry, layout, labels in chosen:
             file = entry.location
-            if file in seen or (path in named and file != root):
+            if file in seen or (path in named and file != root):  # An index lists other files too.
                 continue
-            if labelled and "form" in labels and labels["split"] == "test" and not labels["l1"]:
+            if labelled and layout in INDEXED and labels["split"] == "test" and not labels["l1"]:
                 found.unlabelled += 1
                 continue
             seen.add(file)
@@ -90,7 +91,7 @@ def discover(settings: EssaySettings, *, labelled: bool) -> Discovery:
             source = file.uri.removeprefix(found.base).encode(errors="backslashreplace").decode()
             encoding = encoding_of(settings, found.base + source)
             problem = entry_problem(entry) or indexes.broken.get(file)
-            found.files.append(EssayFile(entry, source, encoding, layout, labels, problem))
+            found.files.append(EssayFile(entry, source, encoding, layout, labels, problem, path in named))
         found.passed_over += [entry for entry in listed if entry.location not in seen]
     return found
 

@@ -17,7 +17,8 @@ _LIST_MARK = re.compile(r"\(?\w{1,2}[.)]|\W|.*:")
 # A JSON object, or the header of a table of one column.
 _START_OF_A_TABLE = re.compile(r'\s*(\{\s*"|"?text"?\n.+\n.)', re.IGNORECASE)
 _HEAD_LINES = 50
-_MOST_LINES = 100
+# Student papers and transcripts reach 200 lines. In an inbox, nobody is at hand to say what a file is.
+_MOST_LINES_IF_NAMED, _MOST_LINES_IN_A_FOLDER = 100, 300
 # So many lines with one number of cells are a table. Prose often has a comma on each of a few lines.
 _FEWEST_ROWS = {"\t": 2, ";": 3, "|": 3, ",": 10}
 _FEWEST_QUOTED_ROWS = 3
@@ -61,10 +62,10 @@ def plain_format(head: list[str]) -> str | None:
     return "text-label" if left > right else "label-text"
 
 
-def check_is_one_essay(text: str, *, may_be_long: bool) -> None:
+def check_is_one_essay(text: str, *, may_be_long: bool, is_named: bool) -> None:
     """Refuse a text file that may well hold many texts, so that they never get one answer."""
     lines = text.strip().split("\n")
-    head = lines[:_HEAD_LINES]
+    head, most = lines[:_HEAD_LINES], _MOST_LINES_IF_NAMED if is_named else _MOST_LINES_IN_A_FOLDER
     if plain := plain_format(head):
         problem = f"it has a text and a label on each line. Give --format {plain}"
     elif _START_OF_A_TABLE.match(text) or any(_even_width(head, delimiter) for delimiter in _FEWEST_ROWS):
@@ -73,8 +74,8 @@ def check_is_one_essay(text: str, *, may_be_long: bool) -> None:
             "column, or give --format text-label or label-text"
         )
     # A long essay has empty lines between its paragraphs.
-    elif not may_be_long and sum(bool(line.strip()) for line in lines) > max(_MOST_LINES, 0.95 * len(lines)):
-        problem = f"it has over {_MOST_LINES} lines. If each is a text, give --format lines"
+    elif not may_be_long and sum(bool(line.strip()) for line in lines) > max(most, 0.95 * len(lines)):
+        problem = f"it has over {most} lines. If each is a text, give --format lines"
     else:
         return
     raise UnreadableError(

@@ -27,6 +27,7 @@ from nli_spark.corpus.text_files import (
 from nli_spark.settings.corpus import ColumnMap, EssaySettings
 from nli_spark.storage.location import Entry, Location
 
+INDEXED = ("toefl11", "nli2013", "nli2017")
 MAX_XML_BYTES = 16 * 2**20
 _FOLDS_NAME = "folds_ids_public.csv"
 _TOEFL11_CODES = {"CHI": "ZHO", "FRE": "FRA", "GER": "DEU"}

@@ -137,8 +137,8 @@ class EssayReader:
             if not form:
                 if has_header(text.replace("\0", ""), self._wanted):
                     return self._table(file, path, None)
-                is_described = "l1" in file.labels or self.sheet is not None
-                check_is_one_essay(text, may_be_long=is_described or settings.tokenized)
+                may_be_long = "l1" in file.labels or self.sheet is not None or settings.tokenized
+                check_is_one_essay(text, may_be_long=may_be_long, is_named=file.is_named)
             problem = WRONG_ENCODING if is_misread(text) else None
             essays = [Essay(text, form=file.labels.get("form", "raw"), problem=problem)]
         else:

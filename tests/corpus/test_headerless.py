@@ -44,11 +44,12 @@ def test_such_a_file_is_never_read_in_another_way(write, read, form, name, wrong
 def test_a_file_of_many_lines_is_one_essay_only_on_request(write, read):
     content = "This is one of many sentences.\n" * 150
     folder = write({"test.txt": content})
-    [refused] = read(folder)
+    [refused] = read(folder / "test.txt")
     assert "--format lines" in refused["problem"] and refused["weight"] > 100
     assert len(read(folder, format="lines")) == 150
-    assert [row["text"] for row in read(folder, format="essay")] == [content.strip()]
-    assert read(write({"Thai/long.txt": content}))[0]["problem"] is None
+    assert [row["text"] for row in read(folder / "test.txt", format="essay")] == [content.strip()]
+    write({"Thai/long.txt": content * 3, "long.txt": content * 3})
+    assert [row["source"] for row in read(folder) if row["problem"]] == ["long.txt"]
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -1,19 +1,95 @@
-"""How often each n-gram occurs in each text."""
+"""The 64-bit keys of n-grams, and how often each occurs in each text.
+
+Saved models hold the keys, so their arithmetic must never change. Among 100 million distinct n-grams, the
+chance that any two share a key is 1 in 3,700.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 from numba import njit
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from nli_spark.features.sparse.hashing import NO_KEY, Keys, Positions, offsets_of
 from nli_spark.storage.arrays import Arrays
 
+Keys = NDArray[np.uint64]
+Positions = NDArray[np.int64]
 Columns = NDArray[np.int32]
+Values = NDArray[np.float32]
+
+NO_KEY = np.uint64(0)
+NO_SUCCESSOR = -1
 _DROPPED = -1
+_SEED = np.uint64(0x9E3779B97F4A7C15)
+
+
+@njit(cache=True, inline="always")
+def _extended(key: np.uint64, symbol: np.uint64) -> np.uint64:
+    """The key of a sequence with one more symbol, by SplitMix64's finaliser. It is never NO_KEY."""
+    mixed = key * _SEED + symbol
+    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return max(mixed ^ (mixed >> np.uint64(31)), np.uint64(1))
+
+
+@njit(cache=True, nogil=True)
+def span_keys(symbols: Keys, starts: Positions, ends: Positions) -> Keys:
+    """One key for each `symbols[start:end]`."""
+    keys = np.empty(len(starts), dtype=np.uint64)
+    for span in range(len(starts)):
+        key = _SEED
+        for position in range(starts[span], ends[span]):
+            key = _extended(key, symbols[position])
+        keys[span] = key
+    return keys
+
+
+@njit(cache=True, nogil=True)
+def chain_keys(symbols: Keys, successors: Positions, order: int) -> Keys:
+    """At [i, n - 1], the key of the n symbols met by following `successors` from i, or else NO_KEY."""
+    keys = np.zeros((len(symbols), order), dtype=np.uint64)
+    for start in range(len(symbols)):
+        key, position = _SEED, start
+        for length in range(order):
+            key = _extended(key, symbols[position])
+            keys[start, length] = key
+            position = successors[position]
+            if position == NO_SUCCESSOR:
+                break
+    return keys
+
+
+def pair_keys(first: Keys, second: Keys) -> Keys:
+    starts = np.arange(0, 2 * len(first), 2)
+    return span_keys(np.column_stack([first, second]).ravel(), starts, starts + 2)
+
+
+def ngram_keys(symbols: Keys, offsets: Positions, order: int) -> Keys:
+    """`chain_keys` from left to right. No n-gram crosses one of the `offsets`."""
+    successors = np.arange(1, len(symbols) + 1)
+    successors[offsets[offsets > 0] - 1] = NO_SUCCESSOR
+    return chain_keys(symbols, successors, order)
+
+
+def code_points(text: str) -> Keys:
+    return np.frombuffer(text.encode("utf-32-le"), dtype=np.uint32).astype(np.uint64)
+
+
+def offsets_of(lengths: ArrayLike) -> Positions:
+    """Where each of these runs starts when they are laid end to end, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def string_keys(strings: pa.Array) -> Keys:
+    """One key for each string."""
+    encoded = strings.dictionary_encode()
+    distinct = encoded.dictionary.to_pylist()
+    offsets = offsets_of([len(string) for string in distinct])
+    return span_keys(code_points("".join(distinct)), offsets[:-1], offsets[1:])[encoded.indices.to_numpy()]
 
 
 @dataclass(frozen=True)
@@ -22,7 +98,7 @@ class NgramCounts:
     matrix: sparse.csr_matrix  # float32, a row for each text, with sorted columns
 
     @classmethod
-    def of(cls, keys: Keys, offsets: Positions, amounts: NDArray[np.float32] | None = None) -> Self:
+    def of(cls, keys: Keys, offsets: Positions, amounts: Values | None = None) -> Self:
         """Count a table of keys such as `ngram_keys` gives. `offsets` divides its rows among the texts.
 
         Each key counts once, unless `amounts` says how much.
@@ -97,9 +173,7 @@ def columns_of(keys: Keys, vocabulary: Keys) -> Columns:
 
 
 @njit(cache=True, nogil=True)
-def _count(
-    keys: Keys, offsets: Positions, amounts: NDArray[np.float32]
-) -> tuple[Keys, NDArray[np.float32], Columns, Positions]:
+def _count(keys: Keys, offsets: Positions, amounts: Values) -> tuple[Keys, Values, Columns, Positions]:
     """Number the distinct keys through an open-addressed table, and count them text by text."""
     slots = 2
     while slots < 1.25 * len(keys):
@@ -134,7 +208,7 @@ def _count(
 
 
 @njit(cache=True)
-def _column_sums(values: NDArray[np.float32], columns: Columns, width: int) -> NDArray[np.float64]:
+def _column_sums(values: Values, columns: Columns, width: int) -> NDArray[np.float64]:
     sums = np.zeros(width)
     for entry in range(len(values)):
         sums[columns[entry]] += values[entry]
@@ -143,8 +217,8 @@ def _column_sums(values: NDArray[np.float32], columns: Columns, width: int) -> N
 
 @njit(cache=True, nogil=True)
 def _renumber(
-    values: NDArray[np.float32], columns: Columns, row_starts: Positions, new_columns: Columns
-) -> tuple[NDArray[np.float32], Columns, Positions]:
+    values: Values, columns: Columns, row_starts: Positions, new_columns: Columns
+) -> tuple[Values, Columns, Positions]:
     kept_values, kept_columns = np.empty(len(values), np.float32), np.empty(len(values), np.int32)
     kept_starts = np.zeros(len(row_starts), dtype=np.int64)
     kept = 0

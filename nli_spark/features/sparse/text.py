@@ -3,28 +3,39 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Literal
+from itertools import chain
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from nli_spark.corpus.words import WORD
-from nli_spark.features.sparse.counts import NgramCounts
-from nli_spark.features.sparse.hashing import (
+from nli_spark.features.sparse.counts import (
     NO_KEY,
     Keys,
+    NgramCounts,
     Positions,
     code_points,
     ngram_keys,
     offsets_of,
     span_keys,
 )
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.arrays import load_arrays, save_arrays
+from nli_spark.storage.batches import in_blocks
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
+
+if TYPE_CHECKING:
+    from nli_spark.annotate.corpus import Corpus
 
 # A model keeps the words that it was trained with. Version 1 took a word for a match of \w+, which ends
 # at every combining mark.
 WORDS_VERSION = 2
 _SPACE, _LETTER, _OTHER = range(3)
 _ANY_OTHER_WORD = 1
+_COUNTS_FILE = "counts.npz"
 
 
 @dataclass(frozen=True)
@@ -64,17 +75,17 @@ class TextNgrams:
         return f"{self.unit.removesuffix('s')} n-grams"
 
     def count(self, texts: Sequence[str]) -> NgramCounts:
-        symbols, starts, _ = self._symbols(texts)
+        symbols, starts, _ = self.symbols(texts)
         offsets = np.searchsorted(starts, offsets_of([len(text) for text in texts]))
         return NgramCounts.of(ngram_keys(symbols, offsets, self.order), offsets)
 
     def occurrences(self, text: str) -> Occurrences:
-        symbols, starts, ends = self._symbols([text])
+        symbols, starts, ends = self.symbols([text])
         keys = ngram_keys(symbols, np.array([0, len(symbols)]), self.order)
         first, further = np.nonzero(keys != NO_KEY)
         return Occurrences(keys[first, further], starts[first], ends[first + further])
 
-    def _symbols(self, texts: Sequence[str]) -> tuple[Keys, Positions, Positions]:
+    def symbols(self, texts: Sequence[str]) -> tuple[Keys, Positions, Positions]:
         """The units of the texts laid end to end, and the characters at which each starts and ends."""
         # Dotted capital I is the one letter whose lower case is longer, which would shift every position.
         cased = [text.replace("İ", "i").lower() for text in texts] if self.lowercase else texts
@@ -104,6 +115,26 @@ class TextNgrams:
         is_bound[text_bounds] = True
         kept = ~(is_blank & (is_bound[starts] | is_bound[ends]))
         return symbols[kept], starts[kept], ends[kept]
+
+
+def count_essays(
+    cache: StageCache, runner: Runner, corpus: "Corpus", ngrams: TextNgrams, min_count: int = 1
+) -> NgramCounts:
+    """The n-grams of every essay of a small corpus, by number, gathered on the driver. A cached stage.
+
+    Those that occur under `min_count` times in all are left out, as no training set could keep them.
+    """
+
+    def count(batch: pa.RecordBatch, rows: Positions) -> tuple[Positions, list[NgramCounts]]:
+        return rows, [ngrams.count(block["text"].to_pylist()) for block in in_blocks([batch])]
+
+    def build(folder: Location) -> None:
+        rows, counted = zip(*corpus.map_batches(runner, count), strict=True)
+        counts = NgramCounts.stacked(list(chain.from_iterable(counted)), min_count)
+        save_arrays(folder / _COUNTS_FILE, counts.take(np.argsort(np.concatenate(rows))).to_arrays())
+
+    stage = cache.stage(f"Counting {ngrams.name}", [corpus.fingerprint, vars(ngrams), min_count], build)
+    return NgramCounts.from_arrays(load_arrays(stage.folder / _COUNTS_FILE))
 
 
 def _kinds(codes: Keys, words_version: int) -> NDArray[np.int8]:

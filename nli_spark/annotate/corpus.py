@@ -102,9 +102,9 @@ def load_corpus(
     with_test_split: bool = True,
 ) -> Corpus:
     """Read, check, annotate and number the essays. The labels are checked before the long work."""
-    path = str(settings.essays.path)
+    path = settings.essays.name
     read = essay_stage(settings, cache, labelled=True)
-    runner.choose(2 * read.table_bytes)
+    runner.choose(read.details["text_bytes"])
     described = _describe_stage(cache, runner, read)
     usable_essays(path, _for_training(described, with_test_split))
     annotator = prepare_annotator(settings, cache, runner, layers)
@@ -144,8 +144,8 @@ def load_corpus(
 
 def sample_notice(settings: Settings) -> str | None:
     """What must stand beside any score of the bundled essays."""
-    bundled = Location.parse(str(settings.essays.path)).parent == Location.parse(SAMPLE_PREFIX)
-    return SAMPLE_NOTICE if bundled else None
+    folders = {Location.parse(path).parent for path in settings.essays.paths}
+    return SAMPLE_NOTICE if Location.parse(SAMPLE_PREFIX) in folders else None
 
 
 def describe_essays(batches: Iterable[pa.RecordBatch]) -> pd.DataFrame:

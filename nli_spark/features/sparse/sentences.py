@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Self
 
 import numpy as np
@@ -27,6 +27,7 @@ from nli_spark.features.sparse.counts import (
 )
 from nli_spark.features.sparse.text import TextNgrams
 from nli_spark.features.sparse.weighting import Weighting
+from nli_spark.features.terms import token_spans
 
 Floats = NDArray[np.float64]
 _FUNCTION_TAGS = ("DET", "CCONJ", "ADP", "SCONJ", "INTJ")
@@ -62,30 +63,19 @@ class Sentences:
         return np.arange(len(self.heads)) < self.heads
 
     def as_written(self) -> list[str]:
-        """Each sentence with its writer's own spacing."""
-        tokens, bounds = self.values("tokens").to_pylist(), self.offsets.tolist()
+        """Each sentence with its writer's own spacing, or with spaces if the text does not spell its words."""
         sentences = []
-        for essay, text in enumerate(self.block["text"].to_pylist()):
-            end, own = 0, range(*self.essay_offsets[essay : essay + 2])
+        for essay in self.block.select(["text", "form", "tokens"]).to_pylist():
+            text, own = essay["text"], essay["tokens"] or []
             # CoNLL-U's text is a sentence a line, and its words need not be in it: "im" is "in" and "dem".
-            if self.block["form"][essay].as_py() == "conllu" and len(lines := text.split("\n")) == len(own):
+            if essay["form"] == "conllu" and len(lines := text.split("\n")) == len(own):
                 sentences += lines
                 continue
-            for sentence in own:
-                written, end = _find(tokens[bounds[sentence] : bounds[sentence + 1]], text, end)
-                sentences.append(written)
+            starts, ends = token_spans(text, chain.from_iterable(own))
+            for tokens, (first, beyond) in zip(own, pairwise(offsets_of(list(map(len, own)))), strict=True):
+                is_spelled = (starts[first:beyond] < ends[first:beyond]).all()
+                sentences.append(text[starts[first] : ends[beyond - 1]] if is_spelled else " ".join(tokens))
         return sentences
-
-
-def _find(tokens: list[str], text: str, after: int) -> tuple[str, int]:
-    """The stretch of the text that has these tokens, and its end."""
-    start = end = text.find(tokens[0], after)
-    for token in tokens:
-        found = text.find(token, end)
-        if start < 0 or found < 0:
-            return " ".join(tokens), after
-        end = found + len(token)
-    return text[start:end], end
 
 
 def _offsets(lists: pa.Array) -> Positions:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nli_spark.corpus.words import WORD
+from nli_spark.corpus.words import WORD, unspaced_words
 from nli_spark.features.sparse.counts import (
     NO_KEY,
     Keys,
@@ -31,8 +31,8 @@ if TYPE_CHECKING:
     from nli_spark.annotate.corpus import Corpus
 
 # A model keeps the words that it was trained with. Version 1 took a word for a match of \w+, which ends
-# at every combining mark.
-WORDS_VERSION = 2
+# at every combining mark. Version 2 took each character of a script without spaces for a word.
+WORDS_VERSION = 3
 _SPACE, _LETTER, _OTHER = range(3)
 _ANY_OTHER_WORD = 1
 _COUNTS_FILE = "counts.npz"
@@ -96,6 +96,11 @@ class TextNgrams:
         continues[1:-1] = in_run[1:] & in_run[:-1]
         text_bounds = offsets_of([len(text) for text in texts])
         continues[text_bounds] = False
+        if self.unit == "words" and self.words_version >= 3:
+            for first, text in zip(text_bounds[:-1].tolist(), cased, strict=True):
+                for start, end in unspaced_words(text):
+                    continues[first + start + 1 : first + end] = True
+                    continues[[first + start, first + end]] = False
         bounds = np.flatnonzero(~continues)
         starts, ends = bounds[:-1], bounds[1:]
         is_blank = kinds[starts] == _SPACE

@@ -39,10 +39,8 @@ class TfidfClassifier(Classifier):
         found = Contributions(elsewhere={BASELINE: float(question.contrast(self.linear.intercepts))})
         parts = np.split(self.linear.weights, np.cumsum([len(each.keys) for each in self.weightings])[:-1])
         for ngrams, weighting, weights in zip(self.ngrams, self.weightings, parts, strict=True):
-            row, occurrences = (
-                weighting.transform(ngrams.count([question.text])),
-                ngrams.occurrences(question.text),
-            )
+            row = weighting.transform(ngrams.count([question.text]))
+            occurrences = ngrams.occurrences(question.text)
             own_weights = question.contrast(weights[row.indices])
             found.in_text[ngrams.name] = feature_terms(occurrences, weighting.keys, row, own_weights)
         return found

@@ -1,4 +1,8 @@
-"""Cross-validation and training of the baseline."""
+"""Cross-validation and training of the baseline.
+
+A large corpus is fitted in shards, as a least-squares SVM whose idf counts writers: LIBLINEAR would need
+every feature in one process.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,10 +13,10 @@ import numpy as np
 
 from nli_spark.annotate.corpus import Corpus
 from nli_spark.annotate.schema import Layer
-from nli_spark.features.sparse.corpus import count_essays
+from nli_spark.corpus.trainable import require_memory
 from nli_spark.features.sparse.counts import NgramCounts
-from nli_spark.features.sparse.text import TextNgrams
-from nli_spark.features.sparse.tfidf import Tfidf
+from nli_spark.features.sparse.text import TextNgrams, count_essays
+from nli_spark.features.sparse.weighting import Tfidf
 from nli_spark.progress import progress
 from nli_spark.settings import Settings
 from nli_spark.settings.stacked import TfidfSettings
@@ -20,64 +24,12 @@ from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 from nli_spark.systems.interface import HeldOut, InnerScores, Rows, Scores, Split, System
-from nli_spark.systems.linear.fitting import (
-    LIBLINEAR_TOLERANCE,
-    calibration_splits,
-    fit_svm,
-    in_parallel,
-    inner_scores,
-)
+from nli_spark.systems.large.ridge import MIN_WRITERS, Features, Fitted, Model, Plan, fit_ridges
+from nli_spark.systems.linear import LIBLINEAR_TOLERANCE, Floats, calibration_splits, fit_svm, in_parallel, inner_scores
 from nli_spark.systems.tfidf.classifier import TfidfClassifier, features
 
 _TOLERANCE = 0.01
-
-
-def text_ngrams(settings: TfidfSettings) -> tuple[TextNgrams, ...]:
-    kinds = (
-        TextNgrams("words", settings.word_order, lowercase=True),
-        TextNgrams("characters", settings.character_order, lowercase=False),
-    )
-    return tuple(kind for kind in kinds if kind.order)
-
-
-@dataclass(frozen=True)
-class TfidfTrainer:
-    """A corpus's counts, from which a model of any of its essays is made without reading them again."""
-
-    ngrams: tuple[TextNgrams, ...]
-    counts: Sequence[NgramCounts]
-    targets: Rows
-    labels: int
-    settings: TfidfSettings
-    seed: int
-
-    @classmethod
-    def of(cls, settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus) -> Self:
-        tfidf_settings = settings.tfidf
-        ngrams = text_ngrams(tfidf_settings)
-        counts = [count_essays(cache, runner, corpus, kind, tfidf_settings.min_df) for kind in ngrams]
-        return cls(ngrams, counts, corpus.targets, len(corpus.labels), tfidf_settings, settings.seed)
-
-    @property
-    def entries(self) -> int:
-        return sum(counts.matrix.nnz for counts in self.counts)
-
-    def fit(self, rows: Rows, tolerance: float = _TOLERANCE) -> TfidfClassifier:
-        training = [counts.take(rows) for counts in self.counts]
-        weightings = tuple(
-            Tfidf.fit(counts.keys, counts.users(), len(rows), self.settings.min_df) for counts in training
-        )
-        matrix, cost = features(weightings, training), self.settings.cost
-        linear = fit_svm(
-            matrix, self.targets[rows], self.labels, cost=cost, seed=self.seed, tolerance=tolerance
-        )
-        return TfidfClassifier(self.ngrams, weightings, linear)
-
-    def held_out(self, split: Split, tolerance: float = _TOLERANCE) -> Scores:
-        model = self.fit(split.train, tolerance)
-        return model.linear.scores(
-            features(model.weightings, [counts.take(split.test) for counts in self.counts])
-        )
+_BYTES_OF_A_WORD = 1000  # in the counts, and in the features of two fits at once
 
 
 class TfidfSystem(System):
@@ -86,29 +38,90 @@ class TfidfSystem(System):
         return frozenset()
 
     def held_out(self, splits: Sequence[Split], calibrated: bool = True) -> list[HeldOut]:
-        trainer = self._trainer
-        with progress("TF-IDF fits"):
-            scores = in_parallel(trainer.held_out, splits, trainer.entries)
-            if not calibrated:
-                return [HeldOut(each, None) for each in scores]
-            inner = self._inner_scores([split.train for split in splits])
-        return [HeldOut(*each) for each in zip(scores, inner, strict=True)]
+        plans = [Plan(split, self._inner_splits(split.train) if calibrated else []) for split in splits]
+        return [
+            HeldOut(fitted.test, InnerScores(plan.inner_rows, fitted.inner) if calibrated else None)
+            for plan, fitted in zip(plans, self._fit(plans), strict=True)
+        ]
 
     def fit(self, folder: Location) -> tuple[dict[str, Any], InnerScores]:
-        trainer, everything = self._trainer, np.arange(len(self.corpus.targets))
-        with progress("TF-IDF fits"):
-            return trainer.fit(everything).save(folder), self._inner_scores([everything])[0]
+        rows = np.arange(len(self.corpus.targets))
+        plan = Plan(Split("all", rows, rows[:0]), self._inner_splits(rows))
+        [fitted] = self._fit([plan])
+        assert fitted.model
+        description = TfidfClassifier(self._ngrams, *fitted.model).save(folder)
+        return description, InnerScores(plan.inner_rows, fitted.inner)
 
-    @cached_property
-    def _trainer(self) -> TfidfTrainer:
-        return TfidfTrainer.of(self.settings, self.cache, self.runner, self.corpus)
+    @property
+    def _ngrams(self) -> tuple[TextNgrams, ...]:
+        kinds = (
+            TextNgrams("words", self.settings.tfidf.word_order, lowercase=True),
+            TextNgrams("characters", self.settings.tfidf.character_order, lowercase=False),
+        )
+        return tuple(kind for kind in kinds if kind.order)
 
-    def _inner_scores(self, training_sets: Sequence[Rows]) -> list[InnerScores]:
-        trainer = self._trainer
-        plans = [calibration_splits(self.corpus, rows, trainer.seed) for rows in training_sets]
-        roughly = partial(trainer.held_out, tolerance=LIBLINEAR_TOLERANCE)
-        splits = [split for plan in plans for split in plan]
-        return inner_scores(plans, in_parallel(roughly, splits, trainer.entries))
+    def _inner_splits(self, train: Rows) -> list[Split]:
+        return calibration_splits(self.corpus, train, self.settings.seed)
+
+    def _fit(self, plans: Sequence[Plan]) -> list[Fitted]:
+        is_large = self.corpus.words > self.settings.ensemble.large_words
+        return self._fit_in_shards(plans) if is_large else self._fit_on_driver(plans)
+
+    def _fit_on_driver(self, plans: Sequence[Plan]) -> list[Fitted]:
+        corpus, settings = self.corpus, self.settings.tfidf
+        work = f"Fitting TF-IDF to {corpus.words:,} words in this process"
+        require_memory(_BYTES_OF_A_WORD * corpus.words, work, "Lower ensemble.large_words.")
+        counts = [count_essays(self.cache, self.runner, corpus, kind, settings.min_df) for kind in self._ngrams]
+        trainer = _Trainer(counts, corpus, settings, self.settings.seed)
+        with progress("Fitting TF-IDF"):
+            return in_parallel(trainer.fit, plans, sum(each.matrix.nnz for each in counts))
+
+    def _fit_in_shards(self, plans: Sequence[Plan]) -> list[Fitted]:
+        corpus, settings = self.corpus, self.settings.tfidf
+        sizes = np.array([np.bincount(corpus.targets[plan.split.train], minlength=len(corpus.labels)) for plan in plans])
+        # An essay's penalty is 1 / (2 C weight), and balancing makes the weight inverse to its label's size.
+        penalties = (sizes / sizes.mean(axis=1, keepdims=True))[:, corpus.targets] / (2 * settings.cost)
+        kinds = [Features(kind, "log", max(settings.min_df, MIN_WRITERS)) for kind in self._ngrams]
+        fits = fit_ridges(self.runner, corpus, kinds, plans, penalties)
+        for fitted, own_sizes in zip(fits, sizes, strict=True):
+            fitted.test[:, own_sizes == 0] = fitted.inner[:, own_sizes == 0] = -np.inf
+        return fits
+
+
+@dataclass(frozen=True)
+class _Trainer:
+    """A corpus's counts, from which a model of any of its essays is made, perhaps in another process."""
+
+    counts: Sequence[NgramCounts]
+    corpus: Corpus
+    settings: TfidfSettings
+    seed: int
+
+    def fit(self, plan: Plan) -> Fitted:
+        model = self._model(plan.split.train, _TOLERANCE)
+        test = self._scores(model, plan.split.test)
+        inner = [self._scores(self._model(split.train, LIBLINEAR_TOLERANCE), split.test) for split in plan.inner]
+        return Fitted(test, np.vstack([test[:0], *inner]), None if len(test) else model)
+
+    def _model(self, rows: Rows, tolerance: float) -> Model:
+        corpus, training = self.corpus, [counts.take(rows) for counts in self.counts]
+        weightings = []
+        for counts in training:
+            users = np.where(counts.users(corpus.groups[rows]) >= MIN_WRITERS, counts.users(), 0)
+            weightings.append(Tfidf.fit(counts.keys, users, len(rows), self.settings.min_df))
+        return tuple(weightings), fit_svm(
+            features(weightings, training),
+            corpus.targets[rows],
+            len(corpus.labels),
+            cost=self.settings.cost,
+            seed=self.seed,
+            tolerance=tolerance,
+            weights=None if corpus.weights is None else corpus.weights[rows],
+        )
+
+    def _scores(self, model: Model, rows: Rows) -> Scores:
+        weightings, linear = model
+        return linear.scores(features(weightings, [counts.take(rows) for counts in self.counts]))
 
 
 SYSTEM = TfidfSystem

@@ -62,7 +62,7 @@ def test_a_text_counts_the_same_among_others_as_alone():
         assert np.repeat(counts.keys[row.indices], row.data.astype(int)).tolist() == sorted(keys(text))
 
 
-@pytest.mark.parametrize("text", ["हिन्दी भाषा में", "كَتَبَ الدرس", "中文 ok ไทย", "snake 12b"])
+@pytest.mark.parametrize("text", ["हिन्दी भाषा में", "كَتَبَ الدرس", "snake 12b"])
 def test_a_word_is_the_same_here_as_in_lengths_and_familiarity(text):
     found = TextNgrams("words", 1, lowercase=True).occurrences(text)
     assert [text[start:end] for start, end in zip(found.starts, found.ends, strict=True)] == lower_case_words(
@@ -74,3 +74,16 @@ def test_a_stored_model_keeps_the_words_that_it_was_trained_with():
     stored = TextNgrams.stored({"unit": "words", "order": 1, "lowercase": True})
     assert len(stored.occurrences("हिन्दी a_b").keys) == 6 + 1
     assert len(TextNgrams.stored(vars(TextNgrams("words", 1, True))).occurrences("हिन्दी a_b").keys) == 1 + 3
+
+
+def test_a_script_without_spaces_has_real_words_in_new_models_only():
+    text = "ok我们喜欢学习。ภาษาไทย"
+
+    def words(**version):
+        kind = TextNgrams("words", 1, lowercase=True, **version)
+        found = kind.occurrences(text)
+        np.testing.assert_array_equal(kind.count(["", text]).keys, np.unique(found.keys))
+        return [text[start:end] for start, end in zip(found.starts, found.ends, strict=True)]
+
+    assert words() == ["ok", "我们", "喜欢", "学习", "。", "ภาษา", "ไทย"]
+    assert words(words_version=2)[:3] == ["ok", "我", "们"]

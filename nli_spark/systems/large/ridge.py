@@ -1,0 +1,224 @@
+"""Ridge regression on the TF-IDF features of a corpus of any size.
+
+Tasks count the n-grams of their essays, and one shuffle deals the n-grams out to shards by their keys. A
+shard thus has some columns of the feature matrix X for all essays, and finds their writers and idf by itself.
+A pass of the solver is the sum over the shards of X_s (X_s' D). What travels is D, with a row for each essay
+and a column for each label. The weights X_s' D, which are far larger, leave their shard once, for the model.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, pairwise
+
+import numpy as np
+import pyarrow as pa
+from numba import njit
+from numpy.typing import NDArray
+from scipy import sparse
+
+from nli_spark.annotate.corpus import Corpus
+from nli_spark.corpus.trainable import require_memory
+from nli_spark.features.sparse.counts import Columns, Keys, Values
+from nli_spark.features.sparse.text import TextNgrams
+from nli_spark.features.sparse.weighting import DAMPED, Damping, Tfidf, smooth_idf
+from nli_spark.progress import progress
+from nli_spark.spark.runner import Runner, Shards
+from nli_spark.storage.batches import in_blocks
+from nli_spark.systems.interface import Rows, Scores, Split
+from nli_spark.systems.linear import Floats, LinearModel, solve_ridges
+
+MIN_WRITERS = 2  # of an n-gram in a model, which must hold nothing that only one writer wrote
+_LEFT_OUT = -1
+_ENTRIES_IN_SHARD = 6_000_000
+_ENTRIES_OF_A_WORD = {"words": 0.8, "characters": 2.5}  # for each order of n-grams, about
+_BYTES_OF_AN_ENTRY = 20
+_BYTES_OF_A_SCORE = 50  # in the solver's arrays together
+
+Piece = tuple[Keys, sparse.csc_matrix]  # some n-grams of one block's essays, in the corpus's rows
+Model = tuple[tuple[Tfidf, ...], LinearModel]  # the weights' rows are the keys of each Tfidf in turn
+
+
+@dataclass(frozen=True)
+class Features:
+    ngrams: TextNgrams
+    damping: Damping
+    min_writers: int = MIN_WRITERS
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A regression, and others within its training essays, whose scores a combiner or calibration needs."""
+
+    split: Split
+    inner: Sequence[Split]
+
+    @property
+    def inner_rows(self) -> Rows:
+        return np.concatenate([split.test for split in self.inner])
+
+
+@dataclass(frozen=True)
+class Fitted:
+    test: Scores
+    inner: Scores  # of `Plan.inner_rows`
+    model: Model | None  # for a plan that tests no essay
+
+
+def fit_ridges(
+    runner: Runner, corpus: Corpus, kinds: Sequence[Features], plans: Sequence[Plan], penalties: Floats
+) -> list[Fitted]:
+    """Regress the labels on these kinds of features side by side. `penalties` is [plans, essays].
+
+    A plan's vocabulary and idf come from its own training essays. Scores are departures from the mean label.
+    """
+    _require_memory(runner, corpus, kinds, plans)
+    name, fitted, share = " and ".join(kind.ngrams.name for kind in kinds), [], 0.0
+
+    def report(share_of_plan: float) -> None:
+        nonlocal share
+        share = (len(fitted) + share_of_plan) / len(plans)
+
+    with ExitStack() as kept:
+        with progress(f"Counting {name}"):
+            matrices = [kept.enter_context(_sharded(runner, corpus, kind, plans)) for kind in kinds]
+        with progress(f"Fitting {name}", lambda: share):
+            for number, plan in enumerate(plans):
+                fitted.append(_fit(corpus, matrices, number, plan, penalties[number], report))
+    return fitted
+
+
+@dataclass(frozen=True)
+class _Shard:
+    keys: Keys  # ascending
+    counts: sparse.csc_matrix  # damped; a row for each essay, a column for each key
+    idf: Values  # [plans, keys]; 0 where too few of a plan's writers have the n-gram
+
+    def squared_lengths(self) -> Values:
+        """Its part of each row's squared length: [plans, essays]."""
+        counts = self.counts
+        return (sparse.csc_matrix((counts.data**2, counts.indices, counts.indptr), counts.shape) @ self.idf.T**2).T
+
+    def kernel_times(self, plan: int, columns: Floats) -> Floats:
+        weights = self.counts.T @ columns
+        weights *= self.idf[plan, :, None] ** 2
+        return self.counts @ weights
+
+    def weights(self, plan: int, dual: Floats) -> tuple[Keys, Values, Values]:
+        idf = self.idf[plan]
+        return self.keys[idf > 0], idf[idf > 0], (self.counts.T @ dual * idf[:, None])[idf > 0]
+
+
+@dataclass(frozen=True)
+class _Matrix:
+    """The features of one kind. For a plan, X is scales * counts * idf."""
+
+    shards: Shards
+    scales: Values  # [plans, essays, 1]; they give each row the length 1
+    damping: Damping
+
+    def kernel_times(self, plan: int, columns: Floats) -> Floats:
+        step = partial(_Shard.kernel_times, plan=plan, columns=self.scales[plan] * columns)
+        return self.scales[plan] * self.shards.sum(step)
+
+    def weights(self, plan: int, dual: Floats) -> tuple[Tfidf, Values]:
+        by_shard = self.shards.map(partial(_Shard.weights, plan=plan, dual=self.scales[plan] * dual))
+        by_shard.sort(key=lambda own: own[0][:1].tolist())
+        keys, idf, weights = map(np.concatenate, zip(*by_shard, strict=True))
+        return Tfidf(keys, idf, damping=self.damping), weights
+
+
+def _fit(
+    corpus: Corpus, matrices: Sequence[_Matrix], number: int, plan: Plan, penalties: Floats, report: Callable[[float], None]
+) -> Fitted:
+    rows, wanted = np.arange(len(penalties)), np.eye(len(corpus.labels), dtype=np.float32)[corpus.targets]
+    own_penalties = np.where([np.isin(rows, split.train) for split in (plan.split, *plan.inner)], penalties, np.inf)
+    duals, scores, intercepts = solve_ridges(
+        lambda columns: sum(matrix.kernel_times(number, columns) for matrix in matrices), wanted, own_penalties if corpus.weights is None else own_penalties / corpus.weights, report
+    )
+    # Leaving essays out moves the mean away from their labels, by which a combiner could tell those.
+    means = (1 / own_penalties) @ wanted / (1 / own_penalties).sum(axis=1, keepdims=True)
+    test, *inner = (
+        own[split.test] - mean for split, own, mean in zip((plan.split, *plan.inner), scores, means, strict=True)
+    )
+    model = None
+    if not len(plan.split.test):
+        tfidfs, weights = zip(*(matrix.weights(number, duals[0]) for matrix in matrices), strict=True)
+        model = tfidfs, LinearModel(np.vstack(weights), intercepts[0] - means[0])
+    return Fitted(test, np.vstack([test[:0], *inner]), model)
+
+
+@contextmanager
+def _sharded(runner: Runner, corpus: Corpus, kind: Features, plans: Sequence[Plan]) -> Iterator[_Matrix]:
+    essays = len(corpus.groups)
+    writers = np.full((len(plans), essays), _LEFT_OUT, dtype=np.int32)
+    for own, plan in zip(writers, plans, strict=True):
+        own[plan.split.train] = corpus.groups[plan.split.train]
+    count = runner.cores * int(np.ceil(_entries(corpus, kind) / _ENTRIES_IN_SHARD / runner.cores))
+    split = corpus.with_numbers(partial(_pieces, kind, essays, count))
+    with runner.shuffled(corpus.table, split, partial(_joined, writers, kind.min_writers), count) as shards:
+        lengths = np.sqrt(shards.sum(_Shard.squared_lengths))[:, :, None]
+        yield _Matrix(shards, np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0), kind.damping)
+
+
+def _pieces(kind: Features, essays: int, shards: int, batch: pa.RecordBatch, rows: Rows) -> list[list[Piece]]:
+    """For each shard, its n-grams of these essays. A shard has an equal range of the keys."""
+    pieces: list[list[Piece]] = [[] for _ in range(shards)]
+    first_keys = np.arange(shards, dtype=np.uint64) * np.uint64(np.iinfo(np.uint64).max // shards)
+    for block in in_blocks([pa.record_batch({"text": batch["text"], "row": rows})]):
+        counted = kind.ngrams.count(block["text"].to_pylist())
+        counts = counted.matrix.tocsc()
+        content = DAMPED[kind.damping](counts.data), block["row"].to_numpy()[counts.indices], counts.indptr
+        damped = sparse.csc_matrix(content, (essays, len(counted.keys)))
+        bounds = [*np.searchsorted(counted.keys, first_keys), len(counted.keys)]
+        for own, (start, end) in zip(pieces, pairwise(bounds), strict=True):
+            own.append((counted.keys[start:end].copy(), damped[:, start:end]))
+    return pieces
+
+
+def _joined(writers: NDArray[np.int32], min_writers: int, by_batch: list[list[Piece]]) -> _Shard:
+    """`writers` is [plans, essays]: each training essay's writer, and else _LEFT_OUT."""
+    piece_keys, piece_counts = zip(*chain.from_iterable(by_batch), strict=True)
+    keys = np.concatenate(piece_keys)
+    ascending = np.argsort(keys, kind="stable")
+    repeated = sparse.hstack(piece_counts, format="csc")[:, ascending]
+    # The columns of one key are neighbours now, so dropping the bounds between them joins them.
+    keys, firsts = np.unique(keys[ascending], return_index=True)
+    starts = repeated.indptr[np.append(firsts, len(ascending))]
+    counts = sparse.csc_matrix((repeated.data, repeated.indices, starts), (writers.shape[1], len(keys)))
+    idf = np.empty((len(writers), len(keys)), dtype=np.float32)
+    for own_idf, own_writers in zip(idf, writers, strict=True):
+        users = _writers_of_columns(counts.indptr, counts.indices, own_writers)
+        total = len(np.unique(own_writers[own_writers != _LEFT_OUT]))
+        own_idf[:] = np.where(users >= min_writers, smooth_idf(users, total), 0)
+    used = np.flatnonzero(idf.any(axis=0))
+    return _Shard(keys[used], counts[:, used], idf[:, used])
+
+
+@njit(cache=True, nogil=True)
+def _writers_of_columns(starts: Columns, rows: Columns, writers: NDArray[np.int32]) -> NDArray[np.int64]:
+    users = np.zeros(len(starts) - 1, dtype=np.int64)
+    latest_column = np.full(writers.max() + 1, -1)
+    for column in range(len(users)):
+        for entry in range(starts[column], starts[column + 1]):
+            writer = writers[rows[entry]]
+            if writer != _LEFT_OUT and latest_column[writer] != column:
+                latest_column[writer] = column
+                users[column] += 1
+    return users
+
+
+def _entries(corpus: Corpus, kind: Features) -> float:
+    return corpus.words * kind.ngrams.order * _ENTRIES_OF_A_WORD[kind.ngrams.unit]
+
+
+def _require_memory(runner: Runner, corpus: Corpus, kinds: Sequence[Features], plans: Sequence[Plan]) -> None:
+    essays, labels = len(corpus.targets), len(corpus.labels)
+    of_solver = _BYTES_OF_A_SCORE * essays * labels * max(1 + len(plan.inner) for plan in plans)
+    work = f"Fitting {essays:,} essays of {labels:,} L1s"
+    require_memory(of_solver, work, "Give the driver a larger machine, or leave out rare L1s with --min-essays.")
+    if not runner.on_spark:
+        of_shards = _BYTES_OF_AN_ENTRY * sum(_entries(corpus, kind) for kind in kinds)
+        remedy = "Lower spark.min_seconds, so that Spark keeps the features on disk."
+        require_memory(of_solver + of_shards, f"{work} in this process", remedy)

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from nli_spark.annotate.annotator import Annotator, prepare_annotator
 from nli_spark.annotate.schema import ANNOTATED_SCHEMA, Layer
 from nli_spark.annotate.stages import annotated_essays
-from nli_spark.corpus.essays import essay_stage
-from nli_spark.corpus.essays.labels import some_of
+from nli_spark.corpus.labels import some_of
+from nli_spark.corpus.stage import essay_stage
 from nli_spark.corpus.trainable import usable_essays
 from nli_spark.corpus.words import digest_of_words, lower_case_words
 from nli_spark.progress import log

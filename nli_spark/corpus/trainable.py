@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from nli_spark.corpus.essays.labels import shown, some_of
+from nli_spark.corpus.labels import shown, some_of
 from nli_spark.corpus.schema import UNDETERMINED
 from nli_spark.errors import InputError
 

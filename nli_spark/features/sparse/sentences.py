@@ -63,7 +63,7 @@ class Sentences:
         return np.arange(len(self.heads)) < self.heads
 
     def as_written(self) -> list[str]:
-        """Each sentence with its writer's own spacing, or with spaces if the text does not spell its words."""
+        """Each sentence with its writer's own spacing, or with spaces if the text does not spell it."""
         sentences = []
         for essay in self.block.select(["text", "form", "tokens"]).to_pylist():
             text, own = essay["text"], essay["tokens"] or []

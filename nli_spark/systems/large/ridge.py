@@ -98,7 +98,9 @@ class _Shard:
     def squared_lengths(self) -> Values:
         """Its part of each row's squared length: [plans, essays]."""
         counts = self.counts
-        return (sparse.csc_matrix((counts.data**2, counts.indices, counts.indptr), counts.shape) @ self.idf.T**2).T
+        return (
+            sparse.csc_matrix((counts.data**2, counts.indices, counts.indptr), counts.shape) @ self.idf.T**2
+        ).T
 
     def kernel_times(self, plan: int, columns: Floats) -> Floats:
         weights = self.counts.T @ columns
@@ -130,17 +132,28 @@ class _Matrix:
 
 
 def _fit(
-    corpus: Corpus, matrices: Sequence[_Matrix], number: int, plan: Plan, penalties: Floats, report: Callable[[float], None]
+    corpus: Corpus,
+    matrices: Sequence[_Matrix],
+    number: int,
+    plan: Plan,
+    penalties: Floats,
+    report: Callable[[float], None],
 ) -> Fitted:
     rows, wanted = np.arange(len(penalties)), np.eye(len(corpus.labels), dtype=np.float32)[corpus.targets]
-    own_penalties = np.where([np.isin(rows, split.train) for split in (plan.split, *plan.inner)], penalties, np.inf)
+    own_penalties = np.where(
+        [np.isin(rows, split.train) for split in (plan.split, *plan.inner)], penalties, np.inf
+    )
     duals, scores, intercepts = solve_ridges(
-        lambda columns: sum(matrix.kernel_times(number, columns) for matrix in matrices), wanted, own_penalties if corpus.weights is None else own_penalties / corpus.weights, report
+        lambda columns: sum(matrix.kernel_times(number, columns) for matrix in matrices),
+        wanted,
+        own_penalties if corpus.weights is None else own_penalties / corpus.weights,
+        report,
     )
     # Leaving essays out moves the mean away from their labels, by which a combiner could tell those.
     means = (1 / own_penalties) @ wanted / (1 / own_penalties).sum(axis=1, keepdims=True)
     test, *inner = (
-        own[split.test] - mean for split, own, mean in zip((plan.split, *plan.inner), scores, means, strict=True)
+        own[split.test] - mean
+        for split, own, mean in zip((plan.split, *plan.inner), scores, means, strict=True)
     )
     model = None
     if not len(plan.split.test):
@@ -159,7 +172,9 @@ def _sharded(runner: Runner, corpus: Corpus, kind: Features, plans: Sequence[Pla
     split = corpus.with_numbers(partial(_pieces, kind, essays, count))
     with runner.shuffled(corpus.table, split, partial(_joined, writers, kind.min_writers), count) as shards:
         lengths = np.sqrt(shards.sum(_Shard.squared_lengths))[:, :, None]
-        yield _Matrix(shards, np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0), kind.damping)
+        yield _Matrix(
+            shards, np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0), kind.damping
+        )
 
 
 def _pieces(kind: Features, essays: int, shards: int, batch: pa.RecordBatch, rows: Rows) -> list[list[Piece]]:
@@ -217,7 +232,9 @@ def _require_memory(runner: Runner, corpus: Corpus, kinds: Sequence[Features], p
     essays, labels = len(corpus.targets), len(corpus.labels)
     of_solver = _BYTES_OF_A_SCORE * essays * labels * max(1 + len(plan.inner) for plan in plans)
     work = f"Fitting {essays:,} essays of {labels:,} L1s"
-    require_memory(of_solver, work, "Give the driver a larger machine, or leave out rare L1s with --min-essays.")
+    require_memory(
+        of_solver, work, "Give the driver a larger machine, or leave out rare L1s with --min-essays."
+    )
     if not runner.on_spark:
         of_shards = _BYTES_OF_AN_ENTRY * sum(_entries(corpus, kind) for kind in kinds)
         remedy = "Lower spark.min_seconds, so that Spark keeps the features on disk."

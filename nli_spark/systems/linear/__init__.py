@@ -43,7 +43,14 @@ class LinearModel:
 
 
 def fit_svm(
-    features: sparse.csr_matrix, targets: Rows, labels: int, *, cost: float, seed: int, tolerance: float, weights: Floats | None = None
+    features: sparse.csr_matrix,
+    targets: Rows,
+    labels: int,
+    *,
+    cost: float,
+    seed: int,
+    tolerance: float,
+    weights: Floats | None = None,
 ) -> LinearModel:
     """The L2-loss support vector classifier, each label against the rest, with the labels balanced."""
     from sklearn.svm import LinearSVC
@@ -77,7 +84,7 @@ def solve_ridges(
 
     Each solves (X X' + diag(penalties)) dual + intercepts = wanted, with duals that sum to 0, so its weights
     are X' dual. `kernel_times(D)` is X (X' D): one pass over the features, which serves every regression.
-    `wanted` is [texts, labels]. `penalties` is [regressions, texts], and infinite for a text that is left out.
+    `wanted` is [texts, labels]. `penalties` is [regressions, texts], and infinite for a left-out text.
     Returned are the duals and every text's scores, both [regressions, texts, labels], and the intercepts.
     """
     # The unknowns are dual / scale, which gives the equations a diagonal of about 1 whatever the penalties.
@@ -104,7 +111,9 @@ def solve_ridges(
             break
         report(max(np.log(left) / np.log(RIDGE_TOLERANCE), 0))
     else:
-        log.warning("A ridge regression stopped after %d passes, with %.0f%% unsolved.", MOST_PASSES, 100 * left)
+        log.warning(
+            "A ridge regression stopped after %d passes, with %.0f%% unsolved.", MOST_PASSES, 100 * left
+        )
     intercepts = ((scale**2).mT @ (wanted - scores + dual) / total).astype(np.float32)
     return dual, scores + intercepts, intercepts[:, 0]
 

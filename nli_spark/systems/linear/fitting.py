@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from nli_spark.systems.interface import Rows
-from nli_spark.systems.linear import LIBLINEAR_TOLERANCE, LinearModel, calibration_splits, fit_svm, in_parallel, inner_scores  # noqa: F401
+from nli_spark.systems.linear import (
+    LIBLINEAR_TOLERANCE,
+    LinearModel,
+)
 
 
 def fit_logistic(

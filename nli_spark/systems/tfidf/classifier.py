@@ -10,7 +10,7 @@ from scipy import sparse
 
 from nli_spark.features.sparse.counts import NgramCounts
 from nli_spark.features.sparse.text import TextNgrams
-from nli_spark.features.sparse.tfidf import Tfidf
+from nli_spark.features.sparse.weighting import Tfidf
 from nli_spark.features.terms import BASELINE, Contributions, Question, feature_terms
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
@@ -18,7 +18,7 @@ from nli_spark.storage.arrays import load_arrays, nested, part, save_arrays
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 from nli_spark.systems.interface import Classifier, KenlmScores, Scores
-from nli_spark.systems.linear.model import LinearModel
+from nli_spark.systems.linear import LinearModel
 
 _FILE_NAME = "tfidf.npz"
 

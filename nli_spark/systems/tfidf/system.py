@@ -6,8 +6,7 @@ every feature in one process.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -20,12 +19,15 @@ from nli_spark.features.sparse.weighting import Tfidf
 from nli_spark.progress import progress
 from nli_spark.settings import Settings
 from nli_spark.settings.stacked import TfidfSettings
-from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
-from nli_spark.storage.stages import StageCache
 from nli_spark.systems.interface import HeldOut, InnerScores, Rows, Scores, Split, System
 from nli_spark.systems.large.ridge import MIN_WRITERS, Features, Fitted, Model, Plan, fit_ridges
-from nli_spark.systems.linear import LIBLINEAR_TOLERANCE, Floats, calibration_splits, fit_svm, in_parallel, inner_scores
+from nli_spark.systems.linear import (
+    LIBLINEAR_TOLERANCE,
+    calibration_splits,
+    fit_svm,
+    in_parallel,
+)
 from nli_spark.systems.tfidf.classifier import TfidfClassifier, features
 
 _TOLERANCE = 0.01
@@ -71,14 +73,18 @@ class TfidfSystem(System):
         corpus, settings = self.corpus, self.settings.tfidf
         work = f"Fitting TF-IDF to {corpus.words:,} words in this process"
         require_memory(_BYTES_OF_A_WORD * corpus.words, work, "Lower ensemble.large_words.")
-        counts = [count_essays(self.cache, self.runner, corpus, kind, settings.min_df) for kind in self._ngrams]
+        counts = [
+            count_essays(self.cache, self.runner, corpus, kind, settings.min_df) for kind in self._ngrams
+        ]
         trainer = _Trainer(counts, corpus, settings, self.settings.seed)
         with progress("Fitting TF-IDF"):
             return in_parallel(trainer.fit, plans, sum(each.matrix.nnz for each in counts))
 
     def _fit_in_shards(self, plans: Sequence[Plan]) -> list[Fitted]:
         corpus, settings = self.corpus, self.settings.tfidf
-        sizes = np.array([np.bincount(corpus.targets[plan.split.train], minlength=len(corpus.labels)) for plan in plans])
+        sizes = np.array(
+            [np.bincount(corpus.targets[plan.split.train], minlength=len(corpus.labels)) for plan in plans]
+        )
         # An essay's penalty is 1 / (2 C weight), and balancing makes the weight inverse to its label's size.
         penalties = (sizes / sizes.mean(axis=1, keepdims=True))[:, corpus.targets] / (2 * settings.cost)
         kinds = [Features(kind, "log", max(settings.min_df, MIN_WRITERS)) for kind in self._ngrams]
@@ -100,7 +106,9 @@ class _Trainer:
     def fit(self, plan: Plan) -> Fitted:
         model = self._model(plan.split.train, _TOLERANCE)
         test = self._scores(model, plan.split.test)
-        inner = [self._scores(self._model(split.train, LIBLINEAR_TOLERANCE), split.test) for split in plan.inner]
+        inner = [
+            self._scores(self._model(split.train, LIBLINEAR_TOLERANCE), split.test) for split in plan.inner
+        ]
         return Fitted(test, np.vstack([test[:0], *inner]), None if len(test) else model)
 
     def _model(self, rows: Rows, tolerance: float) -> Model:

@@ -7,11 +7,9 @@ import pyarrow as pa
 import pytest
 
 from nli_spark.annotate.schema import ANNOTATED_SCHEMA
-from nli_spark.features.sparse.families import FAMILIES
-from nli_spark.features.sparse.hashing import code_points, pair_keys, span_keys, string_keys
-from nli_spark.features.sparse.measures import Measures
-from nli_spark.features.sparse.scaling import weighted
-from nli_spark.features.sparse.sentences import Sentences
+from nli_spark.features.sparse.counts import code_points, pair_keys, span_keys, string_keys
+from nli_spark.features.sparse.sentences import FAMILIES, Measures, Sentences
+from nli_spark.features.sparse.weighting import weighted
 
 ESSAY = {
     "text": "the dogs saw the dog .\nOh,no",

@@ -1,7 +1,7 @@
 import numpy as np
 
-from nli_spark.features.sparse.scaling import DenseScale, NgramScale
 from nli_spark.features.sparse.text import TextNgrams
+from nli_spark.features.sparse.weighting import DenseScale, NgramScale
 
 LETTERS = TextNgrams("characters", 1, lowercase=False)
 

@@ -3,7 +3,7 @@ import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from nli_spark.features.sparse.text import TextNgrams
-from nli_spark.features.sparse.tfidf import Tfidf
+from nli_spark.features.sparse.weighting import Tfidf
 from tests.invented import invented_essays
 
 

@@ -207,7 +207,7 @@ def _count(keys: Keys, offsets: Positions, amounts: Values) -> tuple[Keys, Value
     return distinct[:width], counts[:entries], columns[:entries], row_starts
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _column_sums(values: Values, columns: Columns, width: int) -> NDArray[np.float64]:
     sums = np.zeros(width)
     for entry in range(len(values)):

@@ -200,15 +200,6 @@ class Measures:
         sizes = self.sentences[essays]
         return (self.offsets[essays] - offsets_of(sizes)[:-1]).repeat(sizes) + np.arange(sizes.sum())
 
-    def take(self, essays: Positions) -> Self:
-        chosen = self.sentences_of(essays)
-        return type(self)(
-            self.sentences[essays],
-            self.tokens[chosen],
-            self.characters[chosen],
-            self.type_token_ratios[essays],
-        )
-
     def sentence_lengths(self) -> Floats:
         """Tokens, and characters to a token."""
         return np.column_stack([self.tokens, self.characters / self.tokens])

@@ -141,7 +141,7 @@ class DenseScale:
         return sparse.csr_matrix(above / np.where(self.spans > 0, self.spans, 1), dtype=np.float32)
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _column_maxima(values: Values, columns: Columns, width: int) -> Values:
     maxima = np.zeros(width, dtype=np.float32)
     for entry in range(len(values)):
@@ -149,7 +149,7 @@ def _column_maxima(values: Values, columns: Columns, width: int) -> Values:
     return maxima
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _divide(values: Values, columns: Columns, maxima: Values) -> None:
     for entry in range(len(values)):
         values[entry] = min(values[entry] / maxima[columns[entry]], 1)

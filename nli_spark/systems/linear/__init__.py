@@ -14,7 +14,7 @@ from scipy import sparse
 
 from nli_spark.progress import log
 from nli_spark.systems.folds import grouped_splits
-from nli_spark.systems.interface import InnerScores, Rows, Scores, Split
+from nli_spark.systems.interface import Rows, Scores, Split
 
 if TYPE_CHECKING:
     from nli_spark.annotate.corpus import Corpus
@@ -23,7 +23,6 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 Floats = NDArray[np.floating]
 
-LIBLINEAR_TOLERANCE = 0.1  # LIBLINEAR's own default for its dual solvers
 RIDGE_TOLERANCE = 0.03  # further passes change the accuracy no more
 MOST_PASSES = 100
 _CALIBRATION_FOLDS = 3
@@ -123,15 +122,6 @@ def calibration_splits(corpus: "Corpus", train: Rows, seed: int, essays: int = 8
     splits = grouped_splits(train, corpus.targets, corpus.groups, _CALIBRATION_FOLDS, seed)
     scored = np.cumsum([len(split.test) for split in splits])
     return splits[: np.searchsorted(scored, essays) + 1]
-
-
-def inner_scores(plans: Sequence[Sequence[Split]], scores: Sequence[Scores]) -> list[InnerScores]:
-    """Join the scores of each plan's splits. They are given plan after plan."""
-    rest = iter(scores)
-    return [
-        InnerScores(np.concatenate([split.test for split in plan]), np.vstack([next(rest) for _ in plan]))
-        for plan in plans
-    ]
 
 
 def in_parallel(fit: Callable[[Task], Result], tasks: Sequence[Task], entries: int) -> list[Result]:

@@ -23,7 +23,6 @@ from nli_spark.storage.location import Location
 from nli_spark.systems.interface import HeldOut, InnerScores, Rows, Scores, Split, System
 from nli_spark.systems.large.ridge import MIN_WRITERS, Features, Fitted, Model, Plan, fit_ridges
 from nli_spark.systems.linear import (
-    LIBLINEAR_TOLERANCE,
     calibration_splits,
     fit_svm,
     in_parallel,
@@ -31,6 +30,7 @@ from nli_spark.systems.linear import (
 from nli_spark.systems.tfidf.classifier import TfidfClassifier, features
 
 _TOLERANCE = 0.01
+_INNER_TOLERANCE = 0.1  # LIBLINEAR's own default, which is enough for calibration
 _BYTES_OF_A_WORD = 1000  # in the counts, and in the features of two fits at once
 
 
@@ -106,9 +106,7 @@ class _Trainer:
     def fit(self, plan: Plan) -> Fitted:
         model = self._model(plan.split.train, _TOLERANCE)
         test = self._scores(model, plan.split.test)
-        inner = [
-            self._scores(self._model(split.train, LIBLINEAR_TOLERANCE), split.test) for split in plan.inner
-        ]
+        inner = [self._scores(self._model(split.train, _INNER_TOLERANCE), split.test) for split in plan.inner]
         return Fitted(test, np.vstack([test[:0], *inner]), None if len(test) else model)
 
     def _model(self, rows: Rows, tolerance: float) -> Model:
@@ -133,3 +131,17 @@ class _Trainer:
 
 
 SYSTEM = TfidfSystem
+
+
+class TfidfTrainer:  # It goes once evaluate --test no longer calls it.
+    def __init__(self, system: TfidfSystem) -> None:
+        self._system = system
+
+    @staticmethod
+    def of(*arguments: Any) -> "TfidfTrainer":
+        return TfidfTrainer(TfidfSystem(*arguments))
+
+    def fit(self, rows: Rows) -> TfidfClassifier:
+        [fitted] = self._system._fit([Plan(Split("all", rows, rows[:0]), [])])
+        assert fitted.model
+        return TfidfClassifier(self._system._ngrams, *fitted.model)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -12,8 +13,8 @@ from pyspark.ml import Pipeline
 from pyspark.sql import SparkSession
 
 import nli_spark
-from nli_spark.settings import SparkSettings
-from nli_spark.spark.session import start_session
+from nli_spark.settings import Settings, SparkSettings
+from nli_spark.spark.session import LazySession
 from nli_spark.storage.location import Location
 from tests.processes import CHECKOUT, LOOPBACK, QUICK_JVM, finished, free_ports, running, wait_for
 
@@ -69,7 +70,8 @@ def train_and_score(folder):
 @pytest.mark.spark4
 @pytest.mark.integration
 def test_spark_connect_scores_and_names_what_it_cannot_do(spark, tmp_path):
-    nli_spark.train(spark, "sample:essays.csv", tmp_path / "model")
+    nli_spark.train(spark, "sample:essays.csv", tmp_path / "large", settings={"system": "cross-entropy"})
+    shutil.copytree(STORED / "ensemble", tmp_path / "model")
     (port,), log = free_ports(1), tmp_path / "log"
     with running([sys.executable, *AS_SCRIPT, "serve_connect", port], log, cwd=CHECKOUT) as server:
         wait_for(lambda: "serving" in log.read_text(), server, log)
@@ -79,7 +81,8 @@ def test_spark_connect_scores_and_names_what_it_cannot_do(spark, tmp_path):
 
 def serve_connect(port):
     address = {"spark.connect.grpc.binding.address": LOOPBACK, "spark.connect.grpc.binding.port": port}
-    quick_session({"spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin", **address})
+    limit = {"spark.connect.grpc.maxInboundMessageSize": "1m"}
+    quick_session({"spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin", **address, **limit})
     print("serving", flush=True)
     signal.pause()
 
@@ -89,16 +92,19 @@ def use_connect(port, folder):
     (folder / "scores.json").write_text(json.dumps(probabilities(spark, folder / "model")))
     for step, call in [
         ("Training", lambda: nli_spark.train(spark, "sample:essays.csv", folder / "other")),
-        ("Spark NLP's tagger", lambda: probabilities(spark, STORED / "cross-entropy")),
         ("Reaching hdfs:///model", lambda: nli_spark.load(spark, "hdfs:///model")),
     ]:
         with pytest.raises(nli_spark.NliSparkError, match=f"{step}.* needs a classic Spark session"):
             call()
+    assert len(probabilities(spark, STORED / "cross-entropy")) == len(TEXTS)
+    with pytest.raises(nli_spark.NliSparkError, match=r"Spark Connect server at most 1\.0 MB"):
+        probabilities(spark, folder / "large")
 
 
 def quick_session(options):
     options = {"spark.driver.extraJavaOptions": QUICK_JVM, **options}
-    return start_session("other", SparkSettings(driver_memory="2g", options=options), Path(os.devnull))
+    settings = Settings(spark=SparkSettings(driver_memory="2g", options=options))
+    return LazySession("other", settings, Path(os.devnull))()
 
 
 if __name__ == "__main__":

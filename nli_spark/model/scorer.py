@@ -1,5 +1,6 @@
 """A batch of texts in, a batch of answers out: the one path of all scoring, in this process or in a task."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 Prepare = Callable[[pa.RecordBatch], pa.RecordBatch]
 _WAS_TOO_LONG = "_too_long"
 _CONNECT_LIMIT = "spark.connect.grpc.maxInboundMessageSize"
-_USUAL_CONNECT_LIMIT = 128 << 20
+_BYTES_OF_UNIT = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,8 @@ def joined_verdicts(batches: Iterable[pa.RecordBatch]) -> pa.RecordBatch:
 
 def _require_one_message(size: int, server_limit: str | None) -> None:
     """Spark Connect has no broadcast, so the model travels inside the query."""
-    limit = int(server_limit.rstrip("b")) if server_limit else _USUAL_CONNECT_LIMIT
+    number, unit = re.findall(r"(\d+)([kmg]?)", (server_limit or "128m").lower())[0]
+    limit = int(number) * _BYTES_OF_UNIT[unit]
     if size > limit:
         raise SetupError(
             f"The model takes {size / 2**20:,.1f} MB, and a message to this Spark Connect server at most "

@@ -1,22 +1,21 @@
 """How much of a score is language, and how much is topic, names, authors or copied text."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from nli_spark.annotate.corpus import Corpus, load_corpus, sample_notice
+from nli_spark.annotate.masking import capitals_show_names, masker_for
 from nli_spark.evaluation import metrics
-from nli_spark.evaluation.confounds import is_notable, metadata_predictions, notable_lead
+from nli_spark.evaluation.confounds import is_notable, metadata_predictions, near_duplicates, notable_lead
 from nli_spark.evaluation.cross_validation import cross_validate
-from nli_spark.evaluation.metrics import with_interval
-from nli_spark.evaluation.near_duplicates import near_duplicates
-from nli_spark.evaluation.predictions import Predictions
 from nli_spark.evaluation.splits import Protocol, choose_protocol, new_folds, prompt_folds
-from nli_spark.evaluation.stored import resampled_unit
-from nli_spark.evaluation.trial import left_out
 from nli_spark.settings import Settings
+from nli_spark.settings.annotate import AnnotateSettings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.fingerprints import fingerprint
 from nli_spark.storage.stages import StageCache
@@ -24,69 +23,79 @@ from nli_spark.systems.registry import system_class
 
 AUDIT_FORMAT = 1
 _MOST_PROMPT_SETS = 10
+_TEXTS_THAT_SHOW_THE_SCRIPT = 2000
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(NamedTuple):
     title: str
-    needs: str  # why it could not run
-    warning: str
+    warning: str  # if it is flagged
 
 
 CHECKS = {
-    "grouped": Check("New folds (the reference)", "", ""),
+    "grouped": Check("New folds (the reference)", ""),
     "ungrouped": Check(
         "Authors split across folds",
-        "no known author has two essays",
-        "Folds that split an author's essays flatter the score: keep the `author` column.",
+        "The score is too high when an author's essays are in several folds. Keep the `author` column.",
     ),
     "unseen_prompt": Check(
         "Unseen prompts",
-        "there are not two prompts",
-        "The score falls on prompts that training has not seen: it rests on topic.",
+        "Much of the score comes from topic. If your texts answer other prompts, expect the unseen-prompt figure.",
     ),
     "masked": Check(
         "Names and places masked",
-        "",
-        "The score falls with names and places masked: train with --mask-names to learn from language.",
+        "Much of the score comes from names and places. Train with --mask-names or --mask to leave them out.",
     ),
     "metadata_only": Check(
-        "Prompt and proficiency alone, no text",
-        "the essays have no prompt or proficiency",
-        "The L1 can be told from prompt and proficiency alone, so a text classifier can learn those instead.",
+        "Prompt and proficiency alone",
+        "Prompt and proficiency alone tell the L1, so the system may have learned those and not the language.",
     ),
 }
 
 
 def audit(settings: Settings, cache: StageCache, runner: Runner) -> dict[str, Any]:
-    """The content of audit.json."""
-    layers = system_class(settings.system).layers(settings)
-    plain = settings.changed({"annotate.mask_names": False})
+    """The content of audit.json. A check is null in `checks` if it is in `not_made`, which says why."""
+    layers, folds = system_class(settings.system).layers(settings), settings.evaluate.folds
+    plain = settings.changed({"annotate.mask_names": False, "annotate.mask": None})
     masking = settings.changed({"annotate.mask_names": True})
     corpus = load_corpus(plain, cache, runner, layers)
-    evaluated = choose_protocol(corpus, settings.evaluate.scheme, settings.evaluate.folds, settings.seed)
+    evaluated = choose_protocol(corpus, settings.evaluate.scheme, folds, settings.seed)
+    why_unmasked = _why_nothing_is_masked(corpus, masking.annotate)
     rows = np.arange(len(corpus.essays))
-    grouped = new_folds(corpus, rows, settings.evaluate.folds, settings.seed)
-    by_prompt = prompt_folds(corpus, _MOST_PROMPT_SETS, settings.seed)
+    grouped = new_folds(corpus, rows, folds, settings.seed)
+    figures, not_made = {}, {}
+
+    def check(name: str, own: Settings, essays: Corpus, protocol: Protocol) -> None:
+        found = cross_validate(own, cache, runner, essays, protocol, calibrated=False)
+        # Always resampled by author, so that every interval is paired with the reference's.
+        figures[name] = metrics.figures(
+            replace(found, groups=corpus.groups[protocol.tested]), len(corpus.labels)
+        )
+
+    check("grouped", plain, corpus, grouped)
+    by_text = pd.factorize(corpus.essays["digest"])[0].astype(np.int64)
+    if by_text.max() > corpus.groups.max():
+        anonymous = replace(corpus, groups=by_text, fingerprint=fingerprint(corpus.fingerprint, "ungrouped"))
+        check("ungrouped", plain, anonymous, new_folds(anonymous, rows, folds, settings.seed))
+    else:
+        not_made["ungrouped"] = "No known author has two essays."
+    if by_prompt := prompt_folds(corpus, _MOST_PROMPT_SETS, settings.seed):
+        check("unseen_prompt", plain, corpus, by_prompt)
+    else:
+        not_made["unseen_prompt"] = "The essays do not have two prompts."
+    if why_unmasked:
+        not_made["masked"] = why_unmasked
+    else:
+        check("masked", masking, load_corpus(masking, cache, runner, layers), grouped)
     metadata = corpus.essays[["prompt", "proficiency"]]
-    predictions = {
-        "grouped": cross_validate(plain, cache, runner, corpus, grouped, calibrated=False),
-        "ungrouped": _ungrouped(plain, cache, runner, corpus),
-        "unseen_prompt": cross_validate(plain, cache, runner, corpus, by_prompt, calibrated=False)
-        if by_prompt
-        else None,
-        "masked": cross_validate(
-            masking, cache, runner, load_corpus(masking, cache, runner, layers), grouped, calibrated=False
-        ),
-        "metadata_only": metadata_predictions(metadata, corpus.targets, corpus.groups, grouped.splits),
-    }
-    figures = {
-        name: metrics.figures(found, len(corpus.labels)) for name, found in predictions.items() if found
-    }
+    if without_text := metadata_predictions(metadata, corpus.targets, corpus.groups, grouped.splits):
+        figures["metadata_only"] = metrics.figures(without_text, len(corpus.labels))
+    else:
+        not_made["metadata_only"] = "The essays do not differ in prompt or proficiency."
+
     chance = 1 / len(corpus.labels)
     checks = {name: _compared(name, figures, chance) if name in figures else None for name in CHECKS}
-    pairs = _pairs(corpus, evaluated)
-    warnings = [CHECKS[name].warning for name, check in checks.items() if check and check["flagged"]]
+    warnings = [CHECKS[name].warning for name, found in checks.items() if found and found["flagged"]]
+    pairs = _named_pairs(near_duplicates(corpus, runner), corpus, evaluated)
     if crossing := sum(pair["across_folds"] for pair in pairs):
         warnings.append(f"{crossing} pairs of near-duplicate essays lie in different folds.")
     return {
@@ -94,26 +103,30 @@ def audit(settings: Settings, cache: StageCache, runner: Runner) -> dict[str, An
         "system": settings.system,
         "notice": sample_notice(settings),
         "essays": len(rows),
-        "left_out": left_out(corpus, grouped),
+        "left_out": grouped.unused(corpus),
         "protocol": grouped.description,
-        "resampled": resampled_unit(corpus.essays["author"].notna()),
+        "resampled": metrics.resampled_unit(corpus.essays["author"].notna()),
         "chance_macro_f1": chance,
         "checks": checks,
+        "not_made": not_made,
         "near_duplicates": pairs,
         "warnings": warnings,
         "settings": settings.for_the_record(),
     }
 
 
-def _ungrouped(settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus) -> Predictions | None:
-    by_text = pd.factorize(corpus.essays["digest"])[0].astype(np.int64)
-    if by_text.max() == corpus.groups.max():
-        return None
-    anonymous = replace(corpus, groups=by_text, fingerprint=fingerprint(corpus.fingerprint, "ungrouped"))
-    protocol = new_folds(anonymous, np.arange(len(by_text)), settings.evaluate.folds, settings.seed)
-    predictions = cross_validate(settings, cache, runner, anonymous, protocol, calibrated=False)
-    # Resampled by author all the same, so that its interval is paired with the reference's.
-    return replace(predictions, groups=corpus.groups[protocol.tested])
+def _why_nothing_is_masked(corpus: Corpus, masking: AnnotateSettings) -> str | None:
+    """Masking that changes no essay would leave the score as it is, and so look like a passed check."""
+    masker = masker_for(masking)
+
+    def texts() -> Iterator[str]:
+        return (text for block in corpus.blocks() for text in block["text"].to_pylist())
+
+    if not masking.mask and not capitals_show_names(islice(texts(), _TEXTS_THAT_SHOW_THE_SCRIPT)):
+        return "These essays do not mark names with capitals. List the names in a file, and give --mask FILE."
+    if masker and all(masker.mask(text) == text for text in texts()):
+        return "No name was found in any essay. To mask words of your own, list them and give --mask FILE."
+    return None
 
 
 def _compared(name: str, figures: dict[str, metrics.Figures], chance: float) -> dict[str, Any]:
@@ -125,21 +138,13 @@ def _compared(name: str, figures: dict[str, metrics.Figures], chance: float) -> 
         flagged = change.interval[0] > 0
     else:
         flagged = change.interval[1] < 0 and -change.value >= notable_lead(reference.value, chance)
-    return {
-        **with_interval("macro_f1", score),
-        **with_interval("accuracy", figures[name].accuracy),
-        **with_interval("change", change),
-        "flagged": bool(flagged),
-    }
+    return {**figures[name].headline, **change.named("change"), "flagged": bool(flagged)}
 
 
-def _pairs(corpus: Corpus, protocol: Protocol) -> list[dict[str, Any]]:
-    """Near-duplicates, and whether `evaluate` would put the two of a pair on different sides."""
-    fold = np.full(len(corpus.essays), -1)
-    for position, split in enumerate(protocol.splits):
-        fold[split.test] = position
-    pairs = near_duplicates(corpus)
-    ids = corpus.essays["id"].to_numpy()
+def _named_pairs(pairs: pd.DataFrame, corpus: Corpus, protocol: Protocol) -> list[dict[str, Any]]:
+    """Near-duplicates by their ids, and whether `evaluate` would put the two of a pair on different sides."""
+    ids, fold = corpus.essays["id"].to_numpy(), np.full(len(corpus.essays), -1)
+    fold[protocol.tested] = protocol.folds
     first, second = pairs["first"].to_numpy(np.int64), pairs["second"].to_numpy(np.int64)
     named = pairs.assign(first=ids[first], second=ids[second], across_folds=fold[first] != fold[second])
     return named.to_dict("records")

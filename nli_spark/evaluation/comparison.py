@@ -9,14 +9,23 @@ import numpy as np
 import pandas as pd
 
 from nli_spark.corpus.essays.labels import shown
-from nli_spark.errors import InputError
+from nli_spark.errors import InputError, ModelError
 from nli_spark.evaluation import metrics
-from nli_spark.evaluation.metrics import Figures, headline, with_interval
-from nli_spark.evaluation.predictions import Predictions, Rows
+from nli_spark.evaluation.metrics import Figures, Predictions, Rows
 from nli_spark.evaluation.significance import PERMUTATIONS, holm, permutation_test
-from nli_spark.evaluation.stored import StoredEvaluation, resampled_unit
+from nli_spark.evaluation.summary import EVALUATION_FORMAT, METRICS_FILE, PREDICTIONS_FILE
+from nli_spark.storage.exports import as_text
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import open_output
 
 COMPARISON_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class StoredEvaluation:
+    folder: Location
+    summary: dict[str, Any]
+    essays: pd.DataFrame  # predictions.csv as text, by id. Format 1 has no `writer` or `baseline` column.
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,26 @@ class _Entrant:
     evaluation: StoredEvaluation
     predictions: Predictions
     figures: Figures
+
+
+def open_evaluation(folder: Location) -> StoredEvaluation:
+    content = open_output(folder, "evaluation", EVALUATION_FORMAT).folder
+    try:
+        summary = (content / METRICS_FILE).read_json()
+        with (content / PREDICTIONS_FILE).reading() as path:
+            essays = pd.read_csv(path, dtype=str, keep_default_na=False).set_index("id")
+        if "writer" in essays:
+            essays["writer"] = essays["writer"].astype(int)
+        # The CSV has apostrophes wherever a spreadsheet would take a label for a formula.
+        labels = {as_text(label): label for label in summary["labels"]}
+        for column in ["l1", "predicted", *essays.columns.intersection(["baseline"])]:
+            essays[column] = [labels[label] for label in essays[column]]
+    except (ValueError, KeyError) as error:
+        raise ModelError(
+            f"{folder} is damaged: {METRICS_FILE} or {PREDICTIONS_FILE} is not as it was written. "
+            "Copy the folder again, or run evaluate again."
+        ) from error
+    return StoredEvaluation(folder, summary, essays)
 
 
 def compare(evaluations: Sequence[StoredEvaluation], *, with_baseline: bool) -> dict[str, Any]:
@@ -42,18 +71,16 @@ def compare(evaluations: Sequence[StoredEvaluation], *, with_baseline: bool) -> 
     truth = labels.get_indexer(first.essays["l1"])
     writers, unit = _writers(evaluations)
 
-    def entrant(name: str, system: str, evaluation: StoredEvaluation, column: str) -> _Entrant:
+    def entrant(name: str, evaluation: StoredEvaluation, column: str) -> _Entrant:
         predicted = labels.get_indexer(evaluation.essays[column].reindex(first.essays.index))
-        predictions = Predictions(truth, predicted, np.zeros_like(truth), writers)
+        predictions = Predictions(truth, predicted, writers)
+        system = "tfidf" if column == "baseline" else evaluation.summary["system"]
         return _Entrant(name, system, evaluation, predictions, metrics.figures(predictions, len(labels)))
 
     names = _short_names(evaluations)
-    entrants = [
-        entrant(name, each.summary["system"], each, "predicted")
-        for name, each in zip(names, evaluations, strict=True)
-    ]
+    entrants = [entrant(name, each, "predicted") for name, each in zip(names, evaluations, strict=True)]
     if with_baseline:
-        entrants.append(entrant(f"{names[0]} (TF-IDF)", "tfidf", first, "baseline"))
+        entrants.append(entrant(f"{names[0]} (TF-IDF)", first, "baseline"))
     tested = {labels[at]: int(at) for at in np.unique(truth)}
     pairs = [_pair(one, other, tested) for one, other in combinations(entrants, 2)]
     for measure in ("accuracy", "macro_f1"):
@@ -99,7 +126,7 @@ def _writers(evaluations: Sequence[StoredEvaluation]) -> tuple[Rows, str]:
     else:
         authors = ("author " + essays["author"].str.casefold()).where(has_author, "essay " + essays.index)
         writers = pd.factorize(authors)[0]
-    return writers, resampled_unit(has_author)
+    return writers, metrics.resampled_unit(has_author)
 
 
 def _short_names(evaluations: Sequence[StoredEvaluation]) -> list[str]:
@@ -120,9 +147,9 @@ def _described(entrant: _Entrant, tested: dict[str, int]) -> dict[str, Any]:
         "path": entrant.evaluation.folder.uri,
         "system": entrant.system,
         "protocol": entrant.evaluation.summary["protocol"],
-        **headline(figures),
+        **figures.headline,
         "per_l1": {
-            label: {"essays": int(figures.confusion[at].sum()), **with_interval("f1", figures.f1[at])}
+            label: {"essays": figures.essays[at], **figures.f1[at].named("f1")}
             for label, at in tested.items()
         },
     }
@@ -131,9 +158,8 @@ def _described(entrant: _Entrant, tested: dict[str, int]) -> dict[str, Any]:
 def _pair(first: _Entrant, second: _Entrant, tested: dict[str, int]) -> dict[str, Any]:
     """Each difference is the first's figure less the second's."""
     one, other = first.figures, second.figures
-    of_accuracy, of_macro_f1, *of_l1 = permutation_test(
-        first.predictions, second.predictions, len(one.confusion)
-    ).tolist()
+    p_values = permutation_test(first.predictions, second.predictions, len(one.essays))
+    of_accuracy, of_macro_f1, *of_l1 = p_values.tolist()
     per_l1 = {label: _difference(one.f1[at] - other.f1[at], of_l1[at]) for label, at in tested.items()}
     _add_corrected(list(per_l1.values()))
     return {
@@ -146,7 +172,7 @@ def _pair(first: _Entrant, second: _Entrant, tested: dict[str, int]) -> dict[str
 
 
 def _difference(estimate: metrics.Estimate, p_value: float) -> dict[str, Any]:
-    return {**with_interval("difference", estimate), "p_value": p_value}
+    return {**estimate.named("difference"), "p_value": p_value}
 
 
 def _add_corrected(differences: list[dict[str, Any]]) -> None:
@@ -167,4 +193,7 @@ def _warnings(names: list[str], evaluations: Sequence[StoredEvaluation]) -> list
                 f"{changed:,} essays have another number of words in {name} than in {names[0]}. "
                 "Check that the ids name the same texts."
             )
+    for name, each in zip(names, evaluations, strict=True):
+        if each.summary.get("adapted"):
+            warnings.append(f"{name} was adapted to unlabelled texts.")
     return warnings

@@ -1,17 +1,28 @@
-"""Classifiers that see no text, and so show what a score may owe to topic and not to language."""
+"""What a score may owe to something other than language: the essays' prompts, and copied text."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from scipy.sparse import csr_array, triu
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import OneHotEncoder
 
-from nli_spark.evaluation.metrics import Estimate
-from nli_spark.evaluation.predictions import Predictions, Rows
+from nli_spark.annotate.corpus import Corpus
+from nli_spark.corpus.words import lower_case_words
+from nli_spark.evaluation.metrics import Estimate, Predictions, Rows
+from nli_spark.features.sparse.hashing import NO_KEY, Keys, ngram_keys, offsets_of, string_keys
+from nli_spark.spark.runner import Runner
 from nli_spark.systems.folds import grouped_splits
 from nli_spark.systems.interface import Split
 
 # A confound is notable once it explains this part of the score's lead over chance, or more.
 _NOTABLE_SHARE = 0.25
+_SHINGLE_WORDS = 4
+_LEAST_OVERLAP = 0.5
+# A run of words that more essays have is the prompt's or the language's. Ignoring it keeps the cost linear.
+_MOST_ESSAYS_OF_A_SHINGLE = 50
 
 
 @dataclass(frozen=True)
@@ -30,10 +41,6 @@ def metadata_predictions(
     metadata = metadata.fillna("")
     if (metadata.nunique() < 2).all():
         return None
-
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.preprocessing import OneHotEncoder
-
     # Only the set of values is shared with held-out essays: one unseen in training gets no weight.
     features = OneHotEncoder().fit_transform(metadata)
     predicted = []
@@ -45,8 +52,7 @@ def metadata_predictions(
         classifier = LogisticRegression(class_weight="balanced", max_iter=1000)
         predicted.append(classifier.fit(features[split.train], known).predict(features[split.test]))
     rows = np.concatenate([split.test for split in splits])
-    folds = np.repeat(np.arange(len(splits)), [len(split.test) for split in splits])
-    return Predictions(targets[rows], np.concatenate(predicted), folds, groups[rows])
+    return Predictions(targets[rows], np.concatenate(predicted), groups[rows])
 
 
 def prompt_alone_in_new_folds(
@@ -65,3 +71,31 @@ def notable_lead(score: float, chance: float) -> float:
 
 def is_notable(without_text: Estimate, score: float, chance: float) -> bool:
     return without_text.interval[0] > chance and without_text.value - chance >= notable_lead(score, chance)
+
+
+def near_duplicates(corpus: Corpus, runner: Runner) -> pd.DataFrame:
+    """The numbers `first` and `second` of each pair, and their `overlap`: shared runs of words over all runs."""
+    shingles = [own for block in runner.map_batches(_shingles, corpus.blocks()) for own in block]
+    sizes = np.array([len(own) for own in shingles])
+    _, columns, essay_counts = np.unique(np.concatenate(shingles), return_inverse=True, return_counts=True)
+    telling = ((essay_counts > 1) & (essay_counts <= _MOST_ESSAYS_OF_A_SHINGLE))[columns]
+    cells = (np.arange(len(sizes)).repeat(sizes)[telling], columns[telling])
+    has = csr_array((np.ones(telling.sum(), np.int32), cells), (len(sizes), len(essay_counts)))
+    shared = triu(has @ has.T, k=1).tocoo()
+    overlap = shared.data / (sizes[shared.row] + sizes[shared.col] - shared.data)
+    similar = pd.DataFrame({"first": shared.row, "second": shared.col, "overlap": overlap})
+    # Each exact copy is paired with its first, however short it is and however many there are.
+    rows = corpus.essays.index.to_series()
+    first = rows.groupby(corpus.essays["digest"]).transform("min")
+    copies = pd.DataFrame({"first": first, "second": rows, "overlap": 1.0})[first != rows]
+    pairs = pd.concat([copies, similar[overlap >= _LEAST_OVERLAP]]).drop_duplicates(["first", "second"])
+    return pairs.sort_values(["overlap", "first", "second"], ascending=[False, True, True], ignore_index=True)
+
+
+def _shingles(block: pa.RecordBatch) -> list[Keys]:
+    """For each text, the keys of its distinct runs of four words."""
+    texts = [lower_case_words(text) for text in block["text"].to_pylist()]
+    offsets = offsets_of([len(words) for words in texts])
+    symbols = string_keys(pa.array([word for words in texts for word in words], pa.string()))
+    keys = ngram_keys(symbols, offsets, _SHINGLE_WORDS)[:, -1]
+    return [np.unique(own[own != NO_KEY]) for own in np.split(keys, offsets[1:-1])]

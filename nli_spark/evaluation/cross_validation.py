@@ -1,13 +1,13 @@
-"""A system's calibrated predictions for the held-out essays of a protocol."""
+"""A system's predictions for the held-out essays of a protocol. Each set of them is a cached stage."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
+import pandas as pd
 
 from nli_spark.annotate.corpus import Corpus
-from nli_spark.evaluation.predictions import Predictions
+from nli_spark.evaluation.metrics import Predictions
 from nli_spark.evaluation.splits import Protocol
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
@@ -15,11 +15,10 @@ from nli_spark.storage.arrays import Arrays, load_arrays, save_arrays
 from nli_spark.storage.fingerprints import listing_fingerprint
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
-from nli_spark.systems.calibration import fit_temperature, probabilities
-from nli_spark.systems.interface import Rows, Scores, Split
+from nli_spark.systems.calibration import Calibration, fit_calibration
+from nli_spark.systems.interface import HeldOut, Rows, Scores, Split
 from nli_spark.systems.registry import system_class
 
-_FILE_NAME = "predictions.npz"
 # No system reads these, or they reach it only through the corpus and the splits.
 _IDLE_SETTINGS = {"out", "work", "model", "spark", "essays", "evaluate", "experiment", "predict", "explain"}
 
@@ -32,101 +31,98 @@ def cross_validate(
     protocol: Protocol,
     calibrated: bool = True,
 ) -> Predictions:
-    """Predictions that are not `calibrated` have no probabilities, which saves some systems most fits."""
-    title = f"Cross-validating {settings.system}"
+    """Answers in the order of `protocol.tested`.
+
+    Unless they are `calibrated`, they have no probabilities and no writers' answers, which saves most fits.
+    """
+
+    def predict() -> Arrays:
+        system = system_class(settings.system)(settings, cache, runner, corpus)
+        has_choice = [len(np.unique(corpus.targets[split.train])) > 1 for split in protocol.splits]
+        to_learn = [split for split, choice in zip(protocol.splits, has_choice, strict=True) if choice]
+        results = iter(system.held_out(to_learn, calibrated or settings.evaluate.adapt) if to_learn else [])
+        by_split = []
+        for split, choice in zip(protocol.splits, has_choice, strict=True):
+            held_out = next(results) if choice else _without_choice(corpus, split)
+            by_split.append(_answers(corpus, split, held_out, calibrated))
+        return {name: np.concatenate([found[name] for found in by_split]) for name in by_split[0]}
+
     key = [_key(settings, corpus, protocol), calibrated]
-    found = _cached(
-        cache, title, key, lambda: _held_out(settings, cache, runner, corpus, protocol.splits, calibrated)
-    )
-    return pooled(corpus, protocol, found["predicted"], found.get("probabilities"))
-
-
-def cross_validate_baseline(
-    settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, protocol: Protocol
-) -> Predictions:
-    return cross_validate(
-        settings.changed({"system": "tfidf"}), cache, runner, corpus, protocol, calibrated=False
-    )
+    found = _cached(cache, f"Cross-validating {settings.system}", key, predict)
+    return Predictions(truth=corpus.targets[protocol.tested], groups=corpus.groups[protocol.tested], **found)
 
 
 def cross_validate_sentences(
     settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, protocol: Protocol
-) -> Predictions:
-    """The stacked system's sentence classifier, judged on each held-out sentence."""
+) -> tuple[Predictions, Rows]:
+    """The stacked system's sentence classifier, judged on each held-out sentence, and each sentence's fold."""
 
-    from nli_spark.systems.stacked.system import StackedSystem  # Like the registry, on demand.
-
-    def predict() -> dict[str, Any]:
-        by_split = StackedSystem(settings, cache, runner, corpus).sentence_predictions(protocol.splits)
-        truth, predicted = map(np.concatenate, zip(*by_split, strict=True))
+    def predict() -> Arrays:
+        system: Any = system_class("stacked")(settings, cache, runner, corpus)
+        truth, predicted = map(
+            np.concatenate, zip(*system.sentence_predictions(protocol.splits), strict=True)
+        )
         return {"truth": truth, "predicted": predicted}
 
     found = _cached(cache, "Cross-validating sentences", _key(settings, corpus, protocol), predict)
-    essays = pooled(corpus, protocol, corpus.targets[protocol.tested])
-    counts = pc.list_value_length(corpus.annotated["tokens"]).to_numpy()[protocol.tested]
-    return Predictions(
-        found["truth"], found["predicted"], essays.folds.repeat(counts), essays.groups.repeat(counts)
-    )
-
-
-def pooled(corpus: Corpus, protocol: Protocol, predicted: Rows, chances: Scores | None = None) -> Predictions:
-    """Answers in the order of `protocol.tested`, with what is needed to judge them."""
-    sizes = [len(split.test) for split in protocol.splits]
-    folds = np.repeat(np.arange(len(sizes)), sizes)
-    rows = protocol.tested
-    return Predictions(corpus.targets[rows], predicted, folds, corpus.groups[rows], chances)
-
-
-def training_key(settings: Settings) -> list[Any]:
-    """All that training depends on, beside the essays. A new setting counts until it is listed as idle."""
-    annotate = settings.annotate
-    inputs = (
-        settings.background.path,
-        settings.cross_entropy.background_models,
-        annotate.treebank,
-        annotate.tagger,
-    )
-    # A pretrained tagger's name is no path.
-    listings = [
-        listing_fingerprint(path) for path in map(Location.parse, filter(None, inputs)) if path.exists()
+    sentences = np.concatenate([block["tokens"].value_lengths() for block in corpus.blocks()])[
+        protocol.tested
     ]
-    return [listings, settings.model_dump(mode="json", exclude=_IDLE_SETTINGS)]
+    groups = corpus.groups[protocol.tested].repeat(sentences)
+    return Predictions(groups=groups, **found), protocol.folds.repeat(sentences)
 
 
-def _cached(cache: StageCache, title: str, key: Any, compute: Callable[[], Arrays]) -> Arrays:
-    stage = cache.stage(title, key, lambda folder: save_arrays(folder / _FILE_NAME, compute()))
-    return load_arrays(stage.folder / _FILE_NAME)
+def baseline_settings(settings: Settings) -> Settings | None:
+    """Those of the unadapted TF-IDF system that stands beside this one, if it is wanted."""
+    if not settings.evaluate.baseline or settings.system == "tfidf":
+        return None
+    return settings.changed({"system": "tfidf", "evaluate.adapt": False})
+
+
+def writers_answers(calibration: Calibration, scores: Scores, words: Rows, authors: pd.Series) -> Rows:
+    """For each essay, the answer for all of its author's essays. One with no author stands alone."""
+    writers, known = pd.factorize(authors)
+    writers[writers < 0] = len(known) + np.arange(np.count_nonzero(writers < 0))
+    return calibration.of_writers(scores, words, writers).argmax(axis=1)[writers]
+
+
+def training_key(settings: Settings, corpus: Corpus) -> list[Any]:
+    """All that training depends on. A new setting counts until it is listed as idle.
+
+    The corpus's fingerprint covers the content of the essays, and of the treebank or tagger that tagged them.
+    """
+    backgrounds = filter(None, [settings.background.path, settings.cross_entropy.background_models])
+    listings = [listing_fingerprint(path) for path in map(Location.parse, backgrounds) if path.exists()]
+    own = settings.model_dump(mode="json", exclude=_IDLE_SETTINGS)
+    return [corpus.fingerprint, corpus.targets, corpus.groups, listings, own]
 
 
 def _key(settings: Settings, corpus: Corpus, protocol: Protocol) -> list[Any]:
     splits = [(split.train, split.test) for split in protocol.splits]
-    return [corpus.fingerprint, corpus.targets, corpus.groups, splits, training_key(settings)]
+    return [training_key(settings, corpus), splits, settings.evaluate.adapt]
 
 
-def _held_out(
-    settings: Settings,
-    cache: StageCache,
-    runner: Runner,
-    corpus: Corpus,
-    splits: list[Split],
-    calibrated: bool,
-) -> Arrays:
-    has_choice = [len(np.unique(corpus.targets[split.train])) > 1 for split in splits]
-    to_learn = [split for split, choice in zip(splits, has_choice, strict=True) if choice]
-    system = system_class(settings.system)(settings, cache, runner, corpus)
-    results = iter(system.held_out(to_learn, calibrated) if to_learn else [])
-    predicted, chances = [], []
-    for split, choice in zip(splits, has_choice, strict=True):
-        if choice:
-            result = next(results)
-            scores, temperature = result.scores, 1.0
-            if result.inner:
-                temperature = fit_temperature(result.inner.scores, corpus.targets[result.inner.rows])
-        else:
-            # With one L1 to learn from, every system would answer that one.
-            scores, temperature = np.full((len(split.test), len(corpus.labels)), -np.inf), 1.0
-            scores[:, corpus.targets[split.train] if len(split.train) else slice(None)] = 0
-        predicted.append(scores.argmax(axis=1))
-        chances.append(probabilities(scores, temperature))
-    found = {"predicted": np.concatenate(predicted)}
-    return found | {"probabilities": np.concatenate(chances)} if calibrated else found
+def _cached(cache: StageCache, title: str, key: Any, compute: Callable[[], Arrays]) -> Arrays:
+    stage = cache.stage(title, key, lambda folder: save_arrays(folder / "predictions.npz", compute()))
+    return load_arrays(stage.folder / "predictions.npz")
+
+
+def _without_choice(corpus: Corpus, split: Split) -> HeldOut:
+    """With one L1 to learn from, every system would answer that one. With none, all are alike."""
+    scores = np.full((len(split.test), len(corpus.labels)), -np.inf if len(split.train) else 0.0)
+    scores[:, np.unique(corpus.targets[split.train])] = 0
+    return HeldOut(scores, None)
+
+
+def _answers(corpus: Corpus, split: Split, held_out: HeldOut, calibrated: bool) -> dict[str, np.ndarray]:
+    """One split's part of `Predictions`, calibrated as a model of its training essays would be."""
+    found = {"predicted": held_out.scores.argmax(axis=1)}
+    if calibrated:
+        calibration = fit_calibration(corpus, held_out.inner) if held_out.inner else Calibration()
+        words, authors = (
+            corpus.essays["words"].to_numpy()[split.test],
+            corpus.essays["author"].iloc[split.test],
+        )
+        found["probabilities"] = calibration.probabilities(held_out.scores, words)
+        found["of_writer"] = writers_answers(calibration, held_out.scores, words, authors)
+    return found

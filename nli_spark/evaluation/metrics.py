@@ -2,22 +2,40 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 
-from nli_spark.evaluation.predictions import Floats, Predictions, Rows
+Rows = NDArray[np.int64]
+Floats = NDArray[np.float64]
 
-RESAMPLES = 2000
 CALIBRATION_BINS = 10
 MACRO_F1_RULE = (
     "Macro-F1 is the mean F1 of the L1s that have a held-out essay. "
     "Answering any other L1 counts as a mistake, and adds no term to the mean."
 )
-_INTERVAL_PERCENTILES = (2.5, 97.5)
-_RESAMPLES_AT_ONCE = 200
+_RESAMPLES = 2000
+# More writers than this are resampled in as many random sets. The interval is as wide, and its cost is bounded.
+_MOST_UNITS = 4000
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One entry for each held-out item: an essay, a writer or a sentence."""
+
+    truth: Rows
+    predicted: Rows
+    groups: Rows  # items that are resampled together
+    probabilities: Floats | None = None  # (items, L1s)
+    of_writer: Rows | None = None  # the answer for all the held-out essays of the item's author
+    unadapted: Rows | None = None  # the answer before adapting
+
+    def only(self, kept: NDArray[np.bool_]) -> Self:
+        """Some of the answers, with nothing but their truth and groups."""
+        return type(self)(self.truth[kept], self.predicted[kept], self.groups[kept])
 
 
 @dataclass(frozen=True)
@@ -30,9 +48,20 @@ class Estimate:
     value: float
     resampled: Floats
 
+    @classmethod
+    def of(cls, values: Floats) -> Self:
+        """From the figure followed by its resamples."""
+        return cls(float(values[0]), values[1:])
+
     @property
     def interval(self) -> list[float]:
-        return np.nanpercentile(self.resampled, _INTERVAL_PERCENTILES).tolist()
+        return np.nanpercentile(self.resampled, (2.5, 97.5)).tolist()
+
+    def named(self, name: str) -> dict[str, Any]:
+        """As two entries of a JSON object, which are null for an L1 with no essay."""
+        if np.isnan(self.value):
+            return {name: None, f"{name}_interval": None}
+        return {name: self.value, f"{name}_interval": self.interval}
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return Estimate(self.value - other.value, self.resampled - other.resampled)
@@ -40,75 +69,59 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Figures:
-    confusion: Rows  # true L1 by predicted L1
     accuracy: Estimate
     macro_f1: Estimate
-    precision: list[Estimate]  # this and the next two have one for each L1
+    essays: list[int]  # this and the next three have one for each L1
+    precision: list[Estimate]
     recall: list[Estimate]
     f1: list[Estimate]
 
+    @property
+    def headline(self) -> dict[str, Any]:
+        return self.accuracy.named("accuracy") | self.macro_f1.named("macro_f1")
+
 
 def figures(predictions: Predictions, label_count: int) -> Figures:
-    totals = _resampled_totals(confusions_by_group(predictions, label_count))
-    confusions = totals.reshape(-1, label_count, label_count)
-    by_label = ([_first(column) for column in measure.T] for measure in precision_recall_f1(confusions))
+    found = measures(_resampled_totals(tallies(predictions, label_count)))
     return Figures(
-        confusions[0].astype(np.int64), _first(accuracy(confusions)), _first(macro_f1(confusions)), *by_label
+        accuracy=Estimate.of(found["accuracy"]),
+        macro_f1=Estimate.of(found["macro_f1"]),
+        essays=np.bincount(predictions.truth, minlength=label_count).tolist(),
+        precision=list(map(Estimate.of, found["precision"].T)),
+        recall=list(map(Estimate.of, found["recall"].T)),
+        f1=list(map(Estimate.of, found["f1"].T)),
     )
 
 
-def with_interval(name: str, estimate: Estimate) -> dict[str, Any]:
-    """An estimate as two entries of a JSON object, which are null for an L1 with no essay."""
-    if np.isnan(estimate.value):
-        return {name: None, f"{name}_interval": None}
-    return {name: estimate.value, f"{name}_interval": estimate.interval}
+def tallies(predictions: Predictions, label_count: int) -> csr_array:
+    """(resampled units, 3 × L1s): how often each L1 is the truth, the answer, and the right answer."""
+    groups, truth, predicted = predictions.groups, predictions.truth, predictions.predicted
+    ones, right = np.ones(len(truth)), (truth == predicted).astype(np.float64)
+    counted = ((truth, ones), (predicted, ones), (truth, right))
+    return hstack([_by_unit(groups, labels, values, label_count) for labels, values in counted], "csr")
 
 
-def headline(found: Figures) -> dict[str, Any]:
-    return with_interval("accuracy", found.accuracy) | with_interval("macro_f1", found.macro_f1)
+def measures(totals: Floats) -> dict[str, Floats]:
+    """From sums of `tallies`, one sum or a row for each. `precision`, `recall` and `f1` are each L1's.
 
-
-def confusion_matrix(truth: Rows, predicted: Rows, label_count: int) -> Rows:
-    cells = np.bincount(truth * label_count + predicted, minlength=label_count**2)
-    return cells.reshape(label_count, label_count)
-
-
-def confusions_by_group(predictions: Predictions, label_count: int) -> csr_array:
-    """A row for each group, which holds its confusion matrix, flattened."""
-    cells = predictions.truth * label_count + predictions.predicted
-    return _by_group(predictions.groups, cells, np.ones(len(cells)), label_count**2)
-
-
-def accuracy(confusions: NDArray[np.number]) -> Floats:
-    return np.trace(confusions, axis1=-2, axis2=-1) / confusions.sum(axis=(-2, -1))
-
-
-def precision_recall_f1(confusions: NDArray[np.number]) -> tuple[Floats, Floats, Floats]:
-    """For each L1, of one confusion matrix or of a stack of them.
-
-    They are NaN for an L1 with no essay. An L1 that has essays and is never predicted has a precision of 0.
+    They are NaN for an L1 with no essay. An L1 that has essays and is never the answer has a precision of 0.
     """
-    true, predicted = confusions.sum(axis=-1), confusions.sum(axis=-2)
-    right = np.where(true > 0, np.diagonal(confusions, axis1=-2, axis2=-1), np.nan)
-    return (
-        right / np.maximum(predicted, 1),
-        right / np.maximum(true, 1),
-        2 * right / np.maximum(true + predicted, 1),
-    )
+    true, predicted, right = np.split(totals, 3, axis=-1)
+    right_if_tested = np.where(true > 0, right, np.nan)
+    f1 = 2 * right_if_tested / np.maximum(true + predicted, 1)
+    return {
+        "accuracy": right.sum(axis=-1) / true.sum(axis=-1),
+        "macro_f1": np.nanmean(f1, axis=-1),
+        "precision": right_if_tested / np.maximum(predicted, 1),
+        "recall": right_if_tested / np.maximum(true, 1),
+        "f1": f1,
+    }
 
 
-def macro_f1(confusions: NDArray[np.number]) -> Floats:
-    """By MACRO_F1_RULE, so that every system on the same essays is averaged over the same L1s."""
-    return np.nanmean(precision_recall_f1(confusions)[2], axis=-1)
-
-
-def confused_together(confusion: Rows) -> Rows:
-    """An order of the L1s in which those that are taken for each other are neighbours."""
-    from scipy.cluster.hierarchy import leaves_list, linkage
-
-    shares = confusion / np.maximum(confusion.sum(axis=1, keepdims=True), 1)
-    distances = 2 - (shares + shares.T)[np.triu_indices(len(shares), k=1)]
-    return leaves_list(linkage(distances, method="average", optimal_ordering=True))
+def confusion_matrix(predictions: Predictions, label_count: int) -> Rows:
+    """(true L1s, predicted L1s)"""
+    cells = np.bincount(predictions.truth * label_count + predictions.predicted, minlength=label_count**2)
+    return cells.reshape(label_count, label_count)
 
 
 def confidence_bins(confidence: Floats) -> Rows:
@@ -117,43 +130,44 @@ def confidence_bins(confidence: Floats) -> Rows:
 
 def calibration_error(confidence: Floats, right: NDArray[np.bool_], groups: Rows) -> Estimate:
     """The mean gap between confidence and accuracy, over ten bins of equal width."""
-    gaps, sizes = _totals_and_sizes(groups, confidence_bins(confidence), right - confidence, CALIBRATION_BINS)
-    return _first(np.abs(gaps).sum(axis=1) / sizes.sum(axis=1))
+    gaps, sizes = _totals_and_sizes(groups, confidence_bins(confidence), right - confidence)
+    return Estimate.of(np.abs(gaps).sum(axis=1) / sizes.sum(axis=1))
 
 
 def accuracy_of_parts(parts: Rows, right: NDArray[np.bool_], groups: Rows) -> list[Estimate]:
     """The accuracy in each part of the essays, such as a prompt. `parts` numbers them from 0."""
-    totals, sizes = _totals_and_sizes(groups, parts, right.astype(np.float64), int(parts.max()) + 1)
-    return [_first(column) for column in (totals / np.where(sizes > 0, sizes, np.nan)).T]
+    totals, sizes = _totals_and_sizes(groups, parts, right.astype(np.float64))
+    return list(map(Estimate.of, (totals / np.where(sizes > 0, sizes, np.nan)).T))
 
 
-def _totals_and_sizes(groups: Rows, cells: Rows, values: Floats, cell_count: int) -> tuple[Floats, Floats]:
-    return (
-        _resampled_totals(_by_group(groups, cells, values, cell_count)),
-        _resampled_totals(_by_group(groups, cells, np.ones(len(cells)), cell_count)),
-    )
+def resampled_unit(has_author: pd.Series) -> str:
+    """What intervals and tests draw as one, in words."""
+    if has_author.all():
+        return "authors"
+    return "authors where they are known, and else essays" if has_author.any() else "essays"
 
 
-def _by_group(groups: Rows, cells: Rows, values: Floats, cell_count: int) -> csr_array:
-    names, group_numbers = np.unique(groups, return_inverse=True)
-    return csr_array((values, (group_numbers, cells)), shape=(len(names), cell_count))
+def _totals_and_sizes(groups: Rows, cells: Rows, values: Floats) -> tuple[Floats, Floats]:
+    count = int(cells.max()) + 1
+    totals = _resampled_totals(_by_unit(groups, cells, values, count))
+    return totals, _resampled_totals(_by_unit(groups, cells, np.ones(len(cells)), count))
 
 
-def _resampled_totals(by_group: csr_array) -> Floats:
-    """Each cell's total: in the first row as it is, and in the others with groups drawn at random."""
-    return np.concatenate([draws @ by_group for draws in _draws(by_group.shape[0])])
+def _by_unit(groups: Rows, cells: Rows, values: Floats, cell_count: int) -> csr_array:
+    """(resampled units, cells): the sum of the items' values."""
+    names, units = np.unique(groups, return_inverse=True)
+    if len(names) > _MOST_UNITS:
+        units = np.random.default_rng(0).permutation(len(names))[units] % _MOST_UNITS
+    return csr_array((values, (units, cells)), shape=(units.max() + 1, cell_count))
+
+
+def _resampled_totals(by_unit: csr_array) -> Floats:
+    """(1 + resamples, cells): each cell's total as it is, and then with the units drawn at random."""
+    return _draws(by_unit.shape[0]) @ by_unit
 
 
 @lru_cache(maxsize=1)
-def _draws(group_count: int) -> list[NDArray[np.uint8]]:
-    """How often each resample has each group. It depends on the groups alone, which pairs two systems."""
-    random = np.random.default_rng(0)
-    chances = np.full(group_count, 1 / group_count)
-    blocks = [np.ones((1, group_count), np.uint8)]
-    for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE):
-        blocks.append(random.multinomial(group_count, chances, _RESAMPLES_AT_ONCE).astype(np.uint8))
-    return blocks
-
-
-def _first(values: Floats) -> Estimate:
-    return Estimate(float(values[0]), values[1:])
+def _draws(units: int) -> Floats:
+    """How often each resample has each unit. It depends on their number alone, which pairs two systems."""
+    drawn = np.random.default_rng(0).multinomial(units, np.full(units, 1 / units), _RESAMPLES)
+    return np.asfortranarray(np.vstack([np.ones(units), drawn]))  # the layout that SciPy multiplies uncopied

@@ -1,59 +1,74 @@
 """Testing a model on other essays. `--test` trains a model and then does as `--model` does."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from nli_spark.annotate.annotator import Annotator
 from nli_spark.annotate.corpus import Corpus, describe_essays, load_corpus, sample_notice
-from nli_spark.annotate.forms import read_forms
 from nli_spark.corpus.essays import essay_stage
 from nli_spark.corpus.essays.labels import label_key, shown, some_of
+from nli_spark.corpus.metadata import settings_for_test
 from nli_spark.corpus.trainable import writer_groups
 from nli_spark.errors import InputError, SettingsError
 from nli_spark.evaluation.confounds import prompt_alone_in_new_folds
-from nli_spark.evaluation.cross_validation import training_key
-from nli_spark.evaluation.predictions import Predictions, Rows
-from nli_spark.evaluation.provenance import corpus_checksums
-from nli_spark.evaluation.splits import outside_the_splits
-from nli_spark.evaluation.trial import NO_WORDS, Trial, wants_baseline
+from nli_spark.evaluation.cross_validation import baseline_settings, training_key, writers_answers
+from nli_spark.evaluation.metrics import Floats, Predictions, Rows
+from nli_spark.evaluation.splits import NO_WORDS, outside_the_splits
+from nli_spark.evaluation.trial import Trial, checksums
 from nli_spark.model.model import Model, load_model
 from nli_spark.model.training import train_model
 from nli_spark.progress import progress
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
-from nli_spark.storage.batches import characters_in, in_blocks, with_column
 from nli_spark.storage.location import Location
+from nli_spark.storage.parts import read_parts
 from nli_spark.storage.stages import Stage, StageCache
-
-_ANSWER_COLUMNS = ["id", "top", "probabilities"]
+from nli_spark.systems.registry import system_class
 
 
 @dataclass(frozen=True)
 class HeldOutEssays:
     """Labelled essays to test on. Any number of L1s and writers will do."""
 
+    settings: Settings  # those that read them
     stage: Stage  # every essay that was read
-    essays: pd.DataFrame  # those to test, by id, with the columns of `Corpus.essays`
+    essays: pd.DataFrame  # those to test, with the columns of `Corpus.essays`
     left_out: dict[str, int]
     empty_ids: tuple[str, ...]
 
     @classmethod
     def read(cls, settings: Settings, cache: StageCache) -> Self:
         stage = essay_stage(settings, cache, labelled=True, to_test=True)
-        essays = describe_essays(map(_as_plain_text, stage.batches()))
-        left_out = dict(stage.details.get("left_out", {}))
-        if split := _split_to_test(settings, essays["split"]):
+        essays = describe_essays(map(Annotator(settings.annotate.language).annotate, stage.batches()))
+        left_out, scheme = dict(stage.details["left_out"]), settings.evaluate.scheme
+        # `train` keeps a corpus's test split out, so by default that split is the one to test.
+        split = "test" if scheme == "auto" and (essays["split"] == "test").any() else scheme
+        if split in ("test", "dev"):
             left_out |= outside_the_splits(essays["split"], [split])
             essays = essays[essays["split"] == split]
         if empty_ids := tuple(essays["id"][essays["words"] == 0]):
             left_out[NO_WORDS] = len(empty_ids)
         if len(empty_ids) == len(essays):
-            which = f"essay of the {split} split" if split else "essay"
-            raise InputError(f"{settings.essays.path} has no {which} with any words, so nothing is tested.")
-        return cls(stage, essays[essays["words"] > 0].reset_index(drop=True), left_out, empty_ids)
+            which = f"essay of the {split} split" if split in ("test", "dev") else "essay"
+            raise InputError(f"{settings.essays.name} has no {which} with any words, so nothing is tested.")
+        return cls(settings, stage, essays[essays["words"] > 0], left_out, empty_ids)
+
+    def without(self, is_trained_on: np.ndarray | None) -> Self:
+        """Less the essays that the model was trained on, which would only measure its memory."""
+        if is_trained_on is None or not is_trained_on.any():
+            return self
+        if is_trained_on.all():
+            raise InputError(
+                f"The model was trained on all {len(self.essays):,} essays of {self.settings.essays.name}, so "
+                "none is left to test. Give other essays, or leave out --model and --test to cross-validate."
+            )
+        left_out = self.left_out | {"the model was trained on them": int(is_trained_on.sum())}
+        return replace(self, essays=self.essays[~is_trained_on], left_out=left_out)
 
 
 def model_tested(settings: Settings, cache: StageCache, runner: Runner) -> Trial:
@@ -65,13 +80,13 @@ def model_tested(settings: Settings, cache: StageCache, runner: Runner) -> Trial
             f"{folder} is a model of {model.system}, and not of {settings.system}. Drop --system."
         )
     held_out = HeldOutEssays.read(settings, cache)
-    trial = _tested(settings, cache, runner, model, held_out, f"the model in {folder}", saw_prompts=None)
-    trained_on = model.details["settings"]["essays"]["path"]
-    same_path = Location.parse(str(trained_on)) == Location.parse(str(settings.essays.path))
-    if same_path and not (held_out.essays["split"] == "test").all():
+    is_trained_on = model.trained_on(held_out.essays["digest"])
+    trial = _tested(model, held_out.without(is_trained_on), cache, runner, saw_prompts=None)
+    trial = replace(trial, protocol=f"the model in {folder}")
+    if is_trained_on is None:
         warning = (
-            f"The model was trained on {trained_on}. If these are the same essays, the figures are far too "
-            "high: leave out --model to cross-validate."
+            "A model of this format does not record its training essays, so they could not be left out. "
+            f"If any of these essays is in {model.details['settings']['essays']['path']}, the figures are too high."
         )
         return replace(trial, warnings=(warning, *trial.warnings))
     return trial
@@ -79,168 +94,120 @@ def model_tested(settings: Settings, cache: StageCache, runner: Runner) -> Trial
 
 def trained_and_tested(settings: Settings, cache: StageCache, runner: Runner) -> Trial:
     """A model of the essays, as `train` would make it, on those of `evaluate.test`."""
-    testing = _reading_the_test(settings)
-    held_out = HeldOutEssays.read(testing, cache)
-    model = _trained(settings, cache, runner)
-    corpus = load_corpus(settings, cache, runner, frozenset(), with_test_split=False)
-    saw_prompts = bool(_keys(held_out.essays["prompt"]).dropna().isin(_keys(corpus.essays["prompt"])).any())
-    trial = _tested(
-        testing, cache, runner, model, held_out, f"training on {settings.essays.path}", saw_prompts
-    )
-    baseline = None
-    if wants_baseline(settings):
-        answers = _baseline_answers(settings, cache, runner, corpus, held_out)
-        baseline = replace(trial.predictions, predicted=_positions(trial.labels, answers), probabilities=None)
+    reading = settings_for_test(settings.essays, str(settings.evaluate.test))
+    held_out = HeldOutEssays.read(settings.model_copy(update={"essays": reading}), cache)
+    layers = system_class(settings.system).layers(settings)
+    corpus = load_corpus(settings, cache, runner, layers, with_test_split=False)
+    held_out = held_out.without(held_out.essays["digest"].isin(corpus.essays["digest"]).to_numpy())
+
+    def trained(own: Settings) -> Model:
+        """It is kept as a stage, so that one model serves several test corpora."""
+        key = [training_key(own, corpus), held_out.stage.fingerprint if own.adapt_to else None]
+        stage = cache.stage(
+            "Making the model", key, lambda folder: train_model(own, cache, runner, folder / "model")
+        )
+        return load_model(own, cache, runner, stage.folder / "model")
+
+    def shared(column: str) -> int:
+        theirs, ours = (essays[column].dropna().map(label_key) for essays in (held_out.essays, corpus.essays))
+        return int(theirs.isin(ours).sum())
+
+    tested = settings.changed({"adapt_to": settings.evaluate.test}) if settings.evaluate.adapt else settings
+    trial = _tested(trained(tested), held_out, cache, runner, saw_prompts=shared("prompt") > 0)
+    predictions, baseline, warnings = trial.predictions, None, [*corpus.warnings, *trial.warnings]
+    if settings.evaluate.adapt:
+        scores, _ = _scores(trained(settings), held_out, cache, runner)
+        predictions = replace(
+            predictions, unadapted=_positions(trial.labels, corpus.labels)[scores.argmax(axis=1)]
+        )
+    if tfidf := baseline_settings(settings):
+        scores, _ = _scores(trained(tfidf), held_out, cache, runner)
+        answers = _positions(trial.labels, corpus.labels)[scores.argmax(axis=1)]
+        baseline = Predictions(predictions.truth, answers, predictions.groups)
+    if essays := shared("author"):
+        warnings.append(
+            f"{essays:,} test essays have an author whom the training essays name too. "
+            "If these are the same people, the score is too high."
+        )
+    read = essay_stage(settings, cache, labelled=True)
     return replace(
         trial,
+        protocol=f"training on {settings.essays.name}",
+        predictions=predictions,
         baseline=baseline,
-        left_out=trial.left_out | _left_out_of_training(settings, cache, corpus),
-        warnings=(*_overlaps(corpus.essays, held_out.essays), *corpus.warnings, *trial.warnings),
-        checksums={"essays": corpus_checksums(settings, cache), "test": trial.checksums["essays"]},
+        left_out=trial.left_out | _left_out_of_training(corpus, read.details["essays"]),
+        warnings=tuple(warnings),
+        checksums={"essays": checksums(settings.essays, read, runner), "test": trial.checksums["essays"]},
         settings=settings.for_the_record(),
     )
 
 
-def _reading_the_test(settings: Settings) -> Settings:
-    """A sheet describes the training essays. Joined to others with the same ids, it would relabel them."""
-    test = Location.parse(str(settings.evaluate.test))
-    changes: dict[str, Any] = {"path": settings.evaluate.test}
-    if settings.essays.metadata:
-        if (entry := test.stat()) and entry.is_dir:
-            raise SettingsError(
-                f"It is not clear whether --metadata describes the folder {test} too. "
-                f"Run train, and then evaluate --model MODEL --essays {test}, with its own --metadata."
-            )
-        changes |= {"metadata": None, "where": (), "columns": {}}
-    essays = settings.essays.model_copy(update=changes)
-    return settings.model_copy(update={"essays": essays})
-
-
 def _tested(
-    settings: Settings,
-    cache: StageCache,
-    runner: Runner,
-    model: Model,
-    held_out: HeldOutEssays,
-    protocol: str,
-    saw_prompts: bool | None,
+    model: Model, held_out: HeldOutEssays, cache: StageCache, runner: Runner, saw_prompts: bool | None
 ) -> Trial:
+    settings, essays = held_out.settings, held_out.essays.reset_index(drop=True)
     spelling = {label_key(label): label for label in model.labels}
-    essays = held_out.essays.assign(
-        l1=[spelling.get(label_key(label), label) for label in held_out.essays["l1"]], fold="test"
-    )
+    essays = essays.assign(l1=[spelling.get(label_key(label), label) for label in essays["l1"]], fold="test")
     if not essays["l1"].isin(model.labels).any():
         raise InputError(
-            f"{settings.essays.path} has the L1s {some_of(map(shown, essays['l1'].unique()))}, and the model "
+            f"{settings.essays.name} has the L1s {some_of(map(shown, essays['l1'].unique()))}, and the model "
             f"knows {some_of(model.labels)}. They share none: match their names with --rename-l1s."
         )
     labels = tuple(sorted({*model.labels, *essays["l1"]}))
-    answers = _answers(settings, runner, model, held_out.stage).set_index("id").loc[essays["id"]]
-    chances = pd.DataFrame(map(dict, answers["probabilities"])).reindex(columns=labels, fill_value=0.0)
+    known = _positions(labels, model.labels)
+    scores, words = _scores(model, held_out, cache, runner)
+    probabilities = np.zeros((len(essays), len(labels)))
+    probabilities[:, known] = model.calibration.probabilities(scores, words)
     predictions = Predictions(
         truth=_positions(labels, essays["l1"]),
-        predicted=_positions(labels, answers["top"].str[0]),
-        folds=np.zeros(len(essays), np.int64),
+        predicted=known[scores.argmax(axis=1)],
         groups=writer_groups(essays),
-        probabilities=chances.to_numpy(),
+        probabilities=probabilities,
+        of_writer=known[writers_answers(model.calibration, scores, words, essays["author"])],
     )
-    folds = settings.evaluate.folds
-    own_settings = {name: settings.for_the_record()[name] for name in ("essays", "evaluate")}
+    folds, recorded = settings.evaluate.folds, settings.for_the_record()
     return Trial(
         system=model.system,
-        protocol=protocol,
+        protocol="",
         labels=labels,
-        unknown_l1s=tuple(label for label in labels if label not in model.labels),
         essays=essays,
         predictions=predictions,
+        adapted=bool(model.details["settings"].get("adapt_to")),
         baseline=None,
         prompt_alone=prompt_alone_in_new_folds(essays, predictions, folds, settings.seed, saw_prompts),
         training_essays=sum(model.details["essays"].values()),
         left_out=held_out.left_out,
         empty_ids=held_out.empty_ids,
         notice=model.notice or sample_notice(settings),
-        warnings=tuple(held_out.stage.details.get("warnings", ())),
-        checksums={"essays": corpus_checksums(settings, cache, to_test=True)},
-        settings=model.details["settings"] | own_settings,
+        warnings=tuple(held_out.stage.details["warnings"]),
+        checksums={"essays": checksums(settings.essays, held_out.stage, runner)},
+        settings=model.details["settings"] | {name: recorded[name] for name in ("essays", "evaluate")},
+        annotator=model.annotator,
         model=model.fingerprint,
-        tagger=model.annotator.tagger,
+        unknown_l1s=tuple(label for label in labels if label not in model.labels),
     )
 
 
-def _trained(settings: Settings, cache: StageCache, runner: Runner) -> Model:
-    """It is kept as a stage, so that one model serves several test corpora."""
-    key = [essay_stage(settings, cache, labelled=True).fingerprint, training_key(settings)]
-    stage = cache.stage(
-        "Making the model", key, lambda folder: train_model(settings, cache, runner, folder / "model")
-    )
-    return load_model(settings, cache, runner, stage.folder / "model")
+def _scores(model: Model, held_out: HeldOutEssays, cache: StageCache, runner: Runner) -> tuple[Floats, Rows]:
+    """The scores as (held-out essays, the model's L1s), and each essay's words as the model counts them."""
+    runner.choose(held_out.stage.details["text_bytes"], model.annotator.bytes_a_second)
+    with progress("Scoring the test essays"), cache.scratch() as scratch:
+        source, limits = held_out.stage.folder / "table", held_out.settings.undetermined
+        model.answer_table(source, scratch / "answers", limits, pa.schema({"id": pa.string()}))
+        parts = (part.select(["id", "scores", "word_count"]) for part in read_parts(scratch / "answers"))
+        answers = pa.Table.from_batches(parts)
+    answers = answers.take(_positions(answers["id"].to_pylist(), held_out.essays["id"])).combine_chunks()
+    scores = answers["scores"].chunk(0).items.to_numpy().reshape(len(answers), len(model.labels))
+    return scores, answers["word_count"].to_numpy()
 
 
-def _answers(settings: Settings, runner: Runner, model: Model, texts: Stage) -> pd.DataFrame:
-    """Every text gets its best L1, as in cross-validation, even where `predict` would give no answer."""
-    limits = settings.undetermined
-    with progress("Scoring the test essays"):
-        if runner.is_worth_spark(model.seconds_for(sum(map(characters_in, texts.batches())))):
-            rows = model.predict(texts.table(runner.spark), limits).select(_ANSWER_COLUMNS).collect()
-            return pd.DataFrame(rows, columns=_ANSWER_COLUMNS)
-        answers = [model.answers(batch, limits).append_column("id", batch["id"]) for batch in texts.batches()]
-        return pd.DataFrame(pa.Table.from_batches(answers).select(_ANSWER_COLUMNS).to_pylist())
-
-
-def _baseline_answers(
-    settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, held_out: HeldOutEssays
-) -> pd.Series:
-    """A single fit, as the baseline needs neither probabilities nor a folder."""
-    from nli_spark.systems.tfidf.system import TfidfTrainer
-
-    with progress("Fitting TF-IDF"):
-        classifier = TfidfTrainer.of(settings, cache, runner, corpus).fit(np.arange(len(corpus.essays)))
-    answers: dict[str, str] = {}
-    for block in map(corpus.annotator.split, in_blocks(held_out.stage.batches())):
-        best = classifier.scores(block, {}).argmax(axis=1)
-        answers |= {name: corpus.labels[at] for name, at in zip(block["id"].to_pylist(), best, strict=True)}
-    return held_out.essays["id"].map(answers)
-
-
-def _split_to_test(settings: Settings, split: pd.Series) -> str | None:
-    """`train` keeps a corpus's test split out, so by default that split is the one to test."""
-    scheme = settings.evaluate.scheme
-    if scheme == "auto" and (split == "test").any():
-        return "test"
-    return scheme if scheme in ("test", "dev") else None
-
-
-def _left_out_of_training(settings: Settings, cache: StageCache, corpus: Corpus) -> dict[str, int]:
-    kept_back = essay_stage(settings, cache, labelled=True).details["essays"] - len(corpus.essays)
-    reasons = corpus.left_out | {
-        NO_WORDS: len(corpus.empty_ids),
-        "they are in the test split": kept_back - len(corpus.empty_ids),
+def _left_out_of_training(corpus: Corpus, essays_read: int) -> dict[str, int]:
+    empty = len(corpus.empty_ids)
+    reasons = {NO_WORDS: empty, "they are in the test split": essays_read - len(corpus.essays) - empty}
+    return {
+        f"{reason} (in --essays)": count for reason, count in (corpus.left_out | reasons).items() if count
     }
-    return {f"{reason} (in --essays)": count for reason, count in reasons.items() if count}
 
 
-def _overlaps(training: pd.DataFrame, test: pd.DataFrame) -> list[str]:
-    warnings = []
-    if len(copies := test["id"][test["digest"].isin(training["digest"])]):
-        warnings.append(
-            f"{len(copies):,} test essays have the text of a training essay, which flatters the score. "
-            f"Take them out of one corpus: {some_of(copies, 3)}."
-        )
-    if shared := _keys(test["author"]).dropna().isin(_keys(training["author"])).sum():
-        warnings.append(
-            f"{shared:,} test essays have an author whom the training essays name too. "
-            "If these are the same people, that flatters the score."
-        )
-    return warnings
-
-
-def _as_plain_text(texts: pa.RecordBatch) -> pa.RecordBatch:
-    return with_column(texts, "text", pa.array([essay["text"] for essay in read_forms(texts, None)]))
-
-
-def _keys(labels: pd.Series) -> pd.Series:
-    return labels.map(label_key, na_action="ignore")
-
-
-def _positions(labels: tuple[str, ...], names: pd.Series) -> Rows:
-    return pd.Index(labels).get_indexer(names)
+def _positions(names: Sequence[str], wanted: Sequence[str]) -> Rows:
+    return pd.Index(names).get_indexer(list(wanted))

@@ -7,12 +7,14 @@ import pandas as pd
 
 from nli_spark.annotate.corpus import Corpus
 from nli_spark.corpus.essays.labels import some_of
+from nli_spark.corpus.trainable import MIN_WRITERS_OF_AN_L1
 from nli_spark.errors import InputError
 from nli_spark.progress import log
 from nli_spark.settings.evaluation import Scheme
 from nli_spark.systems.folds import grouped_splits
 from nli_spark.systems.interface import Rows, Split
 
+NO_WORDS = "they have no words"
 _TRAINING_SPLITS = {"test": ["train", "dev"], "dev": ["train"]}
 _NOT_OF_NEW_PROMPTS = "These figures do not tell how the system does on new prompts."
 
@@ -34,6 +36,16 @@ class Protocol:
         """Every essay that some split learns from."""
         return np.unique(np.concatenate([split.train for split in self.splits]))
 
+    @property
+    def folds(self) -> Rows:
+        """For each of `tested`, the position of the split that holds it out."""
+        return np.repeat(np.arange(len(self.splits)), [len(split.test) for split in self.splits])
+
+    def unused(self, corpus: Corpus) -> dict[str, int]:
+        """The essays that were neither trained on nor scored, by reason, from reading onwards."""
+        empty = {NO_WORDS: len(corpus.empty_ids)} if corpus.empty_ids else {}
+        return corpus.left_out | empty | self.left_out
+
     def warned(self, *warnings: str) -> "Protocol":
         return replace(self, warnings=(*self.warnings, *warnings))
 
@@ -43,7 +55,7 @@ def choose_protocol(
 ) -> Protocol:
     essays = corpus.essays
     if scheme == "auto":
-        scheme = scheme_of_columns(essays)
+        scheme = _scheme_of_columns(essays)
     if scheme != "new-folds":
         protocol = _fixed_by_the_table(essays, scheme, new_prompts)
     elif new_prompts:
@@ -58,7 +70,7 @@ def choose_protocol(
 
 def check_columns(essays: pd.DataFrame, scheme: Scheme) -> None:
     """Raise what `choose_protocol` would raise for these `split` and `fold` columns."""
-    scheme = scheme_of_columns(essays) if scheme == "auto" else scheme
+    scheme = _scheme_of_columns(essays) if scheme == "auto" else scheme
     if scheme != "new-folds":
         _fixed_by_the_table(essays, scheme, new_prompts=False)
 
@@ -95,6 +107,18 @@ def prompt_folds(corpus: Corpus, most_sets: int, seed: int) -> Protocol | None:
     return Protocol(f"{len(by_prompt)} folds that hold out whole prompts{authors}", splits)
 
 
+def with_fewer_writers(corpus: Corpus, protocol: Protocol, share: float, seed: int) -> Protocol:
+    """Train on a share of each L1's writers, and at least three. A larger share holds a smaller one's."""
+    turn_of_group = np.random.default_rng(seed).permutation(corpus.groups.max() + 1)
+
+    def kept(rows: Rows) -> Rows:
+        turns = pd.Series(turn_of_group[corpus.groups[rows]]).groupby(corpus.targets[rows])
+        allowed = np.maximum(np.ceil(share * turns.transform("nunique")), MIN_WRITERS_OF_AN_L1)
+        return rows[(turns.rank(method="dense") <= allowed).to_numpy()]
+
+    return replace(protocol, splits=[replace(split, train=kept(split.train)) for split in protocol.splits])
+
+
 def essays_on_seen_prompts(essays: pd.DataFrame, protocol: Protocol) -> int:
     """How many held-out essays have a prompt that their training essays have too."""
     prompts = essays["prompt"]
@@ -113,7 +137,7 @@ def outside_the_splits(split: pd.Series, used: list[str]) -> dict[str, int]:
     }
 
 
-def scheme_of_columns(essays: pd.DataFrame) -> Scheme:
+def _scheme_of_columns(essays: pd.DataFrame) -> Scheme:
     """What the `split` and `fold` columns ask for. It is an error if they ask for different things."""
     split, has_fold = essays["split"], essays["fold"].notna()
     if not has_fold.any():
@@ -182,7 +206,7 @@ def _given_folds(essays: pd.DataFrame) -> Protocol:
     if len(names) < 2:
         raise InputError(
             f"The `fold` column has {len(names)} different values, and cross-validation needs two. "
-            "Mend it, or use --set evaluate.scheme=new-folds."
+            "Correct it, or use --set evaluate.scheme=new-folds."
         )
     splits = [
         Split(name, np.flatnonzero(fold.notna() & (fold != name)), np.flatnonzero(fold == name))
@@ -198,7 +222,7 @@ def _given_split(essays: pd.DataFrame, held_out: str) -> Protocol:
     if not (len(train) and len(test)):
         raise InputError(
             f"No essay's `split` is {held_out if len(train) else 'train'!r}. "
-            "Mend the column, or use --set evaluate.scheme=new-folds."
+            "Correct the column, or use --set evaluate.scheme=new-folds."
         )
     left_out = outside_the_splits(essays["split"], [*training, held_out])
     return Protocol(f"the corpus's own {held_out} split", [Split(held_out, train, test)], left_out)
@@ -223,8 +247,9 @@ def _weaknesses(corpus: Corpus, splits: list[Split]) -> list[str]:
         shared += np.isin(corpus.groups[split.test], corpus.groups[split.train]).sum()
         if len(unseen := np.setdiff1d(corpus.targets[split.test], corpus.targets[split.train])):
             names = some_of(corpus.labels[target] for target in unseen)
+            part = f"fold {split.name}" if len(splits) > 1 else split.name
             warnings.append(
-                f"With {'fold ' * (len(splits) > 1)}{split.name} held out, no training essay has the L1 "
+                f"With {part} held out, no training essay has the L1 "
                 f"{names}. Its held-out essays count as mistakes."
             )
     if shared:

@@ -1,81 +1,94 @@
 """What `evaluate` reports: the content of metrics.json and of predictions.csv."""
 
+import platform
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.cluster.hierarchy import leaves_list, linkage
 
+from nli_spark import __version__
 from nli_spark.corpus.essays.labels import shown, some_of
 from nli_spark.evaluation import metrics
 from nli_spark.evaluation.confounds import PromptAlone, is_notable
-from nli_spark.evaluation.metrics import Figures, headline, with_interval
-from nli_spark.evaluation.predictions import Rows
-from nli_spark.evaluation.provenance import library_versions
-from nli_spark.evaluation.stored import EVALUATION_FORMAT, resampled_unit
+from nli_spark.evaluation.metrics import Figures, Predictions, Rows
 from nli_spark.evaluation.trial import Trial
 from nli_spark.model.verdicts import best_first
 
+EVALUATION_FORMAT = 3
+METRICS_FILE = "metrics.json"
+PREDICTIONS_FILE = "predictions.csv"
 _LENGTH_BANDS = 5
 _THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9)
+_LIBRARIES = "numpy scipy scikit-learn pandas pyarrow numba matplotlib kenlm pyspark spacy"
 
 
 def prediction_table(trial: Trial) -> pd.DataFrame:
     """A row for each held-out essay, by id."""
-    predictions, essays = trial.predictions, trial.essays
+    predictions, labels = trial.predictions, np.array(trial.labels, dtype=object)
     assert predictions.probabilities is not None
-    labels = np.array(trial.labels, dtype=object)
-    top = _top_three(trial)
-    ranks = ["second", "third"][: top.shape[1] - 1]
-    runners_up = {name: labels[top[:, rank]] for rank, name in enumerate(ranks, 1)}
-    table = essays[["id", "l1"]].assign(
-        predicted=labels[predictions.predicted],
-        probability=predictions.probabilities.max(axis=1),
-        **runners_up,
-        **{name: essays[name] for name in ("fold", "author", "prompt", "proficiency", "words")},
+    columns = {
+        **trial.essays[["id", "l1"]],
+        "predicted": labels[predictions.predicted],
+        "probability": predictions.probabilities.max(axis=1),
+        **dict(zip(("second", "third"), labels[_top_three(trial).T[1:]], strict=False)),
+        **trial.essays[["fold", "author", "prompt", "proficiency", "words"]],
         **{f"p_{label}": predictions.probabilities[:, column] for column, label in enumerate(labels)},
-        writer=predictions.groups,
-    )
-    if trial.baseline:
-        table["baseline"] = labels[trial.baseline.predicted]
-    return table.sort_values("id", ignore_index=True)
+        "writer": predictions.groups,
+    }
+    other_answers = {
+        "baseline": trial.baseline.predicted if trial.baseline else None,
+        "writer_predicted": predictions.of_writer if trial.essays["author"].notna().any() else None,
+        "unadapted": predictions.unadapted,
+    }
+    columns |= {name: labels[answers] for name, answers in other_answers.items() if answers is not None}
+    return pd.DataFrame(columns).sort_values("id", ignore_index=True)
 
 
 def summarise(trial: Trial) -> dict[str, Any]:
     predictions = trial.predictions
     assert predictions.probabilities is not None
     overall = metrics.figures(predictions, len(trial.labels))
+    confusion = metrics.confusion_matrix(predictions, len(trial.labels))
     right, confidence = predictions.truth == predictions.predicted, predictions.probabilities.max(axis=1)
     essays = trial.essays.assign(right=right, confidence=confidence, writer=predictions.groups)
-    in_top = (_top_three(trial) == predictions.truth[:, None]).any(axis=1)
     prompt_alone = _prompt_alone(trial.prompt_alone, overall) if trial.prompt_alone else None
     known_l1s = _of_known_l1s(trial) if trial.unknown_l1s else None
+    unadapted = (
+        None if predictions.unadapted is None else replace(predictions, predicted=predictions.unadapted)
+    )
     return {
         "format_version": EVALUATION_FORMAT,
         "system": trial.system,
         "model": trial.model,
         "notice": trial.notice,
-        "warnings": [*trial.warnings, *_unknown_warning(known_l1s), *_prompt_warning(prompt_alone)],
+        "warnings": [*trial.warnings, *_warnings(known_l1s, prompt_alone)],
         "protocol": trial.protocol,
         "essays": len(essays),
         "training_essays": trial.training_essays,
         "left_out": trial.left_out,
         "empty_essays": list(trial.empty_ids),
         "essays_without_author": int(essays["author"].isna().sum()),
-        "resampled": resampled_unit(essays["author"].notna()),
+        "resampled": metrics.resampled_unit(essays["author"].notna()),
         "labels": list(trial.labels),
-        **headline(overall),
+        **overall.headline,
         "macro_f1_rule": metrics.MACRO_F1_RULE,
-        "top_three_accuracy": float(in_top.mean()),
-        "majority_accuracy": float(overall.confusion.sum(axis=1).max() / len(essays)),
-        **with_interval(
-            "calibration_error", metrics.calibration_error(confidence, right, predictions.groups)
-        ),
-        "baseline": _beside_baseline(trial, overall),
+        **_of_writers(trial),
+        "top_three_accuracy": float((_top_three(trial) == predictions.truth[:, None]).any(axis=1).mean()),
+        "majority_accuracy": max(overall.essays) / len(essays),
+        **metrics.calibration_error(confidence, right, predictions.groups).named("calibration_error"),
+        "adapted": trial.adapted,
+        "unadapted": _beside(overall, trial.system, unadapted, trial.labels) if unadapted else None,
+        "baseline": _beside(overall, "tfidf", trial.baseline, trial.labels) if trial.baseline else None,
         "prompt_alone": prompt_alone,
         "known_l1s": known_l1s,
         "per_l1": _per_l1(trial.labels, overall),
-        "confusion_matrix": overall.confusion.tolist(),
-        "confusion_order": [trial.labels[at] for at in metrics.confused_together(overall.confusion)],
+        "confusion_matrix": confusion.tolist(),
+        "confusion_order": [trial.labels[at] for at in confused_together(confusion)],
         "per_fold": _accuracy_by(essays, "fold", sort=False),
         "per_proficiency": _accuracy_by(essays, "proficiency", sort=True),
         "per_prompt": _per_prompt(essays),
@@ -84,9 +97,16 @@ def summarise(trial: Trial) -> dict[str, Any]:
         "by_threshold": _by_threshold(essays),
         "learning_curve": trial.learning_curve,
         "checksums": trial.checksums,
-        "versions": library_versions(trial.tagger),
+        "versions": _versions(trial),
         "settings": trial.settings,
     }
+
+
+def confused_together(confusion: Rows) -> Rows:
+    """An order of the L1s in which those that are taken for each other are neighbours."""
+    shares = confusion / np.maximum(confusion.sum(axis=1, keepdims=True), 1)
+    distances = 2 - (shares + shares.T)[np.triu_indices(len(shares), k=1)]
+    return leaves_list(linkage(distances, method="average", optimal_ordering=True))
 
 
 def _top_three(trial: Trial) -> Rows:
@@ -96,6 +116,20 @@ def _top_three(trial: Trial) -> Rows:
     return known[best_first(trial.predictions.probabilities[:, known])]
 
 
+def _of_writers(trial: Trial) -> dict[str, Any]:
+    """The figures with one answer for each known author. One who is held out in two folds counts twice."""
+    essays, predictions = trial.essays, trial.predictions
+    is_first = (essays["author"].notna() & ~essays.duplicated(["author", "l1", "fold"])).to_numpy()
+    if predictions.of_writer is None or not is_first.any():
+        return {"writers": 0, "writer_accuracy": None, "writer_macro_f1": None}
+    found = metrics.figures(
+        replace(predictions, predicted=predictions.of_writer).only(is_first), len(trial.labels)
+    )
+    return {"writers": int(is_first.sum())} | {
+        f"writer_{name}": value for name, value in found.headline.items()
+    }
+
+
 def _of_known_l1s(trial: Trial) -> dict[str, Any]:
     """The figures of those test essays whose L1 the model was trained on."""
     is_known = ~trial.essays["l1"].isin(trial.unknown_l1s).to_numpy()
@@ -103,64 +137,66 @@ def _of_known_l1s(trial: Trial) -> dict[str, Any]:
         "unknown_l1s": list(trial.unknown_l1s),
         "essays_of_unknown_l1s": int((~is_known).sum()),
         "essays": int(is_known.sum()),
-        **headline(metrics.figures(trial.predictions.only(is_known), len(trial.labels))),
+        **metrics.figures(trial.predictions.only(is_known), len(trial.labels)).headline,
     }
 
 
-def _unknown_warning(known: dict[str, Any] | None) -> list[str]:
-    if known is None:
-        return []
-    return [
-        f"The model was not trained on the L1 {some_of(map(shown, known['unknown_l1s']))}, so "
-        f"{known['essays_of_unknown_l1s']:,} test essays count as mistakes. On the other "
-        f"{known['essays']:,}, the accuracy is {100 * known['accuracy']:.1f} "
-        f"and the macro-F1 {100 * known['macro_f1']:.1f}."
-    ]
-
-
-def _beside_baseline(trial: Trial, overall: Figures) -> dict[str, Any] | None:
-    if trial.baseline is None:
-        return None
-    figures = metrics.figures(trial.baseline, len(trial.labels))
-    gain = with_interval("macro_f1_gain", overall.macro_f1 - figures.macro_f1)
-    return {"system": "tfidf", **headline(figures), **gain, "per_l1": _per_l1(trial.labels, figures)}
+def _beside(overall: Figures, system: str, other: Predictions, labels: tuple[str, ...]) -> dict[str, Any]:
+    """Another system's figures on the same essays, and the evaluated system's gain over it."""
+    figures = metrics.figures(other, len(labels))
+    gain = (overall.macro_f1 - figures.macro_f1).named("macro_f1_gain")
+    return {"system": system, **figures.headline, **gain, "per_l1": _per_l1(labels, figures)}
 
 
 def _prompt_alone(check: PromptAlone, overall: Figures) -> dict[str, Any]:
-    figures = metrics.figures(check.predictions, len(overall.confusion))
-    chance = 1 / np.count_nonzero(overall.confusion.sum(axis=1))
+    figures = metrics.figures(check.predictions, len(overall.essays))
+    chance = float(1 / np.count_nonzero(overall.essays))
     return {
-        **headline(figures),
-        "chance_macro_f1": float(chance),
+        **figures.headline,
+        "chance_macro_f1": chance,
         "folds": check.folds,
         "seen_in_training": check.seen_in_training,
         "notable": bool(is_notable(figures.macro_f1, overall.macro_f1.value, chance)),
     }
 
 
-def _prompt_warning(check: dict[str, Any] | None) -> list[str]:
-    """A system that never saw these prompts cannot have learned their L1s."""
-    if not check or not check["notable"] or check["seen_in_training"] is False:
-        return []
-    condition = "So" if check["seen_in_training"] else "If the model was trained on these prompts,"
-    return [
-        f"The prompt alone, with no text, tells the L1 with a macro-F1 of {100 * check['macro_f1']:.1f}, "
-        f"where chance is at most {100 * check['chance_macro_f1']:.1f}. {condition} part of the score may be "
-        "topic, which will not hold on new prompts. To measure that, cross-validate with --new-prompts "
-        "--set evaluate.scheme=new-folds."
-    ]
+def _warnings(known: dict[str, Any] | None, prompt: dict[str, Any] | None) -> Iterator[str]:
+    if known:
+        yield (
+            f"The model was not trained on the L1 {some_of(map(shown, known['unknown_l1s']))}, so "
+            f"{known['essays_of_unknown_l1s']:,} test essays count as mistakes. On the other {known['essays']:,}, "
+            f"the accuracy is {100 * known['accuracy']:.1f} and the macro-F1 {100 * known['macro_f1']:.1f}."
+        )
+    # A system that never saw these prompts cannot have learned their L1s.
+    if prompt and prompt["notable"] and prompt["seen_in_training"] is not False:
+        condition = "So" if prompt["seen_in_training"] else "If the model was trained on these prompts,"
+        yield (
+            f"The prompt alone, with no text, tells the L1 with a macro-F1 of {100 * prompt['macro_f1']:.1f}, "
+            f"where chance is at most {100 * prompt['chance_macro_f1']:.1f}. {condition} part of the score may "
+            "come from topic. To see what to expect on other prompts, cross-validate with --new-prompts "
+            "--set evaluate.scheme=new-folds."
+        )
 
 
 def _per_l1(labels: tuple[str, ...], figures: Figures) -> dict[str, Any]:
     return {
         label: {
-            "essays": int(figures.confusion[at].sum()),
-            **with_interval("precision", figures.precision[at]),
-            **with_interval("recall", figures.recall[at]),
-            **with_interval("f1", figures.f1[at]),
+            "essays": figures.essays[at],
+            **figures.precision[at].named("precision"),
+            **figures.recall[at].named("recall"),
+            **figures.f1[at].named("f1"),
         }
         for at, label in enumerate(labels)
     }
+
+
+def _versions(trial: Trial) -> dict[str, str]:
+    versions = {"nli-spark": __version__, "python": platform.python_version()}
+    for name in _LIBRARIES.split():
+        with suppress(PackageNotFoundError):
+            versions[name] = version(name)
+    # That of the jar which made the tagger. The Python package may be another.
+    return versions | ({"spark-nlp": trial.annotator.tagger.version} if trial.annotator.tagger else {})
 
 
 def _accuracy_by(essays: pd.DataFrame, column: str, sort: bool) -> dict[str, Any]:
@@ -169,7 +205,7 @@ def _accuracy_by(essays: pd.DataFrame, column: str, sort: bool) -> dict[str, Any
     estimates = metrics.accuracy_of_parts(parts + 1, essays["right"].to_numpy(), essays["writer"].to_numpy())
     sizes = np.bincount(parts + 1)
     return {
-        name: {"essays": int(sizes[part]), **with_interval("accuracy", estimates[part])}
+        name: {"essays": int(sizes[part]), **estimates[part].named("accuracy")}
         for part, name in enumerate(names, 1)
     }
 

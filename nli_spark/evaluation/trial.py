@@ -1,24 +1,30 @@
 """A system's answers for held-out essays, with all that a report says of how they were held out."""
 
+import hashlib
+import json
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from nli_spark.annotate.annotator import Annotator
 from nli_spark.annotate.corpus import Corpus, load_corpus, sample_notice
-from nli_spark.annotate.tagger import Tagger
+from nli_spark.corpus.essays import essay_stage
 from nli_spark.evaluation.confounds import PromptAlone, metadata_predictions, prompt_alone_in_new_folds
-from nli_spark.evaluation.cross_validation import cross_validate, cross_validate_baseline
-from nli_spark.evaluation.learning_curve import learning_curve
-from nli_spark.evaluation.predictions import Predictions
-from nli_spark.evaluation.provenance import corpus_checksums
-from nli_spark.evaluation.splits import Protocol, choose_protocol, essays_on_seen_prompts
+from nli_spark.evaluation.cross_validation import baseline_settings, cross_validate
+from nli_spark.evaluation.metrics import Predictions, figures
+from nli_spark.evaluation.splits import Protocol, choose_protocol, essays_on_seen_prompts, with_fewer_writers
 from nli_spark.settings import Settings
+from nli_spark.settings.corpus import EssaySettings
 from nli_spark.spark.runner import Runner
-from nli_spark.storage.stages import StageCache
+from nli_spark.storage.fingerprints import checksum
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import Stage, StageCache
 from nli_spark.systems.registry import system_class
 
-NO_WORDS = "they have no words"
+_SHARES_OF_WRITERS = (0.1, 0.25, 0.5, 0.75)
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,7 @@ class Trial:
     labels: tuple[str, ...]
     essays: pd.DataFrame  # the held-out ones, as `predictions` orders them; `fold` names what held each out
     predictions: Predictions
+    adapted: bool
     baseline: Predictions | None
     prompt_alone: PromptAlone | None
     training_essays: int
@@ -37,8 +44,8 @@ class Trial:
     warnings: tuple[str, ...]
     checksums: dict[str, Any]  # of each corpus, by its flag
     settings: dict[str, Any]
+    annotator: Annotator
     learning_curve: list[dict[str, Any]] | None = None
-    tagger: Tagger | None = None
     model: str | None = None  # the fingerprint of a model that was trained before
     unknown_l1s: tuple[str, ...] = ()  # those of `labels` that this model was not trained on
 
@@ -47,54 +54,73 @@ def cross_validated(settings: Settings, cache: StageCache, runner: Runner) -> Tr
     own = settings.evaluate
     corpus = load_corpus(settings, cache, runner, system_class(settings.system).layers(settings))
     protocol = choose_protocol(corpus, own.scheme, own.folds, settings.seed, new_prompts=settings.new_prompts)
-    predictions = cross_validate(settings, cache, runner, corpus, protocol)
-    baseline = (
-        cross_validate_baseline(settings, cache, runner, corpus, protocol)
-        if wants_baseline(settings)
-        else None
-    )
-    curve = (
-        learning_curve(settings, cache, runner, corpus, protocol, predictions, baseline)
-        if own.learning_curve
-        else None
-    )
-    folds = [protocol.splits[position].name for position in predictions.folds]
+    predictions, baseline, curve = cross_validate(settings, cache, runner, corpus, protocol), None, None
+    if tfidf := baseline_settings(settings):
+        baseline = cross_validate(tfidf, cache, runner, corpus, protocol, calibrated=False)
+    if own.learning_curve:
+        curve = []
+        for share in _SHARES_OF_WRITERS:
+            smaller = with_fewer_writers(corpus, protocol, share, settings.seed)
+            ours = cross_validate(settings, cache, runner, corpus, smaller, calibrated=False)
+            theirs = (
+                cross_validate(tfidf, cache, runner, corpus, smaller, calibrated=False) if tfidf else None
+            )
+            curve.append(_curve_point(share, smaller, ours, theirs, len(corpus.labels)))
+        curve.append(_curve_point(1.0, protocol, predictions, baseline, len(corpus.labels)))
+    folds = [protocol.splits[position].name for position in protocol.folds]
     return Trial(
         system=settings.system,
         protocol=protocol.description,
         labels=corpus.labels,
         essays=corpus.essays.iloc[protocol.tested].reset_index(drop=True).assign(fold=folds),
         predictions=predictions,
+        adapted=own.adapt,
         baseline=baseline,
-        prompt_alone=_prompt_alone(settings, corpus, protocol, predictions),
+        prompt_alone=_prompt_alone(corpus, protocol, predictions, own.folds, settings.seed),
         training_essays=len(protocol.trained_on),
-        left_out=left_out(corpus, protocol),
+        left_out=protocol.unused(corpus),
         empty_ids=corpus.empty_ids,
         notice=sample_notice(settings),
         warnings=(*protocol.warnings, *corpus.warnings),
-        checksums={"essays": corpus_checksums(settings, cache)},
+        checksums={"essays": checksums(settings.essays, essay_stage(settings, cache, labelled=True), runner)},
         settings=settings.for_the_record(),
+        annotator=corpus.annotator,
         learning_curve=curve,
-        tagger=corpus.annotator.tagger,
     )
 
 
-def wants_baseline(settings: Settings) -> bool:
-    return settings.evaluate.baseline and settings.system != "tfidf"
+def checksums(settings: EssaySettings, read: Stage, runner: Runner) -> dict[str, Any]:
+    """The SHA-256 of the file, if the corpus is one, and that of the essays in whatever layout and order."""
+    files = [Location.parse(path) for path in settings.paths]
+    is_one_file = len(files) == 1 and (entry := files[0].stat()) and not entry.is_dir
+    of_essays = [digest for batch in runner.map_batches(_digests, read.folder / "table") for digest in batch]
+    return {
+        "path": settings.path,
+        "file_sha256": checksum(files[0]) if is_one_file else None,
+        "essays_sha256": hashlib.sha256(b"".join(sorted(of_essays))).hexdigest(),
+    }
 
 
-def left_out(corpus: Corpus, protocol: Protocol) -> dict[str, int]:
-    """The essays that were neither trained on nor scored, by reason."""
-    empty = {NO_WORDS: len(corpus.empty_ids)} if corpus.empty_ids else {}
-    return corpus.left_out | empty | protocol.left_out
+def _digests(essays: pa.RecordBatch) -> list[bytes]:
+    return [hashlib.sha256(json.dumps(essay).encode()).digest() for essay in essays.to_pylist()]
+
+
+def _curve_point(
+    share: float, protocol: Protocol, system: Predictions, baseline: Predictions | None, label_count: int
+) -> dict[str, Any]:
+    point = {
+        "share": share,
+        "training_essays": round(np.mean([len(split.train) for split in protocol.splits])),
+    }
+    point |= figures(system, label_count).macro_f1.named("macro_f1")
+    return point | figures(baseline, label_count).macro_f1.named("baseline_macro_f1") if baseline else point
 
 
 def _prompt_alone(
-    settings: Settings, corpus: Corpus, protocol: Protocol, answers: Predictions
+    corpus: Corpus, protocol: Protocol, answers: Predictions, folds: int, seed: int
 ) -> PromptAlone | None:
     essays = corpus.essays
     if not essays_on_seen_prompts(essays, protocol):
-        held_out = essays.iloc[protocol.tested]
-        return prompt_alone_in_new_folds(held_out, answers, settings.evaluate.folds, settings.seed, False)
+        return prompt_alone_in_new_folds(essays.iloc[protocol.tested], answers, folds, seed, False)
     found = metadata_predictions(essays[["prompt"]], corpus.targets, corpus.groups, protocol.splits)
     return PromptAlone(found, "the same folds", seen_in_training=True) if found else None

@@ -1,22 +1,31 @@
-"""Essays with their words' evidence for one L1 against another, from a trained model."""
+"""What `explain` finds in the essays that it is given: each word's evidence, and example lines for the lists."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
-from nli_spark.corpus.essays.labels import some_of
+from nli_spark.corpus.essays.labels import label_key, some_of
 from nli_spark.errors import InputError, SettingsError
+from nli_spark.explain.lists import Comparison, Lists
+from nli_spark.explain.patterns import find_patterns
+from nli_spark.explain.text import RunningText
 from nli_spark.features.cross_entropy import kenlm_scores
 from nli_spark.features.terms import WORDS, Question
 from nli_spark.model.model import Model
-from nli_spark.settings import Settings
+from nli_spark.model.scorer import Scorer
+from nli_spark.settings.evaluation import ExplainSettings
+from nli_spark.storage.batches import in_blocks
+from nli_spark.storage.stages import Stage
 
 MOST_ESSAYS = 2000
-_MODEL_PAGE_ALONE = "Leave out --essays to get the model's page, or train --system ensemble."
+_BYTES_OF_A_WORD = 6
+_MOST_USES_TRIED = 1000
 
 
 @dataclass(frozen=True)
@@ -38,82 +47,130 @@ class Explanation:
         return sum(self.words) + sum(self.elsewhere.values())
 
 
-@dataclass(frozen=True)
-class Explainer:
-    model: Model
-    settings: Settings
-
-    def explain(self, texts: Iterable[pa.RecordBatch]) -> Iterator[Explanation]:
-        """For batches of TEXT_SCHEMA, in the order of their ids."""
-        scorer = self.model.scorer(self.settings.undetermined)
-        for block in self.model.prepared(self._chosen(texts)):
-            essays = self.model.annotator.finish(block)
-            for row, verdict in enumerate(scorer.answer(block).to_pylist()):
-                yield self._explained(essays.slice(row, 1), verdict)
-
-    def _chosen(self, texts: Iterable[pa.RecordBatch]) -> pa.RecordBatch:
-        path, ids, chosen = self.settings.essays.path, self.settings.explain.ids, []
-        for batch in texts:
-            chosen.append(batch.filter(pc.is_in(batch["id"], pa.array(ids))) if ids else batch)
-            if sum(map(len, chosen)) > MOST_ESSAYS:
-                raise InputError(
-                    f"{path} has over {MOST_ESSAYS:,} essays, and explain writes a page for each. "
-                    "Choose some with --ids."
-                )
-        essays = pa.concat_batches(chosen).sort_by("id")
-        found = set(essays["id"].to_pylist())
-        if missing := [essay for essay in ids if essay not in found]:
-            raise InputError(f"{path} has no essay with the id {some_of(missing)}. Check --ids.")
-        return essays
-
-    def _explained(self, essay: pa.RecordBatch, verdict: dict[str, Any]) -> Explanation:
-        model, (l1, against) = self.model, self._pair(dict(verdict["scores"]))
-        of_kenlm = kenlm_scores(essay, model.classifier.kenlm_files, model.kenlm)
-        question = Question(essay, of_kenlm, model.labels.index(l1), model.labels.index(against))
-        found, text = model.classifier.explain(question), question.text
-        in_text = {source: float(terms.values.sum()) for source, terms in found.in_text.items()}
-        elsewhere, words = found.elsewhere, []
-        if len(WORDS.occurrences(text).keys):
-            words = np.sum([terms.by_word(text) for terms in found.in_text.values()], axis=0).tolist()
-        else:
-            in_text, elsewhere = {}, {**elsewhere, "white space": sum(in_text.values())}
-        return Explanation(
-            id=essay["id"][0].as_py(),
-            text=text,
-            given_l1=essay["l1"][0].as_py(),
-            predicted=verdict["predicted"],
-            reason=verdict["reason"],
-            probabilities=dict(verdict["probabilities"]),
-            l1=l1,
-            against=against,
-            words=words,
-            in_text=in_text,
-            elsewhere=elsewhere,
-        )
-
-    def _pair(self, scores: Mapping[str, float]) -> tuple[str, str]:
-        l1, against = self.settings.explain.l1, self.settings.explain.against
-        others = (label for label in self.model.labels if label not in (l1, against))
-        best = iter(sorted(others, key=lambda label: -scores[label]))
-        return l1 or next(best), against or next(best)
-
-
-def explainer_of(settings: Settings, model: Model) -> Explainer:
-    """It refuses a model whose scores are no sum over words, and L1s that the model does not have."""
-    check_contrast(model, settings.explain.l1, settings.explain.against)
-    if kind := model.classifier.why_unexplained:
-        raise SettingsError(
-            f"{settings.model} is {kind}, whose scores are no sum over words, so its essays cannot be "
-            f"shaded. {_MODEL_PAGE_ALONE}"
-        )
-    return Explainer(model, settings)
-
-
-def check_contrast(model: Model, l1: str | None, against: str | None) -> None:
-    for flag, label in ("--l1", l1), ("--against", against):
+def check_choices(model: Model, settings: ExplainSettings) -> None:
+    for flag, label in ("--l1", settings.l1), ("--against", settings.against):
         if label is not None and label not in model.labels:
             raise SettingsError(
                 f"{flag} is {label!r}. Give one of the model's L1s: {', '.join(model.labels)}."
             )
-    if l1 is not None and l1 == against:
-        raise SettingsError(f"--l1 and --against are both {l1!r}. Give two different L1s.")
+    if settings.l1 is not None and settings.l1 == settings.against:
+        raise SettingsError(f"--l1 and --against are both {settings.l1!r}. Give two different L1s.")
+    if settings.ids and (obstacle := why_unshaded(model, len(settings.ids))):
+        raise SettingsError(f"{obstacle} Without --ids, the essays give the lists their example lines.")
+
+
+def why_unshaded(model: Model, essays: int) -> str | None:
+    """Why so many essays cannot each get a page from this model, if they cannot."""
+    if kind := model.classifier.why_unexplained:
+        return f"No essay is shaded: the model is {kind}, whose scores are no sum over words."
+    if essays > MOST_ESSAYS:
+        return f"No essay is shaded: {essays:,} are too many for a page each. Choose up to {MOST_ESSAYS:,} with --ids."
+    return None
+
+
+def chosen_essays(read: Stage, ids: Sequence[str]) -> pa.RecordBatch:
+    """Those with these ids, or all, in the order of their ids."""
+    batches = [
+        batch.filter(pc.is_in(batch["id"], pa.array(ids))) if ids else batch for batch in read.batches()
+    ]
+    essays = pa.concat_batches(batches).sort_by("id")
+    if missing := sorted(set(ids).difference(essays["id"].to_pylist())):
+        raise InputError(f"--essays has no essay with the id {some_of(missing)}. Check --ids.")
+    return essays
+
+
+def explanations(
+    model: Model, scorer: Scorer, texts: pa.RecordBatch, settings: ExplainSettings
+) -> Iterator[Explanation]:
+    """Each text's evidence for one L1 against another. A side that the settings leave open is the likeliest."""
+    for essays in map(scorer.annotated, in_blocks([texts])):
+        for row, verdict in enumerate(scorer.verdicts(essays).to_pylist()):
+            scores = dict(verdict["scores"])
+            others = [label for label in model.labels if label not in (settings.l1, settings.against)]
+            best = iter(sorted(others, key=lambda label: -scores[label]))
+            l1, against = settings.l1 or next(best), settings.against or next(best)
+            yield _explained(model, essays.slice(row, 1), verdict, l1, against)
+
+
+def _explained(
+    model: Model, essay: pa.RecordBatch, verdict: dict[str, Any], l1: str, against: str
+) -> Explanation:
+    of_kenlm = kenlm_scores(essay, model.classifier.kenlm_files, model.kenlm)
+    question = Question(essay, of_kenlm, model.labels.index(l1), model.labels.index(against))
+    found, text = model.classifier.explain(question), question.text
+    in_text = {source: float(terms.values.sum()) for source, terms in found.in_text.items()}
+    elsewhere, words = found.elsewhere, []
+    if len(WORDS.occurrences(text).keys):
+        words = np.sum([terms.by_word(text) for terms in found.in_text.values()], axis=0).tolist()
+    else:
+        in_text, elsewhere = {}, {**elsewhere, "white space": sum(in_text.values())}
+    return Explanation(
+        id=essay["id"][0].as_py(),
+        text=text,
+        given_l1=essay["l1"][0].as_py(),
+        predicted=verdict["predicted"],
+        reason=verdict["reason"],
+        probabilities=dict(verdict["probabilities"]),
+        l1=l1,
+        against=against,
+        words=words,
+        in_text=in_text,
+        elsewhere=elsewhere,
+    )
+
+
+def add_examples(
+    lists: Iterable[Lists], model: Model, scorer: Scorer, read: Stage, settings: ExplainSettings
+) -> None:
+    """Give each shown entry lines of the given essays, or of a sample of `max_words` of them."""
+    random, share = (
+        np.random.default_rng(0),
+        settings.max_words * _BYTES_OF_A_WORD / max(read.details["text_bytes"], 1),
+    )
+    sample = (batch.filter(random.random(len(batch)) < share) for batch in read.batches())
+    blocks = [scorer.annotated(block) for block in in_blocks(sample)]
+    if not any(text.strip() for block in blocks for text in block["text"].to_pylist()):
+        return
+    quotes = _Quotes(RunningText.of(blocks, model.annotator), pa.Table.from_batches(blocks), model.labels)
+    for comparison, entries in lists:
+        entries["examples"] = [
+            quotes.lines(entry, comparison, settings.examples) if entry.is_shown else None
+            for entry in entries.itertuples()
+        ]
+
+
+class _Quotes:
+    """The patterns of the given essays, found as those of the training essays were."""
+
+    def __init__(self, text: RunningText, essays: pa.Table, labels: Sequence[str]) -> None:
+        spelling = {label_key(label): label for label in labels}
+        self._l1s = [l1 and spelling.get(label_key(l1), l1) for l1 in essays["l1"].to_pylist()]
+        self._writers = pd.factorize(pc.coalesce(essays["author"], essays["id"]).to_pandas())[0]
+        self._text, found = text, find_patterns(text, self._writers, None, least_uses=1)
+        # A run of tokens is looked up by its spelling, because which list it is in depends on the corpus.
+        self._numbers: dict[str, int] = {}
+        for number, name in enumerate(found.table["spelling"].fillna(found.table["ngram"])):
+            self._numbers.setdefault(name, number)
+        shape = (len(found.table), len(text.starts))
+        self._places = sparse.csr_matrix(
+            (np.ones(len(found.places), bool), (found.numbers, found.places)), shape
+        )
+
+    def lines(self, entry: Any, comparison: Comparison, count: int) -> list[dict[str, str | None]]:
+        """By different writers of the side that uses the pattern more. An essay with no L1 serves both."""
+        number = self._numbers.get(entry.spelling or entry.ngram)
+        if number is None:
+            return []
+        places, by_writer = self._places[number].indices, dict[int, dict[str, str | None]]()
+        # Shuffled, or the same few essays would be quoted for every frequent word.
+        for place in np.random.default_rng(number).permutation(
+            places[:: 1 + len(places) // _MOST_USES_TRIED]
+        ):
+            essay = self._text.essays[place]
+            l1 = self._l1s[essay]
+            is_other = l1 == comparison.against if comparison.against else l1 != comparison.l1
+            if l1 is None or (l1 == comparison.l1 if entry.direction == "overused" else is_other):
+                by_writer.setdefault(self._writers[essay], {"l1": l1, **self._text.line(place, entry.length)})
+            if len(by_writer) == count:
+                break
+        return list(by_writer.values())

@@ -2,15 +2,13 @@
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import compress
+from os.path import commonprefix
 
-import numpy as np
 import pandas as pd
 
-from nli_spark.explain.patterns import Patterns
-from nli_spark.explain.running_text import Flags, RunningText
+from nli_spark.explain.text import RunningText
 from nli_spark.features.general_text import GeneralText
 
 _LEAST_LETTERS = 4
@@ -57,24 +55,27 @@ class Edit:
         return f"“{self.right}” left out" if self.right else f"“{self.written}” added"
 
 
-def misspellings(text: RunningText, is_usable: Flags, general: GeneralText | None) -> Iterator[Patterns]:
-    """Each misspelt word, and the edit that it has in common with others."""
-    words = text.tokens.words
-    essays = dict(zip(words, text.essays_of_words.getnnz(axis=1).tolist(), strict=True))
-    right_words = corrections(essays, general)
-    if general is None:
-        right_words = _without_true_words(right_words, text)
-    places = np.flatnonzero(is_usable & text.tokens_that(right_words.__contains__))
-    codes, distinct = pd.factorize(text.tokens.numbers[places])
-    pairs = [(right_words[words[number]], words[number]) for number in distinct]
-    whole_words = [f"“{written}” for “{right}”" for right, written in pairs]
-    for names in whole_words, [str(edit_between(right, written)) for right, written in pairs]:
-        yield Patterns.described("misspellings", names, codes, places, 1)
+def misspelt_words(text: RunningText, general: GeneralText | None) -> dict[str, str]:
+    """The right word for each of the text's words that seems misspelt."""
+    essays = dict(zip(text.tokens.words, text.essays_of_words.getnnz(axis=1).tolist(), strict=True))
+    found = corrections(essays, general)
+    if general:
+        return found
+    # Two forms that mostly stand in the same essays are two words, as Spanish "perro" and "pero" are.
+    numbers = pd.Index(text.tokens.words)
+    written, right = (
+        text.essays_of_words[numbers.get_indexer(list(side))] for side in (found, found.values())
+    )
+    return {
+        word: found[word]
+        for word, with_both in zip(found, written.multiply(right).getnnz(axis=1), strict=True)
+        if essays[word] < _LEAST_ESSAYS_OF_A_RIGHT_WORD or with_both <= essays[word] / 2
+    }
 
 
 def corrections(essays: Mapping[str, int], general: GeneralText | None) -> dict[str, str]:
     """The right word for each that seems misspelt. `essays` says how many have each word."""
-    known = _known_words(general) if general else []
+    known = [general.words[place] for place in (-general.shares).argsort(stable=True)] if general else []
     is_known = set(known).__contains__
     common = [word for word, count in Counter(essays).most_common() if count >= _LEAST_ESSAYS_OF_A_RIGHT_WORD]
     right = [*filter(is_known, common), *known[:_MOST_RIGHT_GENERAL_WORDS]] if general else common
@@ -101,8 +102,8 @@ def corrections(essays: Mapping[str, int], general: GeneralText | None) -> dict[
 
 
 def edit_between(right: str, written: str) -> Edit:
-    start = _shared_start(right, written)
-    end = _shared_start(right[start:][::-1], written[start:][::-1])
+    start = len(commonprefix([right, written]))
+    end = len(commonprefix([right[start:][::-1], written[start:][::-1]]))
     own_end = len(right) - end
     return Edit(right[start:own_end], written[start : len(written) - end], right[:start], right[own_end:])
 
@@ -121,36 +122,12 @@ def _is_no_other_word(edit: Edit) -> bool:
     return edit.is_doubling or (is_long and bool(edit.before) and len(edit.after) >= _LETTERS_OF_AN_ENDING)
 
 
-def _without_true_words(right_words: Mapping[str, str], text: RunningText) -> dict[str, str]:
-    """Two forms that mostly stand in the same essays are two words, as Spanish "perro" and "pero" are."""
-    numbers = pd.Index(text.tokens.words)
-    written, right = (
-        text.essays_of_words[numbers.get_indexer(list(words))]
-        for words in (right_words, right_words.values())
-    )
-    essays, with_both = written.getnnz(axis=1), written.multiply(right).getnnz(axis=1)
-    is_word = (essays >= _LEAST_ESSAYS_OF_A_RIGHT_WORD) & (with_both > essays / 2)
-    return dict(compress(right_words.items(), ~is_word))
-
-
-def _known_words(general: GeneralText) -> list[str]:
-    """The commonest first."""
-    return [general.words[place] for place in (-general.shares).argsort(kind="stable")]
-
-
 def _is_checked(word: str) -> bool:
     return _LEAST_LETTERS <= len(word) <= _MOST_LETTERS and word.isalpha()
 
 
 def _base_letter(letters: str) -> str:
     return unicodedata.normalize("NFD", letters)[:1]
-
-
-def _shared_start(one: str, other: str) -> int:
-    length = 0
-    while length < min(len(one), len(other)) and one[length] == other[length]:
-        length += 1
-    return length
 
 
 def _with_a_letter_less(word: str) -> set[str]:

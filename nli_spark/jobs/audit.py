@@ -10,7 +10,7 @@ from nli_spark.storage.stages import StageCache
 
 def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
     from nli_spark.evaluation.audit import AUDIT_FORMAT, audit
-    from nli_spark.report.audit import audit_page, audit_text
+    from nli_spark.report.evaluation import audit_page, audit_text
 
     with publish(out, "audit", AUDIT_FORMAT) as draft:
         findings = audit(settings, cache, runner)

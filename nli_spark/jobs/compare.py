@@ -1,6 +1,7 @@
 """The `compare` job."""
 
 from nli_spark.errors import SettingsError
+from nli_spark.jobs import evaluate
 from nli_spark.jobs.job import Flag, Job
 from nli_spark.settings import Settings
 from nli_spark.settings.files import read_config
@@ -13,17 +14,17 @@ _EXAMPLE = "out/ensemble out/stacked --out out/comparison"
 
 
 def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
-    from nli_spark.evaluation.comparison import COMPARISON_FORMAT, compare
-    from nli_spark.evaluation.stored import open_evaluation
+    from nli_spark.evaluation.comparison import COMPARISON_FORMAT, compare, open_evaluation
     from nli_spark.report.comparison import PAGE_FILE, comparison_text, save_comparison
 
     folders = [Location.parse(path) for path in settings.evaluate.compared]
     with_baseline = settings.evaluate.compare_baseline
     if not folders and settings.essays.path == read_config("default")["essays"]["path"]:
-        folders, with_baseline = (
-            [_evaluate_the_sample(settings, cache, runner, out.parent / "evaluate")],
-            True,
-        )
+        # A run with no flags. An evaluation that is there already is the user's, and stays.
+        folders, with_baseline = [out.parent / "evaluate"], True
+        if not folders[0].exists():
+            evaluate.run(settings, cache, runner, folders[0])
+            print()
     if len(folders) + with_baseline < 2:
         raise SettingsError(
             "compare needs two or more of evaluate's outputs, or one and --baseline. "
@@ -35,16 +36,6 @@ def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) ->
         save_comparison(comparison, draft.folder)
     print(comparison_text(comparison))
     print(f"The page is {out / PAGE_FILE}")
-
-
-def _evaluate_the_sample(settings: Settings, cache: StageCache, runner: Runner, folder: Location) -> Location:
-    """For a run with no flags. An evaluation that is there already is the user's, and stays."""
-    from nli_spark.jobs import evaluate
-
-    if not folder.exists():
-        evaluate.run(settings, cache, runner, folder)
-        print()
-    return folder
 
 
 JOB = Job(

@@ -1,7 +1,5 @@
 """The `evaluate` job."""
 
-from typing import TYPE_CHECKING
-
 from nli_spark.errors import SettingsError
 from nli_spark.jobs.job import TRAINING, Flag, Job
 from nli_spark.settings import Settings
@@ -11,24 +9,27 @@ from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import publish
 from nli_spark.storage.stages import StageCache
 
-if TYPE_CHECKING:
-    from nli_spark.evaluation.trial import Trial
-
 
 def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
-    from nli_spark.evaluation.stored import EVALUATION_FORMAT, EVALUATION_KIND, METRICS_FILE, PREDICTIONS_FILE
-    from nli_spark.evaluation.summary import prediction_table, summarise
+    from nli_spark.evaluation import summary
+    from nli_spark.evaluation.other_essays import model_tested, trained_and_tested
+    from nli_spark.evaluation.trial import cross_validated
     from nli_spark.report.evaluation import REPORT_FILE, evaluation_text, save_report
     from nli_spark.storage.exports import write_csv
 
     _refuse_conflicts(settings.evaluate)
-    with publish(out, EVALUATION_KIND, EVALUATION_FORMAT) as draft:
-        trial = _trial(settings, cache, runner)
-        summary, table = summarise(trial), prediction_table(trial)
-        (draft.folder / METRICS_FILE).write_json(summary)
-        write_csv([table], draft.folder / PREDICTIONS_FILE)
-        save_report(summary, table, draft.folder)
-    print(evaluation_text(summary))
+    with publish(out, "evaluation", summary.EVALUATION_FORMAT) as draft:
+        if settings.evaluate.model:
+            trial = model_tested(settings, cache, runner)
+        elif settings.evaluate.test:
+            trial = trained_and_tested(settings, cache, runner)
+        else:
+            trial = cross_validated(settings, cache, runner)
+        metrics, predictions = summary.summarise(trial), summary.prediction_table(trial)
+        (draft.folder / summary.METRICS_FILE).write_json(metrics)
+        write_csv([predictions], draft.folder / summary.PREDICTIONS_FILE)
+        save_report(metrics, predictions, draft.folder)
+    print(evaluation_text(metrics))
     print(f"The report is {out / REPORT_FILE}")
 
 
@@ -41,19 +42,10 @@ def _refuse_conflicts(settings: EvaluateSettings) -> None:
         raise SettingsError(
             "--learning-curve needs folds or a `split` column, and cannot go with --model or --test."
         )
-
-
-def _trial(settings: Settings, cache: StageCache, runner: Runner) -> "Trial":
-    from nli_spark.evaluation.other_essays import model_tested, trained_and_tested
-    from nli_spark.evaluation.trial import cross_validated
-
-    if settings.evaluate.model:
-        return model_tested(settings, cache, runner)
-    return (
-        trained_and_tested(settings, cache, runner)
-        if settings.evaluate.test
-        else cross_validated(settings, cache, runner)
-    )
+    if settings.adapt and settings.model:
+        raise SettingsError(
+            "--adapt needs the training essays. Give --essays A --test B in place of --model."
+        )
 
 
 JOB = Job(
@@ -63,6 +55,7 @@ JOB = Job(
         *TRAINING,
         Flag("--model", "evaluate.model", "DIR"),
         Flag("--test", "evaluate.test", "PATH"),
+        Flag("--adapt", "evaluate.adapt", None),
         Flag("--learning-curve", "evaluate.learning_curve", None),
     ),
     run=run,

@@ -10,34 +10,26 @@ from nli_spark.storage.stages import StageCache
 
 def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
     from nli_spark.annotate.corpus import sample_notice
-    from nli_spark.corpus.essays import layout_name
-    from nli_spark.evaluation.experiments import tables_named
-    from nli_spark.evaluation.experiments.benchmarks import protocols
-    from nli_spark.evaluation.experiments.run import corpus_for, run_table
-    from nli_spark.evaluation.trial import left_out
-    from nli_spark.report.experiments import experiment_latex, experiment_markdown
-    from nli_spark.report.pages import left_out_text
+    from nli_spark.corpus.discovery import layout_name
+    from nli_spark.evaluation.experiments import corpus_for, protocols, run_experiment
+    from nli_spark.evaluation.paper_tables import experiments_named
+    from nli_spark.report.comparison import experiment_latex, experiment_markdown
+    from nli_spark.report.rendering import left_out_text
     from nli_spark.storage.exports import write_csv
 
-    tables = tables_named(str(settings.experiment.table))
-    corpus = corpus_for(settings, cache, runner, tables)
-    layout = layout_name(Location.parse(str(settings.essays.path)), settings.essays)
-    notices = [f"{len(corpus.essays):,} essays, annotated with: {', '.join(sorted(corpus.layers))}."]
-    notices += filter(None, [sample_notice(settings)])
+    tables = experiments_named(str(settings.experiment.table))
+    corpus, layout = corpus_for(settings, cache, runner, tables), layout_name(settings.essays)
     for table in tables:
+        notices = [f"{len(corpus.essays):,} essays, annotated with: {', '.join(sorted(corpus.layers))}."]
+        notices += filter(None, [sample_notice(settings)])
         # A folder for each, so that tables which are run one by one gather in one place.
         with publish(out / table.name, "experiment") as draft:
-            ways = protocols(settings, corpus, layout, table.benchmarks)
-            results = [
-                run_table(settings, cache, runner, corpus, table, benchmark, protocol)
-                for benchmark, protocol in ways
-            ]
-            omissions = [
-                f"With {protocol.description}, {text}"
-                for _, protocol in ways
-                if (text := left_out_text(left_out(corpus, protocol)))
-            ]
-            markdown = experiment_markdown(table, results, [*notices, *omissions])
+            results = []
+            for benchmark, protocol in protocols(settings, corpus, layout, table.benchmarks).items():
+                results.append(run_experiment(settings, cache, runner, corpus, table, benchmark, protocol))
+                if left_out := left_out_text(protocol.unused(corpus)):
+                    notices.append(f"With {protocol.description}, {left_out}")
+            markdown = experiment_markdown(table, results, notices)
             (draft.folder / "table.tex").write_text(experiment_latex(table, results))
             (draft.folder / "table.md").write_text(markdown)
             write_csv(results, draft.folder / "table.csv")

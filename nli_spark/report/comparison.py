@@ -1,17 +1,22 @@
-"""A comparison for people: comparison.html with its tables and figures, and the lines on standard output."""
+"""Systems side by side, for people: the output of `compare`, and a paper's table as `experiment` ran it."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import pandas as pd
+
+from nli_spark.evaluation.experiments import DEPARTURES
+from nli_spark.evaluation.paper_tables import Experiment
 from nli_spark.report import plots
-from nli_spark.report.pages import render
-from nli_spark.report.table_files import save_tables
-from nli_spark.report.tables import Cell, PValue, Table, as_text, share_of
+from nli_spark.report.rendering import Bold, Cell, PValue, Share, Table, render, save_tables, share_of
 from nli_spark.storage.location import Location
 
 PAGE_FILE = "comparison.html"
 _TEST_HEADINGS = ("Difference", "p", "p (Holm)")
-Comparison = dict[str, Any]
+_SIGNIFICANCE_LEVEL = 0.05
+_METRIC_NAMES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1"}
+Comparison = dict[str, Any]  # the content of comparison.json
 
 
 def save_comparison(comparison: Comparison, out: Location) -> None:
@@ -39,8 +44,26 @@ def comparison_text(comparison: Comparison) -> str:
     if len(comparison["pairs"]) == 1:
         tables += _pair_tables(comparison)
     parts = [f"Warning: {warning}" for warning in comparison["warnings"]]
-    parts += [f"{table.title}\n{as_text(table)}" for table in tables]
+    parts += [f"{table.title}\n{table.as_text()}" for table in tables]
     return "\n\n".join(filter(None, [*parts, _method(comparison), comparison["notice"]]))
+
+
+def experiment_markdown(table: Experiment, results: Sequence[pd.DataFrame], notices: Sequence[str]) -> str:
+    lines = [f"# {table.title}", ""]
+    for cells in results:
+        headings, rows = _grid(cells, bold="**")
+        grid = [headings, ["---"] * len(headings), *rows]
+        lines += [_caption(table, cells), "", *(f"| {' | '.join(line)} |" for line in grid), ""]
+    return "\n".join(lines) + "\n" + "\n\n".join([*_legend(pd.concat(results)), *notices]) + "\n"
+
+
+def experiment_latex(table: Experiment, results: Sequence[pd.DataFrame]) -> str:
+    """A `tabular` for each way of holding essays out."""
+    parts = []
+    for cells in results:
+        title, legend = f"{table.title}. {_caption(table, cells)}", " ".join(_legend(cells))
+        parts.append(Table(table.name, title, *_grid(cells), legend).as_latex())
+    return "\n".join(parts)
 
 
 def _method(comparison: Comparison) -> str:
@@ -95,3 +118,45 @@ def _test_cells(found: dict[str, Any]) -> list[Cell]:
         PValue(found["p_value"]),
         PValue(found["p_value_holm"]),
     ]
+
+
+def _caption(table: Experiment, cells: pd.DataFrame) -> str:
+    return f"{_METRIC_NAMES[table.metric]} with {cells['protocol'].iloc[0]}."
+
+
+def _legend(cells: pd.DataFrame) -> list[str]:
+    """Paragraphs: how to read a cell, and then each departure from the paper."""
+    legend = "Per cent, with the 95% interval in parentheses. The best cell is bold."
+    if cells["p_against_best"].notna().any():
+        legend += (
+            f" A † marks a cell below the best at p < {_SIGNIFICANCE_LEVEL}, by the corrected resampled t-test"
+            " of Nadeau and Bengio, with no correction for the number of cells."
+        )
+    if lacking := set(" ".join(cells["lacking"]).split()):
+        names = ", ".join(sorted(lacking)).replace("_", " ")
+        legend += f" A ‡ marks a cell that is not the paper's system, as the essays lack: {names}."
+    if cells["published"].notna().any():
+        legend += " The paper's figure is in square brackets."
+    used = " ".join(cells["departures"][cells["value"].notna()]).split()
+    return [legend, *(f"{each.mark} {each.explanation}" for name, each in DEPARTURES.items() if name in used)]
+
+
+def _grid(cells: pd.DataFrame, bold: str = "") -> tuple[list[str], list[list[str]]]:
+    """The headings and the rows. `bold` is put around the best cell's figure."""
+    texts = {(cell["row"], cell["column"]): _cell_text(cell, bold) for cell in cells.to_dict("records")}
+    columns = list(cells["column"].unique())
+    rows = [[row, *(texts.get((row, column), "") for column in columns)] for row in cells["row"].unique()]
+    return ["", *columns], rows
+
+
+def _cell_text(cell: dict[str, Any], bold: str) -> str:
+    if pd.isna(cell["value"]):
+        return "needs tags"
+    share = Share(cell["value"], (cell["low"], cell["high"]))
+    value = f"{bold}{share.shown(share.value)}{bold}" if cell["best"] else share.shown(share.value)
+    marks = "†" if cell["p_against_best"] < _SIGNIFICANCE_LEVEL else ""
+    marks += "‡" if cell["lacking"] else ""
+    marks += "".join(DEPARTURES[name].mark for name in cell["departures"].split())
+    published = "" if pd.isna(cell["published"]) else f" [{100 * cell['published']:g}]"
+    text = f"{value}{marks} ({share.range}){published}"
+    return Bold(text) if cell["best"] else text

@@ -1,78 +1,237 @@
-"""An evaluation for people: report.html with its tables and figures, and the lines on standard output."""
+"""An evaluation or an audit for people: its page, its tables and figures, and the lines on standard output."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from nli_spark.evaluation.audit import CHECKS
 from nli_spark.report import plots
-from nli_spark.report.evaluation_tables import Summary, evaluation_tables, ordered_confusion, per_l1_table
-from nli_spark.report.pages import left_out_text, percent, percent_range, render
-from nli_spark.report.table_files import save_tables
-from nli_spark.report.tables import as_text
+from nli_spark.report.rendering import Share, Table, left_out_text, render, save_tables, share_of
 from nli_spark.storage.location import Location
 
 REPORT_FILE = "report.html"
+_MISTAKES_SHOWN = 10
+_MOST_L1S_OF_A_PLOT = 100
+Summary = dict[str, Any]  # the content of metrics.json
 
 
 def save_report(summary: Summary, predictions: pd.DataFrame, out: Location) -> None:
-    tables = evaluation_tables(summary, predictions)
-    save_tables(tables.values(), out)
-    figures: dict[str, Callable[[], Any]] = {
-        "confusion_matrix": lambda: plots.confusion_plot(*ordered_confusion(summary)),
-        "by_length": lambda: plots.length_plot(summary["by_length"]),
-        "calibration": lambda: plots.calibration_plot(summary["calibration_curve"]),
+    confusion = _confusion(summary)
+    tables = [*_results(summary), _per_l1(summary), confusion, *_parts(summary), *_record(summary)]
+    tables = [table for table in (*tables, *_confidence(summary, predictions)) if table.rows]
+    save_tables(tables, out)
+    figures = {
+        "by_length": partial(plots.length_plot, summary["by_length"]),
+        "calibration": partial(plots.calibration_plot, summary["calibration_curve"]),
     }
+    if len(confusion.rows) <= _MOST_L1S_OF_A_PLOT:
+        counts = [row[1:] for row in confusion.rows]
+        figures["confusion_matrix"] = partial(plots.confusion_plot, summary["confusion_order"], counts)
     if curve := summary["learning_curve"]:
-        figures["learning_curve"] = lambda: plots.learning_curve_plot(curve, summary["system"])
+        figures["learning_curve"] = partial(plots.learning_curve_plot, curve, summary["system"])
     page = render(
         "evaluation.html",
         summary=summary,
-        remarks=_remarks(summary),
-        tables=tables,
+        headline=_headline(summary),
+        remarks=list(_remarks(summary)),
+        tables={table.name: table for table in tables},
         figures=plots.save_plots(figures, summary["labels"], out),
     )
     (out / REPORT_FILE).write_text(page)
 
 
 def evaluation_text(summary: Summary) -> str:
-    def line(title: str, figures: dict[str, Any], key: str) -> str:
-        interval = percent_range(figures[f"{key}_interval"])
-        return f"{title:20}{percent(figures[key]):>6}  (95% interval {interval})"
-
-    lines = [
-        f"{summary['system']} on {summary['essays']:,} essays, with {summary['protocol']}",
-        *(f"Warning: {warning}" for warning in summary["warnings"]),
-        line("Accuracy", summary, "accuracy"),
-        line("Macro-F1", summary, "macro_f1"),
-    ]
-    if summary["baseline"]:
-        lines.append(line("Macro-F1 of TF-IDF", summary["baseline"], "macro_f1"))
-        lines.append(line("Gain over TF-IDF", summary["baseline"], "macro_f1_gain"))
-    lines.append(line("Calibration error", summary, "calibration_error"))
-    lines += ["", as_text(per_l1_table(summary)), "", *_remarks(summary)]
+    lines = [f"{summary['system']} on {summary['essays']:,} essays, with {summary['protocol']}"]
+    lines += [f"Warning: {warning}" for warning in summary["warnings"]]
+    for title, share in _headline(summary).items():
+        lines.append(f"{title:20}{share.shown(share.value):>6}  (95% interval {share.range})")
+    lines += ["", _per_l1(summary).as_text(), "", *_remarks(summary)]
     return "\n".join([*lines, summary["notice"]] if summary["notice"] else lines)
 
 
-def _remarks(summary: Summary) -> list[str]:
+def audit_page(audit: dict[str, Any]) -> str:
+    return render("audit.html", audit=audit, checks=_checks(audit), findings=_findings(audit))
+
+
+def audit_text(audit: dict[str, Any]) -> str:
+    checks, pairs = _checks(audit), f"Pairs of near-duplicates: {len(audit['near_duplicates']):,}"
+    return "\n".join([checks.title, checks.as_text(), pairs, "", *audit["warnings"], *_findings(audit)])
+
+
+def _checks(audit: dict[str, Any]) -> Table:
+    rows = []
+    for name, found in audit["checks"].items():
+        change = share_of(found, "change", signed=True) if found and name != "grouped" else None
+        rows.append([CHECKS[name].title, share_of(found, "macro_f1") if found else None, change])
+    title = f"Macro-F1 of {audit['system']}, where chance is at most {Share(audit['chance_macro_f1'])}"
+    note = f"{_intervals(audit)} The reference has {audit['protocol']}."
+    return Table("checks", title, ["Check", "Macro-F1", "Change"], rows, note)
+
+
+def _findings(audit: dict[str, Any]) -> list[str]:
+    """What follows the warnings. A check that could not be made never counts as passed."""
+    lines = [f"Not checked: {CHECKS[name].title.lower()}. {why}" for name, why in audit["not_made"].items()]
+    if not audit["warnings"]:
+        which = "The other checks" if lines else "The checks"
+        lines.append(f"{which} found no large part of the score that comes from anything but language.")
+    return [*lines, *filter(None, [left_out_text(audit["left_out"]), audit["notice"]])]
+
+
+def _headline(summary: Summary) -> dict[str, Share]:
+    """The main figures by their titles."""
+    baseline, unadapted = summary["baseline"], summary["unadapted"]
+    figures = {
+        "Accuracy": share_of(summary, "accuracy"),
+        "Macro-F1": share_of(summary, "macro_f1"),
+        "Macro-F1 of writers": share_of(summary, "writer_macro_f1"),
+        "Macro-F1 unadapted": unadapted and share_of(unadapted, "macro_f1"),
+        "Macro-F1 of TF-IDF": baseline and share_of(baseline, "macro_f1"),
+        "Gain over TF-IDF": baseline and share_of(baseline, "macro_f1_gain"),
+        "Calibration error": share_of(summary, "calibration_error"),
+    }
+    return {title: share for title, share in figures.items() if share}
+
+
+def _remarks(summary: Summary) -> Iterator[str]:
     """What the figures cover, and what they do not."""
-    remarks = [left_out_text(summary["left_out"])] if summary["left_out"] else []
+    if summary["left_out"]:
+        yield left_out_text(summary["left_out"])
+    if summary["adapted"]:
+        yield "The system was adapted to unlabelled texts, so each answer depends on those texts too."
     if untested := [label for label, found in summary["per_l1"].items() if not found["essays"]]:
-        remarks.append(f"No held-out essay has the L1 {', '.join(untested)}. {summary['macro_f1_rule']}")
+        yield f"No held-out essay has the L1 {', '.join(untested)}. {summary['macro_f1_rule']}"
     if without := summary["essays_without_author"]:
         which = "The essays have" if without == summary["essays"] else f"{without:,} held-out essays have"
-        remarks.append(
+        yield (
             f"{which} no author, so each counts as another person's. If people wrote several, "
             "add an `author` column: without it the score may be too high, and the intervals too narrow."
         )
     if check := summary["prompt_alone"]:
-        remarks.append(
-            f"The prompt alone gives a macro-F1 of {percent(check['macro_f1'])} "
-            f"({percent_range(check['macro_f1_interval'])}) on {check['folds']}, "
-            f"where chance is at most {percent(check['chance_macro_f1'])}."
-            + " The system saw no essay's prompt in training."
-            * (check["seen_in_training"] is False)
+        yield (
+            f"The prompt alone gives a macro-F1 of {share_of(check, 'macro_f1')} on {check['folds']}, "
+            f"where chance is at most {Share(check['chance_macro_f1'])}."
         )
+        if check["seen_in_training"] is False:
+            yield "The system was trained on other prompts, so it cannot have learned that."
     elif summary["per_prompt"]:
-        remarks.append("The essays have one prompt, so the prompt alone tells nothing of the L1.")
-    return remarks
+        yield "The essays have one prompt, so the prompt alone tells nothing of the L1."
+
+
+def _intervals(summary: Summary) -> str:
+    return f"Per cent, with 95% intervals from resampling {summary['resampled']}."
+
+
+def _results(summary: Summary) -> Iterator[Table]:
+    def row(name: str, found: dict[str, Any], prefix: str = "") -> list[Any]:
+        return [name, share_of(found, f"{prefix}accuracy"), share_of(found, f"{prefix}macro_f1")]
+
+    rows = [row(summary["system"], summary)]
+    if summary["writers"]:
+        rows.append(row(f"{summary['system']}, for each writer", summary, "writer_"))
+    if summary["unadapted"]:
+        rows.append(row(f"{summary['system']}, unadapted", summary["unadapted"]))
+    if baseline := summary["baseline"]:
+        rows.append(row("TF-IDF", baseline))
+        rows.append(["gain over TF-IDF", None, share_of(baseline, "macro_f1_gain", signed=True)])
+    if summary["prompt_alone"]:
+        rows.append(row("prompt alone", summary["prompt_alone"]))
+    rows.append(["largest L1", Share(summary["majority_accuracy"]), None])
+    note = f"{_intervals(summary)} {summary['macro_f1_rule']}"
+    yield Table("results", "Results", ["System", "Accuracy", "Macro-F1"], rows, note)
+
+    rows = [["held out", summary["essays"]], ["trained on", summary["training_essays"]]]
+    rows += [[f"left out because {reason}", count] for reason, count in summary["left_out"].items()]
+    note = (
+        "An essay is held out in one fold and trained on in the others."
+        if len(summary["per_fold"]) > 1
+        else ""
+    )
+    yield Table("essays", "The essays", ["Use", "Essays"], rows, note)
+
+    columns = {"Macro-F1": "macro_f1"} | ({"Macro-F1 of TF-IDF": "baseline_macro_f1"} if baseline else {})
+    points = summary["learning_curve"] or []
+    rows = [
+        [point["training_essays"], *(share_of(point, key) for key in columns.values())] for point in points
+    ]
+    note = "The held-out essays stay the same."
+    yield Table("learning_curve", "Learning curve", ["Training essays", *columns], rows, note)
+
+
+def _per_l1(summary: Summary) -> Table:
+    headings, baseline = ["L1", "Essays", "Precision", "Recall", "F1"], summary["baseline"]
+    rows = []
+    for label, found in summary["per_l1"].items():
+        row = [label, found["essays"], *(share_of(found, key) for key in ("precision", "recall", "f1"))]
+        rows.append([*row, share_of(baseline["per_l1"][label], "f1")] if baseline else row)
+    headings += ["F1 of TF-IDF"] if baseline else []
+    return Table("per_l1", "Each L1", headings, rows, _intervals(summary))
+
+
+def _confusion(summary: Summary) -> Table:
+    labels = summary["confusion_order"]
+    order = [summary["labels"].index(label) for label in labels]
+    counts = np.array(summary["confusion_matrix"])[np.ix_(order, order)].tolist()
+    rows = [[label, *row] for label, row in zip(labels, counts, strict=True)]
+    note = "Rows are true L1s, and columns are predictions. L1s that are taken for each other are neighbours."
+    return Table("confusion_matrix", "Confusion matrix", ["True L1", *labels], rows, note, is_matrix=True)
+
+
+def _parts(summary: Summary) -> Iterator[Table]:
+    def row(name: str, found: dict[str, Any]) -> list[Any]:
+        return [name, found["essays"], share_of(found, "accuracy")]
+
+    for part in "fold", "proficiency":
+        rows = [row(name, found) for name, found in summary[f"per_{part}"].items()]
+        yield Table(f"per_{part}", f"Each {part}", [part.capitalize(), "Essays", "Accuracy"], rows)
+
+    rows = [
+        [*row(name, found), found["largest_l1"], Share(found["largest_l1_share"])]
+        for name, found in summary["per_prompt"].items()
+    ]
+    note = "Where the accuracy is no higher than the largest L1's share, knowing the prompt would do as well."
+    yield Table(
+        "per_prompt", "Each prompt", ["Prompt", "Essays", "Accuracy", "Largest L1", "Its share"], rows, note
+    )
+
+    rows = [row(f"{band['min_words']} to {band['max_words']}", band) for band in summary["by_length"]]
+    yield Table("by_length", "Accuracy by text length", ["Words", "Essays", "Accuracy"], rows)
+
+
+def _confidence(summary: Summary, predictions: pd.DataFrame) -> Iterator[Table]:
+    curve = summary["calibration_curve"]
+    rows = [[Share(row["confidence"]), row["essays"], Share(row["accuracy"])] for row in curve]
+    note = f"The calibration error is {share_of(summary, 'calibration_error')}."
+    yield Table("calibration", "Calibration", ["Mean probability", "Essays", "Accuracy"], rows, note)
+
+    rows = [
+        [row["threshold"], Share(row["answered"]), Share(row["accuracy"])] for row in summary["by_threshold"]
+    ]
+    note = "What predict --threshold would cost and gain."
+    yield Table("by_threshold", "Choosing a threshold", ["Threshold", "Answered", "Accuracy"], rows, note)
+
+    mistakes = predictions.query("l1 != predicted").nlargest(_MISTAKES_SHOWN, "probability")
+    rows = [[row.id, row.l1, row.predicted, Share(row.probability)] for row in mistakes.itertuples()]
+    note = "A wrong label in the corpus often shows here."
+    yield Table(
+        "mistakes", "The most confident mistakes", ["Essay", "L1", "Predicted", "Probability"], rows, note
+    )
+
+
+def _record(summary: Summary) -> Iterator[Table]:
+    rows = [
+        [f"--{flag}", what, corpus[key]]
+        for flag, corpus in summary["checksums"].items()
+        for key, what in {"file_sha256": "the file", "essays_sha256": "the essays as read"}.items()
+        if corpus[key]
+    ]
+    yield Table("checksums", "Checksums", ["Corpus", "Of", "SHA-256"], rows)
+    yield Table("versions", "Versions", ["Library", "Version"], list(summary["versions"].items()))
+    settings = pd.json_normalize(summary["settings"]).to_dict("records")[0]
+    rows = [
+        [key, json.dumps(value, ensure_ascii=False)] for key, value in settings.items() if value is not None
+    ]
+    yield Table("settings", "Settings", ["Setting", "Value"], rows)

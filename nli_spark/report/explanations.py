@@ -1,19 +1,33 @@
-"""The pages of `explain` for essays: one that lists them, and one for each."""
+"""The pages of `explain`: what each L1 overuses and underuses, and the shaded essays."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from nli_spark.explain.counts import Summary
 from nli_spark.explain.evidence import Explanation
+from nli_spark.explain.lists import FIRM_KEYNESS, LEAST_KEYNESS, Comparison, Lists
+from nli_spark.explain.text import COMMONEST
 from nli_spark.features.terms import WORDS
 from nli_spark.model.model import Model
-from nli_spark.report.pages import render
-from nli_spark.report.usage import MODEL_PAGE
+from nli_spark.report.rendering import render
+from nli_spark.storage.exports import write_csv
+from nli_spark.storage.location import Location
 
+MODEL_PAGE = "model.html"
+CONTRAST_PAGE = "contrast.html"
 ESSAY_LIST = "essays.html"
+_CSV_OF_PAGE = {MODEL_PAGE: "usage.csv", CONTRAST_PAGE: "contrast.csv"}
+_COLUMNS = (
+    "l1 reference direction ngram keyness uses writers words reference_uses reference_words "
+    "reference_writers ratio kind prompts"
+)
 _STRONGEST_WORDS = 10
 _SHADES = 6
 
@@ -26,16 +40,71 @@ class _Word:
     shade: int  # from -_SHADES to _SHADES
 
 
-def essay_file(number: int, explanation: Explanation) -> str:
-    """An id may hold anything, so the number makes the name unique and the id only helps to find it."""
-    return "-".join([f"essays/{number:04}", *re.findall(r"[A-Za-z0-9]+", explanation.id[:60])]) + ".html"
+def save_lists(
+    page: str,
+    model: Model,
+    summary: Summary,
+    lists: Sequence[Lists],
+    examples: int,
+    pages: Sequence[str],
+    out: Location,
+) -> None:
+    """One page of lists, with at most `examples` lines for each entry, and its CSV. `pages` are all the pages."""
+    comparisons = [(comparison, _by_kind(entries)) for comparison, entries in lists]
+    sections = [list(same) for _, same in groupby(comparisons, lambda each: (each[0].l1, each[0].against))]
+    html = render(
+        "explain_model.html",
+        model=model,
+        summary=summary,
+        sections=sections,
+        is_contrast=page == CONTRAST_PAGE,
+        examples=examples,
+        links=[link for link in pages if link != page],
+        table=_CSV_OF_PAGE[page],
+        least_keyness=LEAST_KEYNESS,
+        firm_keyness=FIRM_KEYNESS,
+        commonest=COMMONEST,
+    )
+    (out / page).write_text(html)
+    write_csv((_whole_list(*each) for each in lists), out / _CSV_OF_PAGE[page])
 
 
-def essay_list(model: Model, pages: Sequence[tuple[str, Explanation]]) -> str:
-    return render("explain_essays.html", model=model, pages=pages, model_page=MODEL_PAGE)
+def save_essays(model: Model, explanations: Iterable[Explanation], out: Location) -> None:
+    """A page for each essay, and one that lists them."""
+    pages = []
+    for number, essay in enumerate(explanations, start=1):
+        # An id may hold anything, so the number makes the name unique and the id only helps to find it.
+        file = "-".join([f"essays/{number:04}", *re.findall(r"[A-Za-z0-9]+", essay.id[:60])]) + ".html"
+        (out / file).write_text(_essay_page(model, essay))
+        pages.append((file, essay))
+    (out / ESSAY_LIST).write_text(
+        render("explain_essays.html", model=model, pages=pages, model_page=MODEL_PAGE)
+    )
 
 
-def essay_page(model: Model, explanation: Explanation) -> str:
+def _whole_list(comparison: Comparison, entries: pd.DataFrame) -> pd.DataFrame:
+    table = entries.sort_values("direction", kind="stable").assign(
+        l1=comparison.l1,
+        reference=comparison.against or comparison.reference,
+        words=comparison.own.words,
+        reference_words=comparison.other.words,
+        prompts=comparison.prompts,
+    )
+    return table.round({"ratio": 4}).astype({"reference_writers": "Int64"})[_COLUMNS.split()]
+
+
+def _by_kind(entries: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
+    """For each kind and direction that has entries: those that are shown, and how many there are."""
+    found: dict[str, list[dict[str, Any]]] = {}
+    for (kind, direction), whole in entries.groupby(["kind", "direction"]):
+        shown = whole[whole["is_shown"]].astype(object)
+        shown["examples"] = shown["examples"].map(list, na_action="ignore")
+        rows = shown.where(shown.notna(), None).to_dict("records")
+        found.setdefault(kind, []).append({"direction": direction, "rows": rows, "total": len(whole)})
+    return found
+
+
+def _essay_page(model: Model, explanation: Explanation) -> str:
     words = _shaded(explanation.text, explanation.words)
     totals: dict[str, float] = {}
     for word in words:

@@ -5,34 +5,31 @@ import io
 import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import matplotlib
 import numpy as np
+from anyascii import anyascii
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
-from nli_spark.corpus.essays.labels import shown
 from nli_spark.progress import log
-from nli_spark.report.tables import printable
+from nli_spark.report.rendering import printable
 from nli_spark.storage.location import Location
 
-FIGURES_FOLDER = "figures"
 _BLUE, _GREY = "#2b6cb0", "#6b7683"
 _PERCENT_TICKS = range(0, 101, 20)
 _MOST_L1S_WITH_COUNTS = 30
 _LABEL_WIDTH = 28
-_DEFAULT_FONT = "DejaVu Sans"
 _STYLE: dict[Any, Any] = {
-    # A label is text, whatever dollar signs it holds.
-    "text.parse_math": False,
+    "text.parse_math": False,  # a label is text, whatever dollar signs it holds
     "text.usetex": False,
-    "svg.fonttype": "none",
+    "svg.fonttype": "none",  # so that the reader's browser chooses the fonts
     "svg.hashsalt": "nli-spark",
-    # Publishers refuse the default, Type 3 fonts.
-    "pdf.fonttype": 42,
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3 fonts
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
@@ -42,17 +39,24 @@ def save_plots(
     plots: Mapping[str, Callable[[], Figure]], labels: Iterable[str], out: Location
 ) -> dict[str, str]:
     """Draw and save each figure under its name. Return the SVGs as data URIs. `labels` choose the fonts."""
+    families, missing = _fonts_for(set("".join(map(printable, labels))))
+    if missing:
+        log.info(
+            "No installed font has %s, so the PDF figures use Latin letters.", "".join(sorted(missing)[:9])
+        )
     uris = {}
-    style: dict[Any, Any] = _STYLE | {"font.family": _font_families(labels)}
-    with matplotlib.rc_context(style), warnings.catch_warnings():
+    with matplotlib.rc_context(_STYLE | {"font.family": families}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         for name, draw in plots.items():
             figure, svg, pdf = draw(), io.BytesIO(), io.BytesIO()
             figure.savefig(svg, format="svg", metadata={"Date": None})
-            figure.set_layout_engine("none")  # The first file's layout serves the second.
+            if missing:
+                _romanise(figure, missing)
+            else:
+                figure.set_layout_engine("none")  # The first file's layout serves the second.
             figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-            (out / f"{FIGURES_FOLDER}/{name}.svg").write_bytes(svg.getvalue())
-            (out / f"{FIGURES_FOLDER}/{name}.pdf").write_bytes(pdf.getvalue())
+            (out / f"figures/{name}.svg").write_bytes(svg.getvalue())
+            (out / f"figures/{name}.pdf").write_bytes(pdf.getvalue())
             uris[name] = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
     return uris
 
@@ -120,7 +124,7 @@ def difference_plot(pair: dict[str, Any]) -> Figure:
     """The difference in macro-F1 and in each L1's F1, with their intervals."""
     names, rows = ["Macro-F1", *map(_wrapped, pair["per_l1"])], [pair["macro_f1"], *pair["per_l1"].values()]
     figure = Figure(figsize=(4 + _inches_wide(names), 1.1 + 0.32 * len(rows)), layout="constrained")
-    across = f"Difference in F1 (points)\n{shown(pair['first'])} − {shown(pair['second'])}"
+    across = f"Difference in F1 (points)\n{_wrapped(pair['first'])} − {_wrapped(pair['second'])}"
     axes = figure.add_subplot(xlabel=across, ylim=(len(rows) - 0.4, -0.6))
     colours = [_BLUE] + [_GREY] * (len(rows) - 1)
     axes.axvline(0, color="black", linewidth=0.6)
@@ -131,32 +135,35 @@ def difference_plot(pair: dict[str, Any]) -> Figure:
     return figure
 
 
-def _font_families(labels: Iterable[str]) -> list[str]:
-    """Matplotlib's own font, and then any installed ones that it takes to write the labels."""
+def _fonts_for(characters: set[str]) -> tuple[list[str], set[str]]:
+    """Matplotlib's own font and the installed ones that these characters need, and those that none has."""
 
     def lacking(characters: set[str], path: str) -> set[str]:
         font = font_manager.get_font(path)
         return {character for character in characters if not font.get_char_index(ord(character))}
 
-    families = ["sans-serif"]
-    missing = lacking(set("".join(map(printable, labels))), font_manager.findfont(_DEFAULT_FONT))
-    for entry in sorted(font_manager.fontManager.ttflist, key=lambda entry: entry.name):
-        if not missing:
-            break
-        # The Last Resort font has a box for every character.
-        if entry.style != "normal" or entry.name.startswith("Last Resort") or not Path(entry.fname).exists():
-            continue
-        if (rest := lacking(missing, entry.fname)) != missing:
-            families.append(entry.name)
-            missing = rest
-    if missing:
-        log.warning(
-            "No font that Matplotlib knows has %s, so the PDF figures show boxes. Use the SVG files, or "
-            "install a font such as Noto Sans and delete %s.",
-            shown("".join(sorted(missing))),
-            matplotlib.get_cachedir(),
-        )
-    return families
+    families, missing = ["sans-serif"], lacking(characters, font_manager.findfont("DejaVu Sans"))
+    # Not Matplotlib's cached list, which lacks the fonts that were installed after its first run.
+    for path in sorted(font_manager.findSystemFonts()) if missing else ():
+        with suppress(RuntimeError, OSError):  # a bitmap font, or a damaged one
+            font, rest = font_manager.get_font(path), lacking(missing, path)
+            if rest != missing and font.style_name in ("Regular", "Book") and "Last" not in font.family_name:
+                font_manager.fontManager.addfont(path)
+                families, missing = [*families, font.family_name], rest
+    return families, missing
+
+
+def _romanise(figure: Figure, missing: set[str]) -> None:
+    """Write in Latin letters the labels that would show as boxes."""
+
+    def drawable(label: Text) -> str:
+        return label.get_text() if missing.isdisjoint(label.get_text()) else anyascii(label.get_text())
+
+    axes = figure.axes[0]
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_label_text(drawable(axis.label))
+        if any(drawable(label) != label.get_text() for label in axis.get_ticklabels()):
+            axis.set_ticklabels(list(map(drawable, axis.get_ticklabels())))
 
 
 def _wrapped(label: str) -> str:

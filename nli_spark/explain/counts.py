@@ -1,0 +1,219 @@
+"""What a model keeps for `explain`: how often each L1, and each prompt, has each pattern.
+
+Only patterns that five writers use are kept. Their counts are summed over all the writers of an L1, or of a
+prompt, so no writer's own counts are stored, and no line of text.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self, get_args
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+from pydantic import BaseModel
+from scipy import sparse
+
+from nli_spark.annotate.annotator import Annotator
+from nli_spark.annotate.corpus import Corpus
+from nli_spark.annotate.masking import capitals_show_names
+from nli_spark.corpus.background.stage import background_stage
+from nli_spark.corpus.trainable import MIN_WRITERS_OF_AN_L1
+from nli_spark.corpus.words import lower_case_words
+from nli_spark.explain.patterns import LONGEST_NGRAM, Kind, find_patterns
+from nli_spark.explain.text import RunningText
+from nli_spark.features.background import general_text
+from nli_spark.features.general_text import GeneralText
+from nli_spark.features.sparse.counts import NgramCounts, summed_by
+from nli_spark.features.sparse.hashing import Positions, ngram_keys, span_keys, string_keys
+from nli_spark.features.tokens import Tokens
+from nli_spark.progress import progress
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.batches import in_blocks
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
+
+COUNTS_FILE = "usage-counts.parquet"
+LEAST_WRITERS = 5
+_MATRICES = ("uses", "writers", "squares", "products", "prompt_uses")
+
+
+class Size(BaseModel):
+    essays: int | None = None
+    writers: int | None = None
+    words: int
+    squared_words: float = 0  # the sum over the writers of their words²
+    prompts: dict[int, tuple[int, int]] = {}  # the writers and the words on each prompt, by its number
+
+
+class Summary(BaseModel):
+    l1s: dict[str, Size]
+    kinds: list[Kind]  # those that were looked for
+    has_prompts: bool = False
+    has_function_word_list: bool = False  # or else the commonest words stand in
+    has_general_text: bool = False
+    finds_names: bool = False  # whether capitals showed the names, which are then left out
+    background_words: int = 0
+    uncounted_essays: int = 0  # those beyond `explain.max_words`
+    model_format: int = 3
+
+
+@dataclass(frozen=True)
+class UsageCounts:
+    """Each matrix has a column for each pattern. All but the last have a row for each L1."""
+
+    summary: Summary
+    patterns: pd.DataFrame  # the columns of `Patterns.table`, and `background_uses`
+    uses: sparse.spmatrix
+    writers: sparse.spmatrix  # how many use the pattern
+    squares: sparse.spmatrix  # the sum over the writers of their uses²
+    products: sparse.spmatrix  # the sum over the writers of their uses × their words
+    prompt_uses: sparse.spmatrix  # a row for each prompt
+
+    def write(self, file: Location) -> None:
+        """As Parquet, with a row for each pattern. A matrix is a map from its rows to the counts."""
+        table = pa.Table.from_pandas(self.patterns, preserve_index=False)
+        for name in _MATRICES:
+            matrix = getattr(self, name).tocsc()
+            table = table.append_column(
+                name, pa.MapArray.from_arrays(matrix.indptr, matrix.indices, matrix.data)
+            )
+        table = table.replace_schema_metadata({"summary": self.summary.model_dump_json()})
+        with file.writing() as path:
+            pq.write_table(table, path, compression="zstd")
+
+    @classmethod
+    def read(cls, file: Location) -> Self:
+        table = pq.read_table(pa.BufferReader(file.read_bytes()))
+        summary = Summary.model_validate_json(table.schema.metadata[b"summary"])
+        prompts = 1 + max(prompt for size in summary.l1s.values() for prompt in size.prompts)
+        matrices = {}
+        for name in _MATRICES:
+            column = table[name].combine_chunks()
+            shape = (prompts if name == "prompt_uses" else len(summary.l1s), len(table))
+            content = (column.items.to_numpy(), column.keys.to_numpy(), column.offsets.to_numpy())
+            matrices[name] = sparse.csc_matrix(content, shape, dtype=np.float64).tocsr()
+        return cls(summary, table.drop_columns(list(_MATRICES)).to_pandas(), **matrices)
+
+
+def write_counts(
+    settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, folder: Location
+) -> None:
+    """Count the patterns of the corpus, or of a sample of a large one, into the model's folder."""
+    general = general_text(settings, cache, runner, corpus)
+    background = background_stage(settings, cache, runner).batches() if settings.background.path else ()
+    with progress("Counting what each L1 overuses"):
+        count_usage(corpus, general, background, settings.explain.max_words, settings.seed).write(
+            folder / COUNTS_FILE
+        )
+
+
+def count_usage(
+    corpus: Corpus,
+    general: GeneralText | None,
+    background: Iterable[pa.RecordBatch],
+    max_words: int,
+    seed: int,
+) -> UsageCounts:
+    essays = _sample(corpus.essays.assign(target=corpus.targets, group=corpus.groups), max_words, seed)
+    essays["prompt"] = _prompt_numbers(essays)
+    text = RunningText.of(corpus.take(essays.index.to_numpy()).to_batches(), corpus.annotator)
+    groups, prompts = pd.factorize(essays["group"])[0], essays["prompt"].to_numpy()
+    found = find_patterns(text, groups, general, LEAST_WRITERS)
+    cells = (text.essays[found.places], found.numbers)
+    uses = sparse.csr_matrix((np.ones(len(found.places), np.int64), cells), (len(essays), len(found.table)))
+    is_shared = summed_by(groups, uses, groups.max() + 1).getnnz(axis=0) >= LEAST_WRITERS
+    patterns, uses = found.table[is_shared].reset_index(drop=True), uses[:, is_shared]
+
+    # A group whose essays have two L1s is a writer of each.
+    by_writer = essays.groupby(["target", "group"])
+    words = by_writer["words"].sum()
+    writer_uses = summed_by(by_writer.ngroup().to_numpy(), uses, len(words))
+
+    def of_each_l1(matrix: sparse.csr_matrix) -> sparse.csr_matrix:
+        return summed_by(words.index.get_level_values("target").to_numpy(), matrix, len(corpus.labels))
+
+    background_uses, background_words = _count_background(background, corpus.annotator, patterns, max_words)
+    summary = Summary(
+        l1s={corpus.labels[target]: _size(own) for target, own in essays.groupby("target")},
+        kinds=[kind for kind in get_args(Kind) if kind != "tag sequences" or text.tags],
+        has_prompts=bool(prompts.any()),
+        has_function_word_list=text.listed_function_words is not None,
+        has_general_text=general is not None,
+        finds_names=capitals_show_names(text.texts()),
+        background_words=background_words,
+        uncounted_essays=len(corpus.essays) - len(essays),
+    )
+    return UsageCounts(
+        summary,
+        patterns.assign(background_uses=background_uses),
+        uses=of_each_l1(writer_uses),
+        writers=of_each_l1(writer_uses.sign()),
+        squares=of_each_l1(writer_uses.power(2)),
+        products=of_each_l1(writer_uses.multiply(words.to_numpy()[:, None]).tocsr()),
+        prompt_uses=summed_by(prompts, uses, prompts.max() + 1),
+    )
+
+
+def _sample(essays: pd.DataFrame, max_words: int, seed: int) -> pd.DataFrame:
+    """Essays of about `max_words` in all. The L1s take turns, and so do the writers of each."""
+    shuffled = essays.sample(frac=1, random_state=seed)
+    writers_in_turn = shuffled.iloc[shuffled.groupby(["target", "group"]).cumcount().argsort(stable=True)]
+    turns = writers_in_turn.groupby("target").cumcount().sort_values(kind="stable")
+    fits = essays["words"][turns.index].cumsum() <= max_words
+    return essays.loc[turns.index[fits | (turns < MIN_WRITERS_OF_AN_L1)].sort_values()].copy()
+
+
+def _prompt_numbers(essays: pd.DataFrame) -> Positions:
+    """Prompts with very few writers count as no prompt. If those are few too, they join the largest prompt."""
+
+    def is_shared(prompts: pd.Series) -> pd.Series:
+        return essays["group"].groupby(prompts).transform("nunique") >= MIN_WRITERS_OF_AN_L1
+
+    prompts = essays["prompt"].fillna("")
+    prompts = prompts.where(is_shared(prompts), "")
+    prompts = prompts.where(is_shared(prompts), essays["group"].groupby(prompts).nunique().idxmax())
+    return pd.factorize(prompts)[0]
+
+
+def _size(essays: pd.DataFrame) -> Size:
+    words = essays.groupby("group")["words"].sum()
+    by_prompt = essays.groupby("prompt").agg({"group": "nunique", "words": "sum"})
+    return Size(
+        essays=len(essays),
+        writers=len(words),
+        words=words.sum(),
+        squared_words=(words**2).sum(),
+        prompts={prompt: (writers, total) for prompt, writers, total in by_prompt.itertuples()},
+    )
+
+
+def _count_background(
+    batches: Iterable[pa.RecordBatch], annotator: Annotator, patterns: pd.DataFrame, max_words: int
+) -> tuple[NDArray[np.float64], int]:
+    """Each pattern's uses in the first `max_words` of general text, and the words that were read.
+
+    A pattern that is no run of tokens gets NaN.
+    """
+    is_literal = (patterns["spelling"] == patterns["ngram"]).to_numpy()
+    spellings = pc.split_pattern(pa.array(patterns["spelling"][is_literal], pa.string()), " ")
+    offsets = spellings.offsets.to_numpy().astype(np.int64)
+    pattern_keys = span_keys(string_keys(spellings.flatten()), offsets[:-1], offsets[1:])
+    keys, columns = np.unique(pattern_keys, return_inverse=True)
+    totals, words = np.zeros(len(keys)), 0
+    for block in in_blocks(batches):
+        plain = block.append_column("form", pa.repeat("raw", len(block)))
+        tokens = Tokens.of(annotator.by_rules.annotate(plain)["tokens"])
+        symbols = string_keys(pa.array(tokens.words, pa.string()))[tokens.numbers]
+        ngrams = ngram_keys(symbols, tokens.text_offsets, LONGEST_NGRAM)
+        totals += np.ones(len(block)) @ NgramCounts.of(ngrams, tokens.text_offsets).over(keys)
+        words += sum(len(lower_case_words(text)) for text in block["text"].to_pylist())
+        if words >= max_words:
+            break
+    uses = np.full(len(patterns), np.nan)
+    uses[is_literal] = totals[columns]
+    return uses, words

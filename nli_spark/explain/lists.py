@@ -1,0 +1,261 @@
+"""The lists of what an L1 overuses and underuses, made from a model's counts when they are asked for.
+
+Models of formats 1 and 2 hold finished lists, which are read here too.
+"""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import pairwise, permutations
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from nli_spark.errors import ModelError
+from nli_spark.explain.counts import COUNTS_FILE, LEAST_WRITERS, Size, Summary, UsageCounts
+from nli_spark.storage.location import Location
+
+Floats = NDArray[np.float64]
+
+LEAST_KEYNESS = 6.63  # p < 0.01 for one pattern
+FIRM_KEYNESS = 15.13  # p < 0.0001
+_SHOWN_ENTRIES = 20
+# An n-gram is not shown where it overlaps a better one that has at least this share of the same count.
+_SAME_USES = 0.75
+_FORMAT_1_COLUMNS = "direction ngram keyness ratio uses writers reference_uses reference_writers examples"
+
+
+class Comparison(BaseModel):
+    l1: str
+    reference: Literal["other L1s", "background", "one L1"]
+    against: str | None = None  # the one L1
+    prompts: int = 0  # how many the two sides share, or 0 if it takes no account of prompts
+    own: Size
+    other: Size
+
+
+# The entries have `direction`, `kind`, `ngram`, `keyness`, `ratio`, `uses`, `writers`, `reference_uses`,
+# `reference_writers`, `is_shown` and `examples`. The most telling come first.
+Lists = tuple[Comparison, pd.DataFrame]
+
+
+@dataclass(frozen=True)
+class Side:
+    """One side of a comparison. The arrays are sums of rows of `UsageCounts`, with an entry for each pattern."""
+
+    size: Size
+    uses: Floats
+    writers: Floats
+    squares: Floats
+    products: Floats
+
+    def spread(self, expected: Floats) -> Floats:
+        """Σ over the writers of (uses − rate × words)², at the rate that gives the side `expected` uses."""
+        if not self.size.writers:
+            return np.zeros(len(expected))
+        rate = expected / self.size.words
+        return self.squares - 2 * rate * self.products + rate**2 * self.size.squared_words
+
+
+def keyness(own: Side, other: Side, share: Floats) -> Floats:
+    """(O − E)² / V for each pattern, which is a χ² with one degree of freedom.
+
+    O is the own side's uses, and E is `share` of both sides' uses. V is the largest of three variances, so
+    that a few writers cannot make a keyword.
+    """
+    total = own.uses + other.uses
+    own_spread, other_spread = own.spread(share * total), other.spread((1 - share) * total)
+    if_words_are_independent = share * (1 - share) * total
+    if_sides_vary_alike = share * (1 - share) * (own_spread + other_spread)
+    if_sides_vary_apart = (1 - share) ** 2 * own_spread + share**2 * other_spread
+    variance = np.max([if_words_are_independent, if_sides_vary_alike, if_sides_vary_apart], axis=0)
+    return _ratio((own.uses - share * total) ** 2, variance)
+
+
+class CountedUsage:
+    def __init__(self, counts: UsageCounts) -> None:
+        self.summary, self._counts = counts.summary, counts
+        # (L1s, prompts): the writers and the words of each L1 on each prompt.
+        self._writers, self._words = np.zeros((2, len(self.summary.l1s), counts.prompt_uses.shape[0]))
+        for row, size in enumerate(self.summary.l1s.values()):
+            for prompt, (writers, words) in size.prompts.items():
+                self._writers[row, prompt], self._words[row, prompt] = writers, words
+
+    def of_each_l1(self) -> list[Lists]:
+        """Against the other L1s together, and against the background."""
+        lists = []
+        for l1 in self.summary.l1s:
+            lists.append(self.between(l1, None))
+            if self.summary.background_words:
+                lists.append(self._with_background(l1))
+        return lists
+
+    def between(self, l1: str, against: str | None) -> Lists:
+        """One L1 against another, or against all others."""
+        labels = np.array(list(self.summary.l1s), object)
+        is_own, is_other = labels == l1, (labels == against if against else labels != l1)
+        own, other = self._side(is_own), self._side(is_other)
+        share = np.full(len(own.uses), own.size.words / (own.size.words + other.size.words))
+        own_writers, other_writers = is_own @ self._writers, is_other @ self._writers
+        shared = (own_writers > 0) & (other_writers > 0)
+        is_within_prompts = self.summary.has_prompts and all(
+            writers[shared].sum() >= min(LEAST_WRITERS, writers.sum())
+            for writers in (own_writers, other_writers)
+        )
+        if is_within_prompts:
+            # A side is expected to have its share of each prompt's uses, by the words that it wrote there.
+            own_expected, other_expected = (
+                (chosen @ self._words / self._words.sum(axis=0)) @ self._counts.prompt_uses
+                for chosen in (is_own, is_other)
+            )
+            by_prompt = _ratio(own_expected, own_expected + other_expected)
+            # A third L1 can move a prompt's rate, so a pair must differ both within prompts and overall.
+            observed = _ratio(own.uses, own.uses + other.uses)
+            share = np.median([by_prompt, share, observed], axis=0) if against else by_prompt
+        comparison = Comparison(
+            l1=l1,
+            reference="one L1" if against else "other L1s",
+            against=against,
+            prompts=shared.sum() if is_within_prompts else 0,
+            own=own.size,
+            other=other.size,
+        )
+        return comparison, self._entries(own, other, share)
+
+    def _with_background(self, l1: str) -> Lists:
+        """General text has no prompts and no writers."""
+        own = self._side(np.array(list(self.summary.l1s), object) == l1)
+        uses = self._counts.patterns["background_uses"].to_numpy()
+        unknown = np.full(len(uses), np.nan)
+        other = Side(Size(words=self.summary.background_words), uses, unknown, unknown, unknown)
+        share = np.full(len(uses), own.size.words / (own.size.words + other.size.words))
+        comparison = Comparison(l1=l1, reference="background", own=own.size, other=other.size)
+        return comparison, self._entries(own, other, share)
+
+    def _side(self, is_chosen: NDArray[np.bool_]) -> Side:
+        sizes = [size for size, chosen in zip(self.summary.l1s.values(), is_chosen, strict=True) if chosen]
+        names = ("essays", "writers", "words", "squared_words")
+        size = Size.model_validate({name: sum(getattr(each, name) for each in sizes) for name in names})
+        counts = self._counts
+        matrices = (counts.uses, counts.writers, counts.squares, counts.products)
+        return Side(size, *(is_chosen @ matrix for matrix in matrices))
+
+    def _entries(self, own: Side, other: Side, share: Floats) -> pd.DataFrame:
+        found, is_overused = keyness(own, other, share), own.uses > share * (own.uses + other.uses)
+        too_few = np.where(is_overused, own.writers, other.writers) < LEAST_WRITERS
+        listed = (found >= LEAST_KEYNESS) & ~too_few
+        entries = self._counts.patterns[listed].assign(
+            direction=np.where(is_overused[listed], "overused", "underused"),
+            keyness=found[listed].round(2),
+            ratio=_ratio(own.uses * (1 - share), other.uses * share)[listed],
+            uses=own.uses[listed].astype(int),
+            writers=own.writers[listed].astype(int),
+            reference_uses=other.uses[listed].astype(int),
+            reference_writers=other.writers[listed],
+            examples=None,
+        )
+        entries = entries.sort_values(["keyness", "length", "ngram"], ascending=[False, True, True])
+        return entries.assign(is_shown=entries.index.isin(_best_distinct(entries)))
+
+
+@dataclass(frozen=True)
+class StoredUsage:
+    """The finished lists of a model of format 1 or 2, with the example lines that it holds."""
+
+    summary: Summary
+    lists: list[Lists]
+
+    @classmethod
+    def of_format_1(cls, file: Location) -> Self:
+        """It has 20 word n-grams in each list, ranked by G², with no account of prompts."""
+        stored, lists = file.read_json()["l1s"], []
+        for l1 in stored:
+            for reference in dict.fromkeys(ranking["reference"] for ranking in l1["rankings"]):
+                rankings = [ranking for ranking in l1["rankings"] if ranking["reference"] == reference]
+                other = Size(words=rankings[0]["reference_words"])
+                comparison = Comparison(l1=l1["l1"], reference=reference, own=l1, other=other)
+                rows = [ranking | entry for ranking in rankings for entry in ranking["entries"]]
+                entries = pd.DataFrame(rows, columns=_FORMAT_1_COLUMNS.split())
+                lists.append((comparison, entries.assign(kind="words", is_shown=True)))
+        return cls(Summary(l1s={l1["l1"]: l1 for l1 in stored}, kinds=["words"], model_format=1), lists)
+
+    @classmethod
+    def of_format_2(cls, file: Location) -> Self:
+        table = pq.read_table(pa.BufferReader(file.read_bytes()))
+        stored, entries = json.loads(table.schema.metadata[b"summary"]), table.to_pandas()
+        lists = [
+            (Comparison(**comparison), entries[entries["comparison"] == number])
+            for number, comparison in enumerate(stored["comparisons"])
+        ]
+        return cls(Summary(**stored, model_format=2), lists)
+
+    def of_each_l1(self) -> list[Lists]:
+        return [(comparison, entries) for comparison, entries in self.lists if comparison.against is None]
+
+    def between(self, l1: str, against: str) -> Lists:
+        """Each pair is stored once, and is turned round if it is asked for from the other side."""
+        kept, entries = next(each for each in self.lists if {each[0].l1, each[0].against} == {l1, against})
+        if kept.l1 == l1:
+            return kept, entries
+        turned = entries.assign(
+            direction=entries["direction"].map({"overused": "underused", "underused": "overused"}),
+            ratio=(1 / entries["ratio"].where(entries["uses"] > 0)).mask(entries["reference_uses"] == 0, 0),
+            uses=entries["reference_uses"],
+            writers=entries["reference_writers"],
+            reference_uses=entries["uses"],
+            reference_writers=entries["writers"],
+        )
+        sides = {"l1": l1, "against": against, "own": kept.other, "other": kept.own}
+        return kept.model_copy(update=sides), turned
+
+
+def read_usage(model_folder: Location) -> CountedUsage | StoredUsage:
+    if (file := model_folder / COUNTS_FILE).exists():
+        return CountedUsage(UsageCounts.read(file))
+    if (file := model_folder / "usage.parquet").exists():
+        return StoredUsage.of_format_2(file)
+    if (file := model_folder / "usage.json").exists():
+        return StoredUsage.of_format_1(file)
+    raise ModelError(f"{model_folder} has no {COUNTS_FILE}, which explain needs. Train the model again.")
+
+
+def contrasts(usage: CountedUsage | StoredUsage, l1: str | None, against: str | None) -> list[Lists]:
+    """One L1 against another. A side that is not given is each other L1 in turn."""
+    pairs = permutations(usage.summary.l1s, 2)
+    return [
+        usage.between(one, other) for one, other in pairs if l1 in (None, one) and against in (None, other)
+    ]
+
+
+def _best_distinct(entries: pd.DataFrame) -> list[int]:
+    """The first patterns of each list, less those that only repeat a better one."""
+    candidates = entries.groupby(["direction", "kind"]).head(4 * _SHOWN_ENTRIES)
+    shown: dict[tuple[str, str], dict[int, tuple[list[str], int]]] = defaultdict(dict)
+    # Of a fixed phrase and its words, which have the same keyness, the phrase is shown.
+    for entry in candidates.sort_values(["keyness", "length"], ascending=False).itertuples():
+        better = shown[entry.direction, entry.kind]
+        is_sequence = entry.spelling == entry.ngram or entry.kind == "tag sequences"
+        words = entry.ngram.split(" ") if is_sequence else [entry.ngram]
+        uses = entry.uses if entry.direction == "overused" else entry.reference_uses
+        if len(better) < _SHOWN_ENTRIES and not any(
+            min(uses, their_uses) >= _SAME_USES * max(uses, their_uses) and _overlap(words, their_words)
+            for their_words, their_uses in better.values()
+        ):
+            better[entry.Index] = (words, uses)
+    return [pattern for patterns in shown.values() for pattern in patterns]
+
+
+def _overlap(one: list[str], other: list[str]) -> bool:
+    """Whether two n-grams share a pair of neighbouring words, or one is a single word of the other."""
+    if len(one) == 1 or len(other) == 1:
+        return not set(one).isdisjoint(other)
+    return not set(pairwise(one)).isdisjoint(pairwise(other))
+
+
+def _ratio(above: Floats, below: Floats) -> Floats:
+    return np.divide(above, below, out=np.full(len(above), np.nan), where=below > 0)

@@ -1,12 +1,11 @@
 """How much of a score is language, and how much is topic, names, authors or copied text."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from nli_spark.annotate.corpus import Corpus, load_corpus, sample_notice
 from nli_spark.annotate.masking import capitals_show_names, masker_for
@@ -23,7 +22,6 @@ from nli_spark.systems.registry import system_class
 
 AUDIT_FORMAT = 1
 _MOST_PROMPT_SETS = 10
-_TEXTS_THAT_SHOW_THE_SCRIPT = 2000
 
 
 class Check(NamedTuple):
@@ -39,7 +37,7 @@ CHECKS = {
     ),
     "unseen_prompt": Check(
         "Unseen prompts",
-        "Much of the score comes from topic. If your texts answer other prompts, expect the unseen-prompt figure.",
+        "Much of the score comes from topic. On other prompts, expect the figure for unseen prompts.",
     ),
     "masked": Check(
         "Names and places masked",
@@ -47,7 +45,7 @@ CHECKS = {
     ),
     "metadata_only": Check(
         "Prompt and proficiency alone",
-        "Prompt and proficiency alone tell the L1, so the system may have learned those and not the language.",
+        "Prompt and proficiency alone tell the L1, so the system may have learned those instead.",
     ),
 }
 
@@ -59,7 +57,7 @@ def audit(settings: Settings, cache: StageCache, runner: Runner) -> dict[str, An
     masking = settings.changed({"annotate.mask_names": True})
     corpus = load_corpus(plain, cache, runner, layers)
     evaluated = choose_protocol(corpus, settings.evaluate.scheme, folds, settings.seed)
-    why_unmasked = _why_nothing_is_masked(corpus, masking.annotate)
+    why_unmasked = _why_nothing_is_masked(corpus, masking.annotate, runner)
     rows = np.arange(len(corpus.essays))
     grouped = new_folds(corpus, rows, folds, settings.seed)
     figures, not_made = {}, {}
@@ -115,16 +113,16 @@ def audit(settings: Settings, cache: StageCache, runner: Runner) -> dict[str, An
     }
 
 
-def _why_nothing_is_masked(corpus: Corpus, masking: AnnotateSettings) -> str | None:
+def _why_nothing_is_masked(corpus: Corpus, masking: AnnotateSettings, runner: Runner) -> str | None:
     """Masking that changes no essay would leave the score as it is, and so look like a passed check."""
-    masker = masker_for(masking)
-
-    def texts() -> Iterator[str]:
-        return (text for block in corpus.blocks() for text in block["text"].to_pylist())
-
-    if not masking.mask and not capitals_show_names(islice(texts(), _TEXTS_THAT_SHOW_THE_SCRIPT)):
+    masker, sample = masker_for(masking), corpus.take(np.arange(min(len(corpus.essays), 1000)))
+    if not masking.mask and not capitals_show_names(sample["text"].to_pylist()):
         return "These essays do not mark names with capitals. List the names in a file, and give --mask FILE."
-    if masker and all(masker.mask(text) == text for text in texts()):
+
+    def has_names(essays: pa.RecordBatch, rows: metrics.Rows) -> bool:
+        return any(masker and masker.mask(text) != text for text in essays["text"].to_pylist())
+
+    if not any(corpus.map_batches(runner, has_names)):
         return "No name was found in any essay. To mask words of your own, list them and give --mask FILE."
     return None
 

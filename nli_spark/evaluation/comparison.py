@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nli_spark.corpus.essays.labels import shown
+from nli_spark.corpus.labels import shown
 from nli_spark.errors import InputError, ModelError
 from nli_spark.evaluation import metrics
 from nli_spark.evaluation.metrics import Figures, Predictions, Rows

@@ -74,8 +74,9 @@ def is_notable(without_text: Estimate, score: float, chance: float) -> bool:
 
 
 def near_duplicates(corpus: Corpus, runner: Runner) -> pd.DataFrame:
-    """The numbers `first` and `second` of each pair, and their `overlap`: shared runs of words over all runs."""
-    shingles = [own for block in runner.map_batches(_shingles, corpus.blocks()) for own in block]
+    """Each pair's essays, `first` and `second`, and their `overlap`: shared runs of words over all runs."""
+    by_row = {row: keys for batch in corpus.map_batches(runner, _shingles) for row, keys in batch.items()}
+    shingles = [by_row[row] for row in range(len(by_row))]
     sizes = np.array([len(own) for own in shingles])
     _, columns, essay_counts = np.unique(np.concatenate(shingles), return_inverse=True, return_counts=True)
     telling = ((essay_counts > 1) & (essay_counts <= _MOST_ESSAYS_OF_A_SHINGLE))[columns]
@@ -92,10 +93,11 @@ def near_duplicates(corpus: Corpus, runner: Runner) -> pd.DataFrame:
     return pairs.sort_values(["overlap", "first", "second"], ascending=[False, True, True], ignore_index=True)
 
 
-def _shingles(block: pa.RecordBatch) -> list[Keys]:
-    """For each text, the keys of its distinct runs of four words."""
+def _shingles(block: pa.RecordBatch, rows: Rows) -> dict[int, Keys]:
+    """For each essay, the keys of its distinct runs of four words."""
     texts = [lower_case_words(text) for text in block["text"].to_pylist()]
     offsets = offsets_of([len(words) for words in texts])
     symbols = string_keys(pa.array([word for words in texts for word in words], pa.string()))
     keys = ngram_keys(symbols, offsets, _SHINGLE_WORDS)[:, -1]
-    return [np.unique(own[own != NO_KEY]) for own in np.split(keys, offsets[1:-1])]
+    by_essay = zip(rows.tolist(), np.split(keys, offsets[1:-1]), strict=False)
+    return {row: np.unique(own[own != NO_KEY]) for row, own in by_essay}

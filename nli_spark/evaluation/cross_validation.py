@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from nli_spark.annotate.corpus import Corpus
 from nli_spark.evaluation.metrics import Predictions
@@ -55,7 +56,7 @@ def cross_validate(
 def cross_validate_sentences(
     settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, protocol: Protocol
 ) -> tuple[Predictions, Rows]:
-    """The stacked system's sentence classifier, judged on each held-out sentence, and each sentence's fold."""
+    """The stacked system's sentence classifier, judged on each held-out sentence, and their folds."""
 
     def predict() -> Arrays:
         system: Any = system_class("stacked")(settings, cache, runner, corpus)
@@ -65,9 +66,7 @@ def cross_validate_sentences(
         return {"truth": truth, "predicted": predicted}
 
     found = _cached(cache, "Cross-validating sentences", _key(settings, corpus, protocol), predict)
-    sentences = np.concatenate([block["tokens"].value_lengths() for block in corpus.blocks()])[
-        protocol.tested
-    ]
+    sentences = pc.list_value_length(corpus.annotated["tokens"]).to_numpy()[protocol.tested]
     groups = corpus.groups[protocol.tested].repeat(sentences)
     return Predictions(groups=groups, **found), protocol.folds.repeat(sentences)
 

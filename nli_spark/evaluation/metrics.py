@@ -18,7 +18,7 @@ MACRO_F1_RULE = (
     "Answering any other L1 counts as a mistake, and adds no term to the mean."
 )
 _RESAMPLES = 2000
-# More writers than this are resampled in as many random sets. The interval is as wide, and its cost is bounded.
+# More writers than this are dealt into as many random sets. That keeps the interval and bounds its cost.
 _MOST_UNITS = 4000
 
 
@@ -94,7 +94,7 @@ def figures(predictions: Predictions, label_count: int) -> Figures:
 
 
 def tallies(predictions: Predictions, label_count: int) -> csr_array:
-    """(resampled units, 3 × L1s): how often each L1 is the truth, the answer, and the right answer."""
+    """(resampled units, 3 * L1s): how often each L1 is the truth, the answer, and the right answer."""
     groups, truth, predicted = predictions.groups, predictions.truth, predictions.predicted
     ones, right = np.ones(len(truth)), (truth == predicted).astype(np.float64)
     counted = ((truth, ones), (predicted, ones), (truth, right))

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from nli_spark.annotate.annotator import Annotator
 from nli_spark.annotate.corpus import Corpus, describe_essays, load_corpus, sample_notice
-from nli_spark.corpus.essays import essay_stage
-from nli_spark.corpus.essays.labels import label_key, shown, some_of
+from nli_spark.corpus.labels import label_key, shown, some_of
 from nli_spark.corpus.metadata import settings_for_test
+from nli_spark.corpus.stage import essay_stage
 from nli_spark.corpus.trainable import writer_groups
 from nli_spark.errors import InputError, SettingsError
 from nli_spark.evaluation.confounds import prompt_alone_in_new_folds
@@ -64,8 +64,8 @@ class HeldOutEssays:
             return self
         if is_trained_on.all():
             raise InputError(
-                f"The model was trained on all {len(self.essays):,} essays of {self.settings.essays.name}, so "
-                "none is left to test. Give other essays, or leave out --model and --test to cross-validate."
+                f"The model was trained on all {len(self.essays):,} essays of {self.settings.essays.name}. "
+                "Give other essays to test on, or leave out --model and --test to cross-validate."
             )
         left_out = self.left_out | {"the model was trained on them": int(is_trained_on.sum())}
         return replace(self, essays=self.essays[~is_trained_on], left_out=left_out)
@@ -84,9 +84,10 @@ def model_tested(settings: Settings, cache: StageCache, runner: Runner) -> Trial
     trial = _tested(model, held_out.without(is_trained_on), cache, runner, saw_prompts=None)
     trial = replace(trial, protocol=f"the model in {folder}")
     if is_trained_on is None:
+        training = model.details["settings"]["essays"]["path"]
         warning = (
             "A model of this format does not record its training essays, so they could not be left out. "
-            f"If any of these essays is in {model.details['settings']['essays']['path']}, the figures are too high."
+            f"If any of these essays is in {training}, the figures are too high."
         )
         return replace(trial, warnings=(warning, *trial.warnings))
     return trial

@@ -1,4 +1,4 @@
-"""The papers' result tables as data: their cells, the settings of each, and the published figures on TOEFL11."""
+"""The papers' result tables as data: each cell's settings, and its published figure on TOEFL11."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nli_spark.annotate.corpus import Corpus
-from nli_spark.corpus.essays.labels import some_of
+from nli_spark.corpus.labels import some_of
 from nli_spark.corpus.trainable import MIN_WRITERS_OF_AN_L1
 from nli_spark.errors import InputError
 from nli_spark.progress import log

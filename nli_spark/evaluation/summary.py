@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from nli_spark import __version__
-from nli_spark.corpus.essays.labels import shown, some_of
+from nli_spark.corpus.labels import shown, some_of
 from nli_spark.evaluation import metrics
 from nli_spark.evaluation.confounds import PromptAlone, is_notable
 from nli_spark.evaluation.metrics import Figures, Predictions, Rows
@@ -164,16 +164,16 @@ def _warnings(known: dict[str, Any] | None, prompt: dict[str, Any] | None) -> It
     if known:
         yield (
             f"The model was not trained on the L1 {some_of(map(shown, known['unknown_l1s']))}, so "
-            f"{known['essays_of_unknown_l1s']:,} test essays count as mistakes. On the other {known['essays']:,}, "
-            f"the accuracy is {100 * known['accuracy']:.1f} and the macro-F1 {100 * known['macro_f1']:.1f}."
+            f"{known['essays_of_unknown_l1s']:,} test essays count as mistakes. On the other "
+            f"{known['essays']:,}, the macro-F1 is {100 * known['macro_f1']:.1f}."
         )
     # A system that never saw these prompts cannot have learned their L1s.
     if prompt and prompt["notable"] and prompt["seen_in_training"] is not False:
         condition = "So" if prompt["seen_in_training"] else "If the model was trained on these prompts,"
         yield (
-            f"The prompt alone, with no text, tells the L1 with a macro-F1 of {100 * prompt['macro_f1']:.1f}, "
-            f"where chance is at most {100 * prompt['chance_macro_f1']:.1f}. {condition} part of the score may "
-            "come from topic. To see what to expect on other prompts, cross-validate with --new-prompts "
+            f"The prompt alone, with no text, gives a macro-F1 of {100 * prompt['macro_f1']:.1f}, "
+            f"where chance is at most {100 * prompt['chance_macro_f1']:.1f}. {condition} part of the score "
+            "may come from topic. To see what to expect on other prompts, cross-validate with --new-prompts "
             "--set evaluate.scheme=new-folds."
         )
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from nli_spark.annotate.annotator import Annotator
 from nli_spark.annotate.corpus import Corpus, load_corpus, sample_notice
-from nli_spark.corpus.essays import essay_stage
+from nli_spark.corpus.stage import essay_stage
 from nli_spark.evaluation.confounds import PromptAlone, metadata_predictions, prompt_alone_in_new_folds
 from nli_spark.evaluation.cross_validation import baseline_settings, cross_validate
 from nli_spark.evaluation.metrics import Predictions, figures

@@ -71,7 +71,7 @@ class UsageCounts:
     uses: sparse.spmatrix
     writers: sparse.spmatrix  # how many use the pattern
     squares: sparse.spmatrix  # the sum over the writers of their uses²
-    products: sparse.spmatrix  # the sum over the writers of their uses × their words
+    products: sparse.spmatrix  # the sum over the writers of their uses times their words
     prompt_uses: sparse.spmatrix  # a row for each prompt
 
     def write(self, file: Location) -> None:
@@ -169,7 +169,7 @@ def _sample(essays: pd.DataFrame, max_words: int, seed: int) -> pd.DataFrame:
 
 
 def _prompt_numbers(essays: pd.DataFrame) -> Positions:
-    """Prompts with very few writers count as no prompt. If those are few too, they join the largest prompt."""
+    """Prompts with very few writers count as no prompt. If those are few too, they join the largest."""
 
     def is_shared(prompts: pd.Series) -> pd.Series:
         return essays["group"].groupby(prompts).transform("nunique") >= MIN_WRITERS_OF_AN_L1

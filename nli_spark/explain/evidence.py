@@ -1,4 +1,4 @@
-"""What `explain` finds in the essays that it is given: each word's evidence, and example lines for the lists."""
+"""What `explain` finds in the essays that it is given: each word's evidence, and the lists' example lines."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from nli_spark.corpus.essays.labels import label_key, some_of
+from nli_spark.corpus.labels import label_key, some_of
 from nli_spark.errors import InputError, SettingsError
 from nli_spark.explain.lists import Comparison, Lists
 from nli_spark.explain.patterns import find_patterns
@@ -64,7 +64,7 @@ def why_unshaded(model: Model, essays: int) -> str | None:
     if kind := model.classifier.why_unexplained:
         return f"No essay is shaded: the model is {kind}, whose scores are no sum over words."
     if essays > MOST_ESSAYS:
-        return f"No essay is shaded: {essays:,} are too many for a page each. Choose up to {MOST_ESSAYS:,} with --ids."
+        return f"No essay is shaded: {essays:,} are too many. Choose up to {MOST_ESSAYS:,} with --ids."
     return None
 
 
@@ -82,7 +82,7 @@ def chosen_essays(read: Stage, ids: Sequence[str]) -> pa.RecordBatch:
 def explanations(
     model: Model, scorer: Scorer, texts: pa.RecordBatch, settings: ExplainSettings
 ) -> Iterator[Explanation]:
-    """Each text's evidence for one L1 against another. A side that the settings leave open is the likeliest."""
+    """Each text's evidence for one L1 against another. An open side takes the likeliest L1."""
     for essays in map(scorer.annotated, in_blocks([texts])):
         for row, verdict in enumerate(scorer.verdicts(essays).to_pylist()):
             scores = dict(verdict["scores"])

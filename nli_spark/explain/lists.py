@@ -46,7 +46,7 @@ Lists = tuple[Comparison, pd.DataFrame]
 
 @dataclass(frozen=True)
 class Side:
-    """One side of a comparison. The arrays are sums of rows of `UsageCounts`, with an entry for each pattern."""
+    """One side of a comparison. The arrays are sums of rows of `UsageCounts`, by pattern."""
 
     size: Size
     uses: Floats
@@ -55,7 +55,7 @@ class Side:
     products: Floats
 
     def spread(self, expected: Floats) -> Floats:
-        """Σ over the writers of (uses − rate × words)², at the rate that gives the side `expected` uses."""
+        """Σ over the writers of (uses - rate * words)², at the rate that gives the side `expected` uses."""
         if not self.size.writers:
             return np.zeros(len(expected))
         rate = expected / self.size.words
@@ -63,7 +63,7 @@ class Side:
 
 
 def keyness(own: Side, other: Side, share: Floats) -> Floats:
-    """(O − E)² / V for each pattern, which is a χ² with one degree of freedom.
+    """(O - E)² / V for each pattern, which is a χ² with one degree of freedom.
 
     O is the own side's uses, and E is `share` of both sides' uses. V is the largest of three variances, so
     that a few writers cannot make a keyword.

@@ -4,7 +4,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from os.path import commonprefix
+from itertools import takewhile
 
 import pandas as pd
 
@@ -102,8 +102,8 @@ def corrections(essays: Mapping[str, int], general: GeneralText | None) -> dict[
 
 
 def edit_between(right: str, written: str) -> Edit:
-    start = len(commonprefix([right, written]))
-    end = len(commonprefix([right[start:][::-1], written[start:][::-1]]))
+    start = _shared_start(right, written)
+    end = _shared_start(right[start:][::-1], written[start:][::-1])
     own_end = len(right) - end
     return Edit(right[start:own_end], written[start : len(written) - end], right[:start], right[own_end:])
 
@@ -128,6 +128,10 @@ def _is_checked(word: str) -> bool:
 
 def _base_letter(letters: str) -> str:
     return unicodedata.normalize("NFD", letters)[:1]
+
+
+def _shared_start(one: str, other: str) -> int:
+    return len(list(takewhile(bool, map(str.__eq__, one, other))))
 
 
 def _with_a_letter_less(word: str) -> set[str]:

@@ -28,7 +28,7 @@ _LEAST_VOTES = 5
 class Patterns:
     """The pattern `numbers[i]` is used at the token `places[i]`."""
 
-    # By number: `kind`, `ngram` (its name), `length` in tokens, and `spelling`: its tokens, if they are fixed.
+    # By number: `kind`, `ngram` (its name), `length` in tokens, and `spelling`: its tokens, if fixed.
     table: pd.DataFrame
     numbers: Ints
     places: Ints

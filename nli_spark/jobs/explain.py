@@ -13,7 +13,7 @@ from nli_spark.storage.stages import StageCache
 
 
 def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
-    from nli_spark.corpus.essays import essay_stage
+    from nli_spark.corpus.stage import essay_stage
     from nli_spark.explain import evidence
     from nli_spark.explain.lists import contrasts, read_usage
     from nli_spark.model.named_model import named_model

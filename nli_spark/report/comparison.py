@@ -129,8 +129,8 @@ def _legend(cells: pd.DataFrame) -> list[str]:
     legend = "Per cent, with the 95% interval in parentheses. The best cell is bold."
     if cells["p_against_best"].notna().any():
         legend += (
-            f" A † marks a cell below the best at p < {_SIGNIFICANCE_LEVEL}, by the corrected resampled t-test"
-            " of Nadeau and Bengio, with no correction for the number of cells."
+            f" A † marks a cell below the best at p < {_SIGNIFICANCE_LEVEL}, by the corrected resampled"
+            " t-test of Nadeau and Bengio, with no correction for the number of cells."
         )
     if lacking := set(" ".join(cells["lacking"]).split()):
         names = ", ".join(sorted(lacking)).replace("_", " ")

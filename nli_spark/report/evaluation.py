@@ -1,4 +1,4 @@
-"""An evaluation or an audit for people: its page, its tables and figures, and the lines on standard output."""
+"""An evaluation or an audit for people: its page, tables and figures, and the lines on standard output."""
 
 import json
 from collections.abc import Iterator

@@ -49,7 +49,7 @@ def save_lists(
     pages: Sequence[str],
     out: Location,
 ) -> None:
-    """One page of lists, with at most `examples` lines for each entry, and its CSV. `pages` are all the pages."""
+    """One of the `pages`, with at most `examples` lines for each entry, and its CSV."""
     comparisons = [(comparison, _by_kind(entries)) for comparison, entries in lists]
     sections = [list(same) for _, same in groupby(comparisons, lambda each: (each[0].l1, each[0].against))]
     html = render(

@@ -1,4 +1,4 @@
-"""A table that is defined once and rendered as text, CSV and LaTeX, and the HTML pages that hold such tables."""
+"""A table that is defined once and rendered as text, CSV and LaTeX, and the HTML pages that show it."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nli_spark.corpus.essays import essay_stage
+from nli_spark.corpus.stage import essay_stage
 from nli_spark.errors import InputError, SettingsError
 from nli_spark.explain.evidence import explainer_of
 from nli_spark.features.terms import WORDS

@@ -3,9 +3,9 @@ from itertools import product
 import numpy as np
 import pyarrow as pa
 import pytest
+from nli_spark.explain.running_text import RunningText
 
 from nli_spark.annotate.corpus import load_corpus
-from nli_spark.explain.running_text import RunningText
 from nli_spark.explain.usage import find_usage
 from tests.invented import invented_essays, saved
 

@@ -7,7 +7,7 @@ import argparse
 
 import pandas as pd
 
-from nli_spark.annotate.masking import Masker, known_places, masked
+from nli_spark.annotate.masking import Masker, known_places
 from nli_spark.corpus.treebank import read_treebank
 from nli_spark.storage.location import Location
 
@@ -24,7 +24,7 @@ def main() -> None:
     sentences = pd.DataFrame({"text": treebank.text.split("\n"), **treebank.columns})
     texts = sentences.groupby(sentences.index // _SENTENCES_IN_A_TEXT)["text"].transform(" ".join)
     words = sentences.assign(names=texts.map(masker.names_in)).explode(["tokens", "coarse_tags"])
-    words["masked"] = words["tokens"] != list(map(masked, words["tokens"], words["names"]))
+    words["masked"] = words["tokens"] != list(map(masker.mask, words["tokens"], words["names"]))
     kinds = words["coarse_tags"].where(words["coarse_tags"].isin(["PROPN", "NOUN"]), "other")
     print(words["masked"].groupby(kinds.to_numpy()).agg(["size", "mean"]).round(3))
 

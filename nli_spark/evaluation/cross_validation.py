@@ -13,7 +13,6 @@ from nli_spark.evaluation.splits import Protocol
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.arrays import Arrays, load_arrays, save_arrays
-from nli_spark.storage.fingerprints import listing_fingerprint
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 from nli_spark.systems.calibration import Calibration, fit_calibration
@@ -88,12 +87,13 @@ def writers_answers(calibration: Calibration, scores: Scores, words: Rows, autho
 def training_key(settings: Settings, corpus: Corpus) -> list[Any]:
     """All that training depends on. A new setting counts until it is listed as idle.
 
-    The corpus's fingerprint covers the content of the essays, and of the treebank or tagger that tagged them.
+    The corpus's fingerprint covers the essays and their annotator. A background is too large to read, so its
+    files count by their versions.
     """
     backgrounds = filter(None, [settings.background.path, settings.cross_entropy.background_models])
-    listings = [listing_fingerprint(path) for path in map(Location.parse, backgrounds) if path.exists()]
+    files = [entry for path in map(Location.parse, backgrounds) if path.exists() for entry in path.walk()]
     own = settings.model_dump(mode="json", exclude=_IDLE_SETTINGS)
-    return [corpus.fingerprint, corpus.targets, corpus.groups, listings, own]
+    return [corpus.fingerprint, corpus.targets, corpus.groups, [entry.version for entry in files], own]
 
 
 def _key(settings: Settings, corpus: Corpus, protocol: Protocol) -> list[Any]:

@@ -42,9 +42,12 @@ class HeldOutEssays:
     empty_ids: tuple[str, ...]
 
     @classmethod
-    def read(cls, settings: Settings, cache: StageCache) -> Self:
+    def read(cls, settings: Settings, cache: StageCache, runner: Runner) -> Self:
         stage = essay_stage(settings, cache, labelled=True, to_test=True)
-        essays = describe_essays(map(Annotator(settings.annotate.language).annotate, stage.batches()))
+        runner.choose(stage.details["text_bytes"])
+        plain = Annotator(settings.annotate.language).annotate
+        described = runner.map_batches(lambda texts: describe_essays([plain(texts)]), stage.folder / "table")
+        essays = pd.concat(described).sort_values("id", ignore_index=True)
         left_out, scheme = dict(stage.details["left_out"]), settings.evaluate.scheme
         # `train` keeps a corpus's test split out, so by default that split is the one to test.
         split = "test" if scheme == "auto" and (essays["split"] == "test").any() else scheme
@@ -79,7 +82,7 @@ def model_tested(settings: Settings, cache: StageCache, runner: Runner) -> Trial
         raise SettingsError(
             f"{folder} is a model of {model.system}, and not of {settings.system}. Drop --system."
         )
-    held_out = HeldOutEssays.read(settings, cache)
+    held_out = HeldOutEssays.read(settings, cache, runner)
     is_trained_on = model.trained_on(held_out.essays["digest"])
     trial = _tested(model, held_out.without(is_trained_on), cache, runner, saw_prompts=None)
     trial = replace(trial, protocol=f"the model in {folder}")
@@ -96,7 +99,7 @@ def model_tested(settings: Settings, cache: StageCache, runner: Runner) -> Trial
 def trained_and_tested(settings: Settings, cache: StageCache, runner: Runner) -> Trial:
     """A model of the essays, as `train` would make it, on those of `evaluate.test`."""
     reading = settings_for_test(settings.essays, str(settings.evaluate.test))
-    held_out = HeldOutEssays.read(settings.model_copy(update={"essays": reading}), cache)
+    held_out = HeldOutEssays.read(settings.model_copy(update={"essays": reading}), cache, runner)
     layers = system_class(settings.system).layers(settings)
     corpus = load_corpus(settings, cache, runner, layers, with_test_split=False)
     held_out = held_out.without(held_out.essays["digest"].isin(corpus.essays["digest"]).to_numpy())

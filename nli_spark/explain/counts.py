@@ -144,7 +144,7 @@ def count_usage(
         has_prompts=bool(prompts.any()),
         has_function_word_list=text.listed_function_words is not None,
         has_general_text=general is not None,
-        finds_names=capitals_show_names(text.texts()),
+        finds_names=capitals_show_names(text.texts()[:: 1 + len(essays) // 200]),
         background_words=background_words,
         uncounted_essays=len(corpus.essays) - len(essays),
     )

@@ -6,8 +6,8 @@ import pandas as pd
 from tests.invented import invented_essays, invented_text, saved
 
 
-def audit_of(run, essays, folder):
-    run("audit", "--essays", saved(essays, folder), "--system", "tfidf", "--out", folder / "audit")
+def audit_of(run, essays, folder, *flags):
+    run("audit", "--essays", saved(essays, folder), "--system", "tfidf", *flags, "--out", folder / "audit")
     return json.loads((folder / "audit" / "audit.json").read_text())
 
 
@@ -26,7 +26,7 @@ def test_labels_that_follow_the_prompt_alone_are_exposed(run, tmp_path, capsys):
     assert audit["checks"]["grouped"]["macro_f1"] > 0.95
     assert audit["checks"]["unseen_prompt"]["macro_f1"] < 0.4
     assert flagged(audit) == {"unseen_prompt", "metadata_only"}
-    assert "rests on topic" in capsys.readouterr().out
+    assert "Much of the score comes from topic" in capsys.readouterr().out
 
 
 def test_labels_that_follow_the_language_pass_but_for_a_near_copy(run, tmp_path):
@@ -51,3 +51,21 @@ def test_a_score_that_rests_on_authors_and_on_places_is_exposed(run, tmp_path):
     by_place = invented_essays(20, labels="AB", favoured_share=0)
     by_place["text"] += by_place["l1"].map({"A": " Ban Lisbon ban Lisbon.", "B": " Ban Warsaw ban Warsaw."})
     assert flagged(audit_of(run, by_place, tmp_path)) == {"masked"}
+
+
+def test_names_in_a_script_without_capitals_are_not_checked_until_the_user_lists_them(run, tmp_path, capsys):
+    random = np.random.default_rng(0)
+    words = ["我", "喜欢", "学习", "朋友", "今天", "老师", "吃饭", "很好"]
+    essays = pd.DataFrame(
+        {"l1": l1, "text": f"{''.join(random.choice(words, 20))}。我住在{place}。我爱{place}。"}
+        for l1, place in [("Japanese", "东京"), ("Korean", "首尔")] * 20
+    )
+    audit = audit_of(run, essays, tmp_path, "--language", "zh")
+    assert audit["checks"]["masked"] is None and "--mask FILE" in audit["not_made"]["masked"]
+    for report in capsys.readouterr().out, (tmp_path / "audit/audit.html").read_text():
+        assert "Not checked: names and places masked." in report and "The checks found no" not in report
+    flags = ["--language", "zh", "--mask", tmp_path / "places.txt"]
+    (tmp_path / "places.txt").write_text("北京\n", "utf-8")
+    assert "No name was found" in audit_of(run, essays, tmp_path, *flags)["not_made"]["masked"]
+    (tmp_path / "places.txt").write_text("东京\n首尔\n", "utf-8")
+    assert flagged(audit_of(run, essays, tmp_path, *flags)) == {"masked"}

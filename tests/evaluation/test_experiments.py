@@ -1,80 +1,58 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
 
-from nli_spark.annotate.corpus import Corpus
 from nli_spark.errors import SettingsError
-from nli_spark.evaluation.cross_validation import pooled
-from nli_spark.evaluation.experiments import TABLES, tables_named
-from nli_spark.evaluation.experiments import run as running
-from nli_spark.evaluation.experiments.departures import departures
-from nli_spark.evaluation.splits import new_folds
-from nli_spark.report.experiments import experiment_markdown
+from nli_spark.evaluation.experiments import cell_settings, departures
+from nli_spark.evaluation.paper_tables import EXPERIMENTS, experiments_named
+from nli_spark.report.comparison import experiment_markdown
 from nli_spark.settings import Settings
-from nli_spark.spark.runner import Runner
-from nli_spark.storage.stages import StageCache
 from tests.invented import invented_essays, saved
 
+TABLES = {table.name: table for table in EXPERIMENTS}
+WHOLE_BACKGROUND = {"background.path": "wiki", "background.tagged_tokens": "all"}
 
-@pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
+
+@pytest.mark.parametrize("table", EXPERIMENTS, ids=TABLES)
 def test_the_cells_of_a_table_are_different_valid_settings(table):
-    settings = {running.cell_settings(Settings(), table, cell).model_dump_json() for cell in table.cells}
+    settings = {cell_settings(Settings(), table, cell).model_dump_json() for cell in table.cells}
     assert len(settings) == len({(cell.row, cell.column) for cell in table.cells}) == len(table.cells)
 
 
 def test_the_users_settings_win_over_the_papers_and_a_cells_over_both():
     mine = Settings().changed({"annotate.tagger": "none", "cross_entropy.smoothing": "ristad", "seed": 3})
     table = TABLES["kriz-smoothing"]
-    settings = running.cell_settings(mine, table, table.cells[-1])
+    settings = cell_settings(mine, table, table.cells[-1])
     assert (settings.system, settings.annotate.tagger, settings.seed) == ("cross-entropy", "none", 3)
-    assert (settings.cross_entropy.smoothing, settings.cross_entropy.families) == (
-        "kneser-ney",
-        ("tokens:8",),
-    )
+    assert settings.cross_entropy.smoothing == "kneser-ney"
+    assert settings.cross_entropy.families == ("tokens:8",)
 
 
 def test_tables_by_name():
-    assert [table.name for table in tables_named("cimino")] == [name for name in TABLES if "cimino" in name]
+    assert [table.name for table in experiments_named("cimino")] == [
+        name for name in TABLES if "cimino" in name
+    ]
     with pytest.raises(SettingsError, match="kriz-casing"):
-        tables_named("table-9")
+        experiments_named("table-9")
 
 
-def test_a_table_marks_the_best_the_worse_and_the_published_figure(monkeypatch):
-    rows = np.arange(100)
-    essays = pd.DataFrame({"author": rows, "prompt": "P1", "proficiency": "low"})
-    annotator = SimpleNamespace(layers=frozenset({"tokens"}))
-    corpus = Corpus(None, essays, ("A", "B"), rows % 2, rows, annotator, annotator.layers, "")
-    protocol = new_folds(corpus, rows, 5, 0)
-
-    def right_only_with_tokens_alone(settings, corpus, protocol, calibrated):
-        truth = corpus.targets[protocol.tested]
-        is_right = settings.cross_entropy.families == ("tokens:3",)
-        return pooled(corpus, protocol, truth if is_right else truth * 0)
-
-    monkeypatch.setattr(running, "cross_validate", right_only_with_tokens_alone)
-    table = TABLES["kriz-combinations"]
-
-    def markdown_with(settings):
-        cache, runner = StageCache(None), Runner(None, Settings().changed(settings).spark)
-        return experiment_markdown(
-            table,
-            [
-                running.run_table(
-                    Settings().changed(settings), cache, runner, corpus, table, "2013 folds", protocol
-                )
-            ],
-            [],
-        )
-
-    markdown = markdown_with({"background.path": "wikipedia"})
+def test_a_table_marks_the_best_the_worse_the_departures_and_the_published_figure():
+    cells = pd.DataFrame(
+        {
+            "row": ["T", "C T", "P"],
+            "value": [1, 0.5, np.nan],
+            "low": [1, 0.4, np.nan],
+            "high": [1, 0.6, np.nan],
+        }
+    ).assign(column="accuracy", protocol="folds", lacking="", departures=["", "no-background", ""])
+    cells = cells.assign(best=[True, False, False], p_against_best=[np.nan, 0.01, np.nan])
+    markdown = experiment_markdown(
+        TABLES["kriz-combinations"], [cells.assign(published=[0.7799, None, None])], []
+    )
     assert "| T | **100.0** (100.0 to 100.0) [77.99] |" in markdown
-    assert "| C T | 50.0† (" in markdown
-    assert "| T S4 P PR | needs tags |" in markdown
-    without_background = markdown_with({})
-    assert "| T | **100.0**ᵃ (100.0 to 100.0) |" in without_background
-    assert "ᵃ The pooled training essays are the background" in without_background
+    assert "| C T | 50.0†ᵃ (40.0 to 60.0) |" in markdown
+    assert "| P | needs tags |" in markdown
+    assert "ᵃ The pooled training essays are the background" in markdown
 
 
 @pytest.mark.parametrize(
@@ -82,14 +60,11 @@ def test_a_table_marks_the_best_the_worse_and_the_published_figure(monkeypatch):
     [
         ("kriz-svm", "linear", {}, "P1", ["no-background"]),
         ("kriz-svm", "linear", {"cross_entropy.background_models": "models"}, "P1", []),
-        ("kriz-svm", "linear", {"background.path": "wiki"}, None, ["no-metadata"]),
-        (
-            "kriz-svm",
-            "linear",
-            {"background.path": "wiki", "annotate.mask_names": True},
-            "P1",
-            ["own-settings"],
-        ),
+        ("kriz-svm", "linear", WHOLE_BACKGROUND, None, ["no-metadata"]),
+        ("kriz-svm", "linear", WHOLE_BACKGROUND | {"annotate.mask_names": True}, "P1", ["own-settings"]),
+        ("kriz-svm", "linear", WHOLE_BACKGROUND | {"background.sample": 0.1}, "P1", ["own-settings"]),
+        ("kriz-svm", "linear", WHOLE_BACKGROUND | {"background.tagged_tokens": 9}, "P1", ["few-tags"]),
+        ("kriz-casing", "tokens", {"background.path": "wiki", "background.tagged_tokens": 9}, "P1", []),
         ("cimino-configurations", "Word unigrams", {}, "P1", ["presence"]),
         ("cimino-configurations", "Not-stacked 1", {}, "P1", ["sentence-ends"]),
         ("cimino-configurations", "Stacked 2", {}, "P1", ["sentence-ends", "few-passes"]),
@@ -105,11 +80,8 @@ def test_a_table_marks_the_best_the_worse_and_the_published_figure(monkeypatch):
 )
 def test_each_departure_from_a_paper_is_named(table, row, settings, prompt, expected):
     cell = next(cell for cell in TABLES[table].cells if cell.row == row)
-    mine, paper = (
-        running.cell_settings(Settings().changed(own), TABLES[table], cell) for own in (settings, {})
-    )
-    corpus = SimpleNamespace(essays=pd.DataFrame({"prompt": [prompt], "proficiency": "low"}))
-    assert departures(mine, paper, corpus) == expected
+    essays = pd.DataFrame({"prompt": [prompt], "proficiency": "low"})
+    assert departures(Settings().changed(settings), TABLES[table], cell, essays) == expected
 
 
 @pytest.mark.parametrize(("name", "cells"), [("kriz-svm", 6), ("cimino-sentences", 2)])

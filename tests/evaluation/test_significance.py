@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, ttest_1samp
 
-from nli_spark.evaluation.predictions import Predictions
+from nli_spark.evaluation.metrics import Predictions
 from nli_spark.evaluation.significance import corrected_t_test, holm, permutation_test
 
 
 def answers(right, groups):
     """Every essay has the first of three L1s, and a mistake answers the second."""
     zeros = np.zeros(len(right), int)
-    return Predictions(zeros, np.where(right, 0, 1), zeros, groups)
+    return Predictions(zeros, np.where(right, 0, 1), groups)
 
 
 @pytest.mark.parametrize("essays_of_a_writer", [1, 6])

@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from nli_spark.annotate.corpus import Corpus
 from nli_spark.corpus.trainable import writer_groups
 from nli_spark.errors import InputError
-from nli_spark.evaluation.experiments.benchmarks import protocols
-from nli_spark.evaluation.learning_curve import with_fewer_writers
-from nli_spark.evaluation.splits import choose_protocol, prompt_folds
+from nli_spark.evaluation.experiments import protocols
+from nli_spark.evaluation.splits import choose_protocol, prompt_folds, with_fewer_writers
 from nli_spark.settings import Settings
 
 
@@ -73,7 +72,7 @@ def test_a_release_of_toefl11_runs_the_benchmarks_that_it_holds():
 
     def tested(layout, *benchmarks):
         found = protocols(Settings(), corpus, layout, benchmarks)
-        return {name: (len(protocol.splits), sorted(protocol.tested)) for name, protocol in found}
+        return {name: (len(protocol.splits), sorted(protocol.tested)) for name, protocol in found.items()}
 
     assert tested("nli2013", "training folds") == {"training folds": (10, list(range(20)))}
     assert tested("nli2013", "2013 folds") == {"2013 folds": (3, list(range(24)))}

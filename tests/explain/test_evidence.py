@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 from nli_spark.corpus.stage import essay_stage
-from nli_spark.errors import InputError, SettingsError
-from nli_spark.explain.evidence import explainer_of
+from nli_spark.explain.evidence import chosen_essays, explanations
 from nli_spark.features.terms import WORDS
 from nli_spark.model.model import load_model
+from nli_spark.settings.evaluation import ExplainSettings
 from nli_spark.storage.location import Location
 from tests.invented import invented_essays, invented_text, saved
 
@@ -57,15 +57,15 @@ def trained(request, run, settings, cache, runner, tmp_path_factory):
     run("train", "--essays", saved(marked_essays(labels), folder), *flags, "--out", folder / "model")
     new = saved(pd.DataFrame({"id": list(TEXTS), "text": TEXTS.values(), "prompt": "p"}), folder, "new.csv")
     settings = settings.changed({"essays.path": str(new)})
-    texts = list(essay_stage(settings, cache, labelled=False).batches())
+    texts = chosen_essays(essay_stage(settings, cache, labelled=False), ids=())
     model = load_model(settings, cache, runner, Location.parse(folder / "model"))
 
     def explain(**choices):
-        explainer = explainer_of(settings.changed({"explain": choices}), model)
-        return {essay.id: essay for essay in explainer.explain(texts)}
+        found = explanations(model, model.scorer(settings.undetermined), texts, ExplainSettings(**choices))
+        return {essay.id: essay for essay in found}
 
-    answers = model.answers(texts[0], settings.undetermined)["scores"].to_pylist()
-    scores = dict(zip(texts[0]["id"].to_pylist(), map(dict, answers), strict=True))
+    answers = model.answers(texts, settings.undetermined)["scores"].to_pylist()
+    scores = dict(zip(texts["id"].to_pylist(), map(dict, answers), strict=True))
     return explain, scores, factor
 
 
@@ -91,22 +91,8 @@ def test_a_planted_marker_is_the_strongest_word_for_its_l1(explained):
 
 
 @pytest.mark.parametrize("trained", ["tfidf"], indirect=True)
-def test_the_user_chooses_the_essays_and_the_l1s(trained):
+def test_the_user_chooses_the_l1s(trained):
     explain, scores, _ = trained
-    [essay] = explain(ids=["marked"], l1="Gamma").values()
+    essay = explain(l1="Gamma")["marked"]
     assert (essay.id, essay.l1, essay.against) == ("marked", "Gamma", "Beta")
     assert essay.difference == pytest.approx(scores["marked"]["Gamma"] - scores["marked"]["Beta"], abs=1e-4)
-
-
-@pytest.mark.parametrize("trained", ["tfidf"], indirect=True)
-def test_choices_that_cannot_be_met_are_named(trained, monkeypatch):
-    explain = trained[0]
-    with pytest.raises(SettingsError, match=r"--against is 'beta'.*Alpha, Beta, Gamma"):
-        explain(against="beta")
-    with pytest.raises(SettingsError, match="both 'Beta'"):
-        explain(l1="Beta", against="Beta")
-    with pytest.raises(InputError, match="no essay with the id lost"):
-        explain(ids=["odd", "lost"])
-    monkeypatch.setattr("nli_spark.explain.evidence.MOST_ESSAYS", 2)
-    with pytest.raises(InputError, match=r"over 2 essays.*--ids"):
-        explain()

@@ -78,6 +78,13 @@ def test_an_evaluation_of_format_1_is_compared_with_a_new_one(run, compare, tmp_
         compare(STORED / "evaluation", "--baseline")
 
 
+def test_an_evaluation_of_format_2_keeps_its_figures(compare):
+    stored = STORED.with_name("format-2") / "evaluation"
+    (found, *_), expected = compare(stored, stored)["evaluations"], metrics_of(stored)
+    for name in ("accuracy", "macro_f1", "macro_f1_interval"):
+        assert found[name] == pytest.approx(expected[name])
+
+
 def test_what_cannot_be_compared_is_refused(run, compare, folder, tmp_path):
     with pytest.raises(InputError, match="60 are in the first alone and 12 in the second alone"):
         compare(folder / "fair", STORED / "evaluation")

@@ -77,7 +77,7 @@ def test_a_score_that_rests_on_topic_is_warned_of_and_falls_on_new_prompts(run, 
     assert metrics["macro_f1"] > 0.9
     assert (metrics["prompt_alone"]["macro_f1"], metrics["prompt_alone"]["notable"]) == (1, True)
     assert metrics["per_prompt"]["P1"]["largest_l1"] == "B"
-    warning = "The prompt alone, with no text, tells the L1 with a macro-F1 of 100.0"
+    warning = "The prompt alone, with no text, gives a macro-F1 of 100.0"
     assert warning in capsys.readouterr().out
     assert f'</h1>\n<p class="notice">{warning}' in (tmp_path / "out/report.html").read_text()
     metrics, predictions = evaluate(run, essays, tmp_path, "tfidf", "--new-prompts")
@@ -115,6 +115,24 @@ def test_the_checksum_of_the_essays_follows_their_content_and_not_their_order(ru
     others = [evaluate(run, own, tmp_path, "tfidf")[0] for own in (essays[::-1], essays.replace("Beta", "B"))]
     original, reordered, changed = (each["checksums"]["essays"]["essays_sha256"] for each in (first, *others))
     assert original == reordered != changed
+
+
+def test_a_writers_essays_together_get_one_answer_and_a_figure_of_their_own(run, tmp_path, capsys):
+    essays = invented_essays(40, favoured_share=0.04).assign(author=lambda own: own.index // 5)
+    metrics, predictions = evaluate(run, essays, tmp_path, "tfidf")
+    writers = predictions.drop_duplicates(["author", "writer_predicted"])
+    assert len(writers) == metrics["writers"] == 24
+    expected = f1_score(writers["l1"], writers["writer_predicted"], average="macro")
+    assert metrics["macro_f1"] < metrics["writer_macro_f1"] == pytest.approx(expected)
+    assert "Macro-F1 of writers" in capsys.readouterr().out
+    assert evaluate(run, essays.drop(columns="author"), tmp_path, "tfidf")[0]["writer_macro_f1"] is None
+
+
+def test_a_split_is_calibrated_as_a_model_of_its_training_essays_is(run, tmp_path):
+    essays = invented_essays(12, favoured_share=0.1).assign(split=(["train"] * 9 + ["test"] * 3) * 3)
+    _, held_out = evaluate(run, essays, tmp_path, "tfidf")
+    _, of_model = evaluate(run, essays, tmp_path, "tfidf", "--test", tmp_path / "essays.csv")
+    pd.testing.assert_frame_equal(held_out.filter(like="p_"), of_model.filter(like="p_"), atol=1e-3)
 
 
 def test_inspect_foresees_the_columns_that_stop_evaluate(run, tmp_path, capsys):

@@ -8,6 +8,7 @@ from sklearn.metrics import f1_score
 
 from nli_spark.errors import InputError, SettingsError
 from tests.invented import invented_essays, saved
+from tests.test_stored_formats import FORMAT_2
 
 TRAINING = invented_essays(8, favoured_share=0.1)
 OTHERS = invented_essays(6, seed=1, favoured_share=0.1)
@@ -90,18 +91,28 @@ def test_a_corpus_with_a_test_split_is_trained_on_without_it_and_tested_on_it(ev
     }
 
 
-def test_test_essays_that_training_has_seen_get_a_warning(evaluate, training, model, tmp_path):
-    assert (
-        "the figures are far too high" in evaluate("--model", model, "--essays", training)[0]["warnings"][0]
-    )
+def test_essays_that_the_model_was_trained_on_are_counted_and_not_tested(evaluate, training, model, tmp_path):
+    copies = TRAINING[:2].assign(id=["a", "b"], text=TRAINING["text"].str.upper())
+    mixed = saved(pd.concat([OTHERS, copies]), tmp_path)
+    for flags in ["--model", model, "--essays"], ["--essays", training, "--system", "tfidf", "--test"]:
+        metrics, predictions = evaluate(*flags, mixed)
+        assert predictions["id"].tolist() == OTHERS["id"].tolist()
+        assert metrics["left_out"] == {"the model was trained on them": 2}
+        assert "2 because the model was trained on them" in (tmp_path / "out/report.html").read_text()
+        with pytest.raises(InputError, match="trained on all 24 essays"):
+            evaluate(*flags, training)
+
+
+def test_a_model_of_format_2_cannot_tell_its_training_essays_and_says_so(evaluate):
+    metrics, _ = evaluate("--model", FORMAT_2 / "tfidf", "--essays", FORMAT_2 / "training.csv")
+    assert "does not record its training essays" in metrics["warnings"][0]
+
+
+def test_an_author_on_both_sides_is_named(evaluate, tmp_path):
     ours = saved(TRAINING.assign(author="Writer " + TRAINING["id"]), tmp_path)
-    others = pd.concat([OTHERS, TRAINING[:2].assign(id=["a", "b"])]).assign(
-        author=["writer 00003"] + [""] * 19
-    )
-    flags = ["--essays", ours, "--test", saved(others, tmp_path, "others.csv"), "--system", "tfidf"]
-    copies, authors = evaluate(*flags)[0]["warnings"]
-    assert copies.startswith("2 test essays have the text of a training essay")
-    assert authors.startswith("1 test essays have an author")
+    others = saved(OTHERS.assign(author=["writer 00003"] + [""] * 17), tmp_path, "others.csv")
+    metrics, _ = evaluate("--essays", ours, "--test", others, "--system", "tfidf")
+    assert [warning[:29] for warning in metrics["warnings"]] == ["1 test essays have an author "]
 
 
 def test_what_cannot_be_tested_is_refused(evaluate, training, model, tmp_path):
@@ -124,5 +135,15 @@ def test_the_sheet_of_the_training_essays_does_not_relabel_the_test_essays(evalu
     flags = ["--essays", texts, "--metadata", sheet, "--system", "tfidf", "--test"]
     _, predictions = evaluate(*flags, saved(others, tmp_path, "others.csv"))
     assert predictions["l1"].tolist() == others.sort_values("id")["l1"].tolist()
-    with pytest.raises(SettingsError, match="its own --metadata"):
-        evaluate(*flags, tmp_path)
+
+
+def test_one_sheet_describes_a_training_folder_and_a_test_folder(evaluate, tmp_path):
+    others = OTHERS.assign(id="new" + OTHERS["id"])
+    for name, essays in ("training", TRAINING), ("test", others):
+        (tmp_path / name).mkdir()
+        for essay in essays.itertuples():
+            (tmp_path / name / f"{essay.id}.txt").write_text(essay.text)
+    sheet = saved(pd.concat([TRAINING, others])[["id", "l1"]], tmp_path, "sheet.csv")
+    flags = ["--essays", tmp_path / "training", "--metadata", sheet, "--system", "tfidf"]
+    _, predictions = evaluate(*flags, "--test", tmp_path / "test")
+    assert predictions["l1"].tolist() == others["l1"].tolist()

@@ -4,9 +4,9 @@ import re
 import pandas as pd
 import pytest
 
-from nli_spark.errors import SettingsError
+from nli_spark.errors import InputError, SettingsError
 from tests.invented import invented_essays, saved
-from tests.test_stored_formats import STORED
+from tests.test_stored_formats import FORMAT_2, STORED
 
 MARKUP = "<img src=x onerror=\"document.title='run'\">"
 
@@ -71,15 +71,28 @@ def test_the_pages_escape_what_users_wrote_and_link_only_to_each_other(explanati
         (["--system", "cross-entropy", "--set", "cross_entropy.kernel=rbf"], "the rbf kernel"),
     ],
 )
-def test_a_model_that_is_no_sum_over_words_has_the_models_page_alone(run, tmp_path, flags, cause):
-    train(run, tmp_path, *flags, "--set", "explain.examples=0")
+def test_a_model_that_is_no_sum_over_words_has_the_models_page_alone(run, tmp_path, capsys, flags, cause):
+    train(run, tmp_path, *flags)
     explain = ["explain", "--model", tmp_path / "model", "--out", tmp_path / "out"]
-    with pytest.raises(SettingsError, match=f"{cause}.*Leave out --essays"):
-        run(*explain, "--essays", tmp_path / "essays.csv")
-    run(*explain)
-    page = (tmp_path / "out/model.html").read_text()
-    assert "zorblax" in page and "<mark>" not in page
-    assert not pd.read_parquet(tmp_path / "model/usage.parquet")["examples"].map(len).any()
+    with pytest.raises(SettingsError, match=f"{cause}.*Without --ids"):
+        run(*explain, "--essays", tmp_path / "essays.csv", "--ids", "00001")
+    run(*explain, "--essays", tmp_path / "essays.csv")
+    assert "No essay is shaded" in capsys.readouterr().out and not (tmp_path / "out/essays.html").exists()
+    assert "<mark>zorblax</mark>" in (tmp_path / "out/model.html").read_text()
+
+
+def test_essays_too_many_to_shade_still_give_example_lines(run, explanation, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("nli_spark.explain.evidence.MOST_ESSAYS", 2)
+    flags = ["--model", explanation.parent / "model", "--essays", explanation.parent / "essays.csv"]
+    run("explain", *flags, "--out", tmp_path)
+    assert "36 are too many. Choose up to 2 with --ids" in capsys.readouterr().out
+    assert "<mark>zorblax</mark>" in (tmp_path / "model.html").read_text()
+    run("explain", *flags, "--ids", "20001", "--out", tmp_path)
+    assert [page.name for page in tmp_path.glob("essays/*")] == ["0001-20001.html"]
+    with pytest.raises(InputError, match="no essay with the id lost"):
+        run("explain", *flags, "--ids", "lost", "--out", tmp_path)
+    with pytest.raises(SettingsError, match="both 'Alpha'"):
+        run("explain", *flags, "--l1", "Alpha", "--against", "Alpha", "--out", tmp_path)
 
 
 def test_ids_need_essays(run, tmp_path):
@@ -97,7 +110,7 @@ def test_one_l1_is_contrasted_with_another_without_essays(run, explanation, tmp_
     assert contrast("--l1", "Alpha", "--against", MARKUP) == [["Alpha", MARKUP, "underused", 0, 24, 0]]
     assert contrast("--l1", MARKUP) == [[MARKUP, l1, "overused", 24, 0, "none"] for l1 in ("'=Beta", "Alpha")]
     page = (tmp_path / "contrast.html").read_text()
-    assert "<mark>zorblax</mark>" in page and not re.search("<script|<img", page)
+    assert "zorblax" in page and not re.search("<mark>|<script|<img", page)
     with pytest.raises(SettingsError, match="--against is 'beta'"):
         contrast("--against", "beta")
 
@@ -117,3 +130,13 @@ def test_a_model_of_format_1_keeps_its_pages(run, tmp_path):
     pd.testing.assert_frame_equal(table, pd.DataFrame(stored)[table.columns], check_dtype=False)
     assert page.count("<mark>") == sum(len(entry["examples"]) for entry in stored)
     assert len(list((tmp_path / "essays").iterdir())) == len(pd.read_csv(STORED / "essays.csv"))
+
+
+def test_a_model_of_format_2_keeps_its_lists_and_lines(run, tmp_path):
+    stored = pd.read_parquet(FORMAT_2 / "ensemble/usage.parquet")
+    l1s = json.loads((FORMAT_2 / "ensemble/_manifest.json").read_text())["details"]["labels"]
+    run("explain", "--model", FORMAT_2 / "ensemble", "--against", l1s[0], "--out", tmp_path)
+    of_each_l1, of_the_pairs = (stored[stored["comparison"] // len(l1s) == part] for part in (0, 1))
+    assert sorted(pd.read_csv(tmp_path / "usage.csv")["keyness"]) == sorted(of_each_l1["keyness"])
+    assert (tmp_path / "model.html").read_text().count("<mark>") == of_each_l1["examples"].map(len).sum()
+    assert set(pd.read_csv(tmp_path / "contrast.csv")["keyness"]) <= set(of_the_pairs["keyness"])

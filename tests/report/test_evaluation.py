@@ -9,8 +9,9 @@ from xml.etree import ElementTree
 import pandas as pd
 import pytest
 
-from nli_spark.report.table_files import as_latex
-from nli_spark.report.tables import Table
+from nli_spark.report import plots
+from nli_spark.report.rendering import Table
+from nli_spark.storage.location import Location
 from tests.invented import invented_essays, saved
 
 MARKUP = "<img src=x onerror=\"document.title='run'\">"
@@ -84,6 +85,21 @@ def test_each_figure_is_saved_twice_and_holds_labels_as_text(evaluation):
     assert LABELS[0] in ElementTree.parse(evaluation / "figures/confusion_matrix.svg").getroot().itertext()
 
 
+def test_a_figure_keeps_any_script_as_svg_and_draws_no_box_as_pdf(tmp_path, monkeypatch):
+    monkeypatch.setattr("matplotlib.font_manager.findSystemFonts", list)
+    labels = ["中文", "हिन्दी", "العربية"]
+    figure = plots.confusion_plot(labels, [[3, 1, 0], [0, 4, 0], [1, 1, 2]])
+    plots.save_plots({"matrix": lambda: figure}, labels, Location.parse(tmp_path))
+    assert set(labels) <= set(ElementTree.parse(tmp_path / "figures/matrix.svg").getroot().itertext())
+    # Matplotlib's own font has Arabic, and its Last Resort font has the boxes.
+    assert [label.get_text() for label in figure.axes[0].get_xticklabels()] == [
+        "ZhongWen",
+        "hindi",
+        labels[2],
+    ]
+    assert b"LastResort" not in (tmp_path / "figures/matrix.pdf").read_bytes()
+
+
 @pytest.mark.integration
 def test_the_latex_compiles_and_shows_labels_as_they_were_written(run, evaluation, tmp_path):
     if not (shutil.which("pdflatex") and shutil.which("pdftotext")):
@@ -93,7 +109,7 @@ def test_the_latex_compiles_and_shows_labels_as_they_were_written(run, evaluatio
     run("experiment", "cimino-sentences", "--essays", essays, "--tagger", "none", "--out", tmp_path)
     labels = [f"*Español {number}" for number in range(14)]
     matrix = Table("wide", "", ["", *labels], [[label, *range(14)] for label in labels], is_matrix=True)
-    (tmp_path / "wide.tex").write_text(as_latex(matrix))
+    (tmp_path / "wide.tex").write_text(matrix.as_latex())
     parts = [rf"\input{{{path}}}" for folder in (evaluation, tmp_path) for path in folder.rglob("*.tex")]
     parts += [rf"\includegraphics{{{path}}}" for path in evaluation.rglob("*.pdf")]
     start = r"\documentclass{article}\usepackage[a3paper]{geometry}\usepackage{graphicx}\begin{document}"

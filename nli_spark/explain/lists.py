@@ -18,12 +18,14 @@ from pydantic import BaseModel
 
 from nli_spark.errors import ModelError
 from nli_spark.explain.counts import COUNTS_FILE, LEAST_WRITERS, Size, Summary, UsageCounts
+from nli_spark.explain.text import Flags
 from nli_spark.storage.location import Location
 
 Floats = NDArray[np.float64]
 
 LEAST_KEYNESS = 6.63  # p < 0.01 for one pattern
 FIRM_KEYNESS = 15.13  # p < 0.0001
+_LEAST_PART_OF_VARIANCE = 0.05
 _SHOWN_ENTRIES = 20
 # An n-gram is not shown where it overlaps a better one that has at least this share of the same count.
 _SAME_USES = 0.75
@@ -107,13 +109,9 @@ class CountedUsage:
             writers[shared].sum() >= min(LEAST_WRITERS, writers.sum())
             for writers in (own_writers, other_writers)
         )
+        kept = np.ones(len(share))
         if is_within_prompts:
-            # A side is expected to have its share of each prompt's uses, by the words that it wrote there.
-            own_expected, other_expected = (
-                (chosen @ self._words / self._words.sum(axis=0)) @ self._counts.prompt_uses
-                for chosen in (is_own, is_other)
-            )
-            by_prompt = _ratio(own_expected, own_expected + other_expected)
+            by_prompt, kept = self._within_prompts(is_own, is_other)
             # A third L1 can move a prompt's rate, so a pair must differ both within prompts and overall.
             observed = _ratio(own.uses, own.uses + other.uses)
             share = np.median([by_prompt, share, observed], axis=0) if against else by_prompt
@@ -125,7 +123,19 @@ class CountedUsage:
             own=own.size,
             other=other.size,
         )
-        return comparison, self._entries(own, other, share)
+        return comparison, self._entries(own, other, share, keyness(own, other, share) / kept)
+
+    def _within_prompts(self, is_own: Flags, is_other: Flags) -> tuple[Floats, Floats]:
+        """For each pattern: the own side's expected share s, and the part of V that the prompts leave.
+
+        The sides have the shares a and b of a prompt's words, and so are expected to have those of its N
+        uses: s = Σ aN / Σ (a + b)N. The prompts account for Σ ((1 - s)a - sb)² N of the binomial variance.
+        """
+        a, b = (chosen @ self._words / self._words.sum(axis=0) for chosen in (is_own, is_other))
+        own, both, aa, ab, bb = np.array([a, a + b, a * a, a * b, b * b]) @ self._counts.prompt_uses
+        s = _ratio(own, both)
+        of_prompts = _ratio((1 - s) ** 2 * aa - 2 * s * (1 - s) * ab + s**2 * bb, s * (1 - s) * both)
+        return s, np.maximum(1 - of_prompts, _LEAST_PART_OF_VARIANCE)
 
     def _with_background(self, l1: str) -> Lists:
         """General text has no prompts and no writers."""
@@ -135,9 +145,9 @@ class CountedUsage:
         other = Side(Size(words=self.summary.background_words), uses, unknown, unknown, unknown)
         share = np.full(len(uses), own.size.words / (own.size.words + other.size.words))
         comparison = Comparison(l1=l1, reference="background", own=own.size, other=other.size)
-        return comparison, self._entries(own, other, share)
+        return comparison, self._entries(own, other, share, keyness(own, other, share))
 
-    def _side(self, is_chosen: NDArray[np.bool_]) -> Side:
+    def _side(self, is_chosen: Flags) -> Side:
         sizes = [size for size, chosen in zip(self.summary.l1s.values(), is_chosen, strict=True) if chosen]
         names = ("essays", "writers", "words", "squared_words")
         size = Size.model_validate({name: sum(getattr(each, name) for each in sizes) for name in names})
@@ -145,8 +155,9 @@ class CountedUsage:
         matrices = (counts.uses, counts.writers, counts.squares, counts.products)
         return Side(size, *(is_chosen @ matrix for matrix in matrices))
 
-    def _entries(self, own: Side, other: Side, share: Floats) -> pd.DataFrame:
-        found, is_overused = keyness(own, other, share), own.uses > share * (own.uses + other.uses)
+    def _entries(self, own: Side, other: Side, share: Floats, found: Floats) -> pd.DataFrame:
+        """The patterns whose keyness, `found`, is high enough."""
+        is_overused = own.uses > share * (own.uses + other.uses)
         too_few = np.where(is_overused, own.writers, other.writers) < LEAST_WRITERS
         listed = (found >= LEAST_KEYNESS) & ~too_few
         entries = self._counts.patterns[listed].assign(

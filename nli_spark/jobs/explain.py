@@ -16,7 +16,7 @@ def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) ->
     from nli_spark.corpus.stage import essay_stage
     from nli_spark.explain import evidence
     from nli_spark.explain.lists import contrasts, read_usage
-    from nli_spark.model.named_model import named_model
+    from nli_spark.jobs.train import named_model
     from nli_spark.report.explanations import CONTRAST_PAGE, ESSAY_LIST, MODEL_PAGE, save_essays, save_lists
 
     wanted = settings.explain

@@ -25,7 +25,8 @@ Floats = NDArray[np.float64]
 
 LEAST_KEYNESS = 6.63  # p < 0.01 for one pattern
 FIRM_KEYNESS = 15.13  # p < 0.0001
-_LEAST_PART_OF_VARIANCE = 0.05
+# Where the prompts seem to account for more, the evidence rests on the few writers who share one.
+_LEAST_PART_OF_VARIANCE = 0.5
 _SHOWN_ENTRIES = 20
 # An n-gram is not shown where it overlaps a better one that has at least this share of the same count.
 _SAME_USES = 0.75

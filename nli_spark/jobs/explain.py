@@ -4,6 +4,7 @@ from itertools import chain
 
 from nli_spark.errors import SettingsError
 from nli_spark.jobs.job import MODEL, READING, Flag, Job
+from nli_spark.jobs.train import named_model
 from nli_spark.progress import progress
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
@@ -16,7 +17,6 @@ def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) ->
     from nli_spark.corpus.stage import essay_stage
     from nli_spark.explain import evidence
     from nli_spark.explain.lists import contrasts, read_usage
-    from nli_spark.jobs.train import named_model
     from nli_spark.report.explanations import CONTRAST_PAGE, ESSAY_LIST, MODEL_PAGE, save_essays, save_lists
 
     wanted = settings.explain

@@ -12,7 +12,7 @@ from sklearn.preprocessing import OneHotEncoder
 from nli_spark.annotate.corpus import Corpus
 from nli_spark.corpus.words import lower_case_words
 from nli_spark.evaluation.metrics import Estimate, Predictions, Rows
-from nli_spark.features.sparse.hashing import NO_KEY, Keys, ngram_keys, offsets_of, string_keys
+from nli_spark.features.sparse.counts import NO_KEY, Keys, ngram_keys, offsets_of, string_keys
 from nli_spark.spark.runner import Runner
 from nli_spark.systems.folds import grouped_splits
 from nli_spark.systems.interface import Split

@@ -27,8 +27,14 @@ from nli_spark.explain.patterns import LONGEST_NGRAM, Kind, find_patterns
 from nli_spark.explain.text import RunningText
 from nli_spark.features.background import general_text
 from nli_spark.features.general_text import GeneralText
-from nli_spark.features.sparse.counts import NgramCounts, summed_by
-from nli_spark.features.sparse.hashing import Positions, ngram_keys, span_keys, string_keys
+from nli_spark.features.sparse.counts import (
+    NgramCounts,
+    Positions,
+    ngram_keys,
+    span_keys,
+    string_keys,
+    summed_by,
+)
 from nli_spark.features.tokens import Tokens
 from nli_spark.progress import progress
 from nli_spark.settings import Settings

@@ -18,7 +18,7 @@ from scipy import sparse
 
 from nli_spark.annotate.annotator import Annotator
 from nli_spark.annotate.masking import NOUN_CAPITALISING_LANGUAGES, Masker, known_places
-from nli_spark.features.sparse.hashing import Positions, offsets_of
+from nli_spark.features.sparse.counts import Positions, offsets_of
 from nli_spark.features.terms import token_spans
 from nli_spark.features.tokens import EDGE, Tokens
 from nli_spark.storage.batches import with_column, with_nulls_filled

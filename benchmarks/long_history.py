@@ -18,9 +18,10 @@ import pyarrow.parquet as pq
 
 from benchmarks.beside_script import SECONDS_TO_SETTLE, SHORT_RUNS, batch_of, median, ours, report
 from benchmarks.measure import Measurement
+from nli_spark.scheduling.changes import updated_index
+from nli_spark.scheduling.current import load_index, save_index
 from nli_spark.scheduling.ledger import Attempt, Ledger
-from nli_spark.scheduling.schema import PREDICTION_SCHEMA, PREDICTIONS
-from nli_spark.storage.batches import with_column
+from nli_spark.scheduling.tables import PREDICTIONS, with_columns, with_constants
 from nli_spark.storage.location import Location
 
 _FEW_RUNS = 10
@@ -28,13 +29,17 @@ _NEW_TEXTS = 10
 
 
 def simulate(out: Path, runs: int, texts: int) -> None:
-    [model_rows] = pq.read_table(out / PREDICTIONS).cast(PREDICTION_SCHEMA).slice(0, texts).to_batches()
+    model_rows = pq.read_table(out / PREDICTIONS).slice(0, texts)
 
     def add_copies(attempt: Attempt) -> bool:
-        ids = pa.array([f"{attempt.number}-{number}" for number in range(texts)])
-        rows = with_column(with_column(model_rows, "id", ids), "run", pa.array([attempt.number] * texts))
-        with attempt.adding_to(PREDICTIONS) as writer:
-            writer.write(rows.cast(PREDICTION_SCHEMA))
+        run = attempt.run.number
+        ids = pa.array([f"{run}-{number}" for number in range(texts)])
+        rows = with_columns(model_rows, {"id": ids})
+        rows = with_constants(rows, {"run": run, "scored": True, "duplicate_id": False})
+        index = load_index(attempt)
+        attempt.add(PREDICTIONS, [rows])
+        save_index(attempt, index, updated_index(index, rows))
+        attempt.run.setup = ""  # It has no record of the input.
         return True
 
     ledger = Ledger(Location.parse(out))

@@ -5,7 +5,6 @@ import sys
 import threading
 
 from nli_spark.cli import main
-from nli_spark.scheduling import moving
 from nli_spark.storage.location import Location
 
 HALTED = "Halted for the test to kill."
@@ -22,6 +21,6 @@ def halting_before(pattern, operation):
 
 
 if __name__ == "__main__":
-    for owner, name in (Location, "writing"), (Location, "delete"), (moving, "_rename"):
-        setattr(owner, name, halting_before(sys.argv[1], getattr(owner, name)))
+    for name in "writing", "delete", "rename_to":
+        setattr(Location, name, halting_before(sys.argv[1], getattr(Location, name)))
     main(sys.argv[2:])

@@ -42,7 +42,7 @@ def test_predict(kill, run, tmp_path):
     run(*predict)
 
     saved(essays[3:6], inbox, "second.csv")
-    kill(predict, after_line="Scoring 3 texts ...")
+    kill(predict, before="/staged/predictions/")
     kill(predict, before="/vote-")
     assert len(results(out)) == 3
     kill(predict, before=r"/scored/predictions/run-\d+\.parquet")
@@ -53,7 +53,7 @@ def test_predict(kill, run, tmp_path):
 
     saved(essays[9:], inbox, "fourth.csv")
     run(*predict)
-    run(*predict, "--out", tmp_path / "undisturbed")
+    run(*predict[:-1], tmp_path / "undisturbed")
     assert results(out)["id"].tolist() == essays["id"].tolist()
     pd.testing.assert_frame_equal(results(out), results(tmp_path / "undisturbed"))
 

@@ -13,10 +13,11 @@ def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) ->
     from nli_spark.model.named_model import named_model
     from nli_spark.scheduling.export import export_csv, require_own
     from nli_spark.scheduling.ledger import Ledger
-    from nli_spark.scheduling.runs import mark_rejects_reported, score_what_is_new
+    from nli_spark.scheduling.runs import score_what_is_new
 
     csv = Location.parse(settings.predict.csv) if settings.predict.csv else None
-    _check_paths(Location.parse(str(settings.essays.path)), out, cache.folder, csv)
+    for path in settings.essays.paths:
+        _require_outside(Location.parse(path), {"--out": out, "--work": cache.folder, "--csv": csv})
     if csv:
         require_own(out, csv)
     model = named_model(settings, cache, runner)
@@ -24,30 +25,21 @@ def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) ->
     with writing_to(out), taking_turns(out):
         ledger = Ledger(out)
         summary = score_what_is_new(settings, runner, model, ledger)
-        summary.log_warnings()
-        # Before the export too, so that its failure does not hide this run's counts.
-        summary.save()
+        summary.save()  # Before the export too, so that its failure does not hide this run's counts.
         if csv:
-            try:
-                with summary.step("export", f"Exporting to {csv}"):
-                    export_csv(ledger, csv, model.fingerprint, model.labels)
-            except Exception as error:
-                if summary.too_many_rejects:
-                    message = f"{summary.too_many_rejects} The export then failed too: {error}"
-                    mark_rejects_reported(ledger)
-                    raise TooManyRejectsError(message) from error
-                raise
+            with summary.step("export", f"Exporting to {csv}"):
+                export_csv(ledger, csv, model.labels)
             summary.save()
         print(summary.describe())
         if model.notice:
             print(model.notice)
-        if summary.too_many_rejects:
-            mark_rejects_reported(ledger)
-            raise TooManyRejectsError(summary.too_many_rejects)
+        summary.store_alarm(reported=True)
+    if summary.too_many_rejects:
+        raise TooManyRejectsError(summary.too_many_rejects)
 
 
-def _check_paths(essays: Location, out: Location, work: Location, csv: Location | None) -> None:
-    for flag, target in ("--out", out), ("--work", work), ("--csv", csv):
+def _require_outside(essays: Location, target_of_flag: dict[str, Location | None]) -> None:
+    for flag, target in target_of_flag.items():
         if target and f"{target}/".startswith(str(essays / "")):
             raise SettingsError(
                 f"{flag} {target} lies in --essays {essays}, so the next run would read it as essays. "
@@ -65,6 +57,7 @@ JOB = Job(
         THRESHOLD,
         Flag("--csv", "predict.csv", "FILE"),
         Flag("--max-rejected", "predict.max_rejected", "SHARE"),
+        Flag("--accept-rejects", "predict.accept_rejects", None),
     ),
     run=run,
 )

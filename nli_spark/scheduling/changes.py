@@ -1,81 +1,150 @@
-"""What is new: the rules that compare one id's rows in the input with its earlier results."""
+"""What is new: the input's rows are compared with the index, which lists the results that stand.
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+The index has, for each model and id, the results of the texts that had this id when it was last in the input.
+Those of the model that saw the id last are `current`. With the index, a run need not read the tables.
+"""
 
-from nli_spark.scheduling.history import Result, latest
-from nli_spark.scheduling.schema import Outcome
+import hashlib
+from collections import Counter
+from collections.abc import Set
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nli_spark.scheduling.tables import (
+    concatenated,
+    first_alike,
+    is_among,
+    keys,
+    with_columns,
+    with_constants,
+    without,
+)
+from nli_spark.storage.fingerprints import fingerprint
+
+# What a run makes of a row of its input. The names are those of the counts in summary.json.
+OUTCOMES = ("scored", "rejected", "already_scored", "already_rejected", "repeated")
+INDEX_SCHEMA = pa.schema(
+    [
+        *((name, pa.string()) for name in ("id", "author", "source", "text_hash", "context_hash", "model")),
+        ("run", pa.int64()),
+        *((name, pa.bool_()) for name in ("duplicate_id", "scored", "current")),
+    ]
+)
+# The columns that tell a prediction from all others.
+PREDICTION_KEY = ("id", "text_hash", "context_hash", "run")
+# The columns that a row of the input must share with a result for that result to be its own.
+_SAME_TEXT = ("id", "text_hash", "context_hash", "duplicate_id", "author")
+# Stands in the index for an author or a context that the tables do not record. It matches any.
+ANY = ""
+HASH_OF_NO_TEXT = hashlib.sha256().hexdigest()
 
 
-class Row(NamedTuple):
-    """A row of the input. The first fields are those of ROW_SCHEMA, and only a row just read has the rest."""
+def compare(rows: pa.Table, index: pa.Table, model: str, run: int) -> pa.Table:
+    """The input's rows, without those that repeat another, and with what becomes of each.
 
-    id: str
-    source: str
-    row: int | None
-    text_hash: str
-    context_hash: str
-    problem: str | None
-    position: int | None = None  # in the spool
-    characters: int = 0
-    weight: int = 1  # the texts that it stands for
-
-    @property
-    def content(self) -> tuple[str, str]:
-        return self.text_hash, self.context_hash
+    The added columns are `reason` (why it is rejected), `duplicate_id`, `scored` (whether it has no reason),
+    `model` and `run`. That is the run which has the row's result, and so is this run for a new row.
+    """
+    rows = _with_reasons(rows)
+    rows = rows.take(pc.unique(first_alike(rows, *_SAME_TEXT)))
+    own = index.filter(pc.equal(index["model"], model))
+    stored = keys(own, *_SAME_TEXT)
+    exact = pc.index_in(keys(rows, *_SAME_TEXT), stored)
+    loose = pc.index_in(keys(_loosened(with_constants(rows, {"author": ANY})), *_SAME_TEXT), stored)
+    runs = own["run"].take(pc.coalesce(exact, loose)).fill_null(run)
+    return with_columns(with_constants(rows, {"model": model}), {"run": runs})
 
 
-class Decision(NamedTuple):
-    row: Row
-    outcome: Outcome
-    reason: str | None  # why it is or was rejected
-    duplicate_id: bool  # whether another text of its file has the id
+def _with_reasons(rows: pa.Table) -> pa.Table:
+    """Within a file, an id belongs to the first text that can be scored. Other texts with it are rejected."""
+    rows = with_columns(rows, {"is_bad": rows["problem"].is_valid()})
+    rows = rows.sort_by([(name, "ascending") for name in ("is_bad", "source", "row")])
+    owners = rows.take(first_alike(rows, "id", "source"))
+    content = ("text_hash", "context_hash")
+    is_duplicate = pc.not_equal(keys(rows, *content), keys(owners, *content))
+    duplicate_reason = pc.binary_join_element_wise(
+        "another text has this id, in row ",
+        pc.if_else(is_duplicate, owners["row"].fill_null(1).cast(pa.string()), None),
+        ". Give each its own id, or none with --set essays.columns.id=",
+        "",
+    )
+    reason = pc.coalesce(rows["problem"], duplicate_reason)
+    return with_columns(rows, {"reason": reason, "duplicate_id": is_duplicate, "scored": reason.is_null()})
 
 
-def decide(rows: Sequence[Row], results: Sequence[Result], model: str) -> Iterator[Decision]:
-    """The outcome of each of one id's rows. Only a row that this run has read can be new."""
-    owners: dict[str, Row] = {}  # of the id in each file: the first row, but a sound one before any other
-    for row in sorted(rows, key=lambda row: (row.problem is not None, row.row or 0)):
-        owners.setdefault(row.source, row)
-    own_results = [result for result in results if result.model == model]
-    recorded = {(result.duplicate_id, result.text_hash, result.context_hash) for result in own_results}
-    last = latest(own_results)
-    # An earlier text that has come back is new again. One that lies beside its successor is not.
-    last_is_here = last is not None and any(
-        owner.content == (last.text_hash, last.context_hash) for owner in owners.values()
+def count_outcomes(rows: pa.Table, compared: pa.Table, run: int) -> Counter[str]:
+    """How many of the input's rows have each of OUTCOMES in this run."""
+    counts = Counter(repeated=len(rows) - len(compared))
+    for scored, own_run in zip(compared["scored"].to_pylist(), compared["run"].to_pylist(), strict=True):
+        outcome = "scored" if scored else "rejected"
+        counts[outcome if own_run == run else f"already_{outcome}"] += 1
+    return counts
+
+
+def updated_index(index: pa.Table, compared: pa.Table) -> pa.Table:
+    """Each id in the input now has its rows there as its current results. Other ids keep theirs."""
+    others = without(index, compared, "id", "model")
+    still_current = pc.and_not(others["current"], is_among(others, compared, "id"))
+    parts = [with_columns(others, {"current": still_current}), with_constants(compared, {"current": True})]
+    return concatenated(parts, INDEX_SCHEMA)
+
+
+def current_predictions(index: pa.Table) -> pa.Table:
+    return index.filter(pc.and_(index["current"], index["scored"]))
+
+
+def superseded(index: pa.Table, compared: pa.Table) -> pa.Table:
+    """The current predictions whose text has left the input, and whose id another file now has."""
+    earlier = current_predictions(index)
+    earlier = earlier.filter(is_among(earlier, compared, "id"))
+    return without(without(earlier, compared, "id", "source"), compared, "id", "text_hash")
+
+
+def index_of(predictions: pa.Table, rejects: pa.Table) -> pa.Table:
+    """The index, made anew from the tables' rows. An id's current results are those of its latest run."""
+    parts = [
+        with_constants(predictions, {"scored": True, "duplicate_id": False}),
+        with_constants(rejects, {"scored": False}),
+    ]
+    results = concatenated(parts, INDEX_SCHEMA).sort_by(
+        [("duplicate_id", "ascending"), ("run", "descending")]
+    )
+    latest_run = results["run"].take(first_alike(results, "id"))
+    # A file has one text of an id at a time, but may have several duplicates.
+    duplicate_text = pc.if_else(results["duplicate_id"], results["text_hash"], "")
+    added = {
+        "current": pc.equal(results["run"], latest_run),
+        "author": results["author"].fill_null(ANY),
+        "duplicate_text": duplicate_text,
+    }
+    results = with_columns(results, added)
+    standing = results.take(pc.unique(first_alike(results, "model", "id", "source", "duplicate_text")))
+    return _loosened(standing).select(INDEX_SCHEMA.names)
+
+
+def _loosened(results: pa.Table) -> pa.Table:
+    """A reject's context is its problem, which another release may have worded differently."""
+    return with_columns(
+        results, {"context_hash": pc.if_else(results["scored"], results["context_hash"], ANY)}
     )
 
-    seen = set()
-    for row in sorted(rows, key=lambda row: (row.position is None, row.source, row.row or 0)):
-        owner = owners[row.source]
-        duplicate = row.content != owner.content
-        reason = row.problem or (_duplicate_reason(owner) if duplicate else None)
-        key = (duplicate, *row.content)
-        outcome = Outcome.SCORED if reason is None else Outcome.REJECTED
-        if key in seen:
-            outcome = Outcome.REPEATED
-        elif row.position is None or (key in recorded and (duplicate or last_is_here)):
-            outcome = outcome.a_run_later
-        seen.add(key)
-        yield Decision(row, outcome, reason, duplicate)
+
+def erasure_mark(row: dict[str, Any]) -> str:
+    """What is remembered of an erased row. One with no text is told by its file."""
+    return fingerprint(row["id"], row["source"] if row["text_hash"] == HASH_OF_NO_TEXT else row["text_hash"])
 
 
-def rivals(decisions: Sequence[Decision], results: Sequence[Result]) -> set[str]:
-    """The files whose texts compete for one id, if this run adds one. All but one are superseded."""
-    new = (Outcome.SCORED, Outcome.REJECTED)
-    added = [one.row for one in decisions if one.outcome in new and not one.duplicate_id]
-    # A reject can supersede an earlier run's prediction, but none of its own run.
-    added = [row for row in added if row.problem is None] or added[-1:]
-    texts = {row.text_hash: row.source for row in added}
-    # A file that has changed, or a text that has moved, is no rival of itself.
-    if added and (last := latest(results)) and last.scored:
-        texts.setdefault(last.text_hash, last.source)
-    files = set(texts.values())
-    return files if len(files) > 1 else set()
+def is_erased(rows: pa.Table, marks: Set[str]) -> pa.Array:
+    """For each row of the input, whether `forget` has erased its text."""
 
+    def is_marked(row: dict[str, Any]) -> bool:
+        # An id that is only the text's place changes when the text moves, so there the text alone counts.
+        id_is_place = row["row"] is None or row["id"] == f"{row['source']}:{row['row']}"
+        return erasure_mark(row) in marks or (id_is_place and fingerprint(row["text_hash"]) in marks)
 
-def _duplicate_reason(owner: Row) -> str:
-    return (
-        f"another text has this id, in row {owner.row}. "
-        "Give each its own id, or none with --set essays.columns.id="
-    )
+    if not marks:
+        return pa.repeat(False, len(rows))
+    batches = rows.select(["id", "source", "row", "text_hash"]).to_batches(10_000)
+    return pa.array([is_marked(row) for batch in batches for row in batch.to_pylist()], pa.bool_())

@@ -1,23 +1,25 @@
-"""Erase texts from an output of `predict`: a run that replaces each file with their rows, and adds none."""
+"""Erase texts from an output of `predict`: a run that replaces each file with their rows, and adds none.
+
+The run's manifest keeps digests of what was erased, by which later runs leave those texts out.
+"""
 
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nli_spark.corpus.plain_arrow import array
 from nli_spark.errors import OutputError
 from nli_spark.progress import log
-from nli_spark.scheduling.export import export_csv, remove_drafts
-from nli_spark.scheduling.export_format import is_replaceable
-from nli_spark.scheduling.export_records import all_records
-from nli_spark.scheduling.ledger import SUMMARY_NAME, Attempt, Ledger
-from nli_spark.scheduling.merging import merge_small_files
-from nli_spark.scheduling.parquet import among, read_batches
-from nli_spark.scheduling.schema import TABLES
-from nli_spark.scheduling.tables import MERGED_FOLDER, Tables
+from nli_spark.scheduling.changes import HASH_OF_NO_TEXT, erasure_mark
+from nli_spark.scheduling.current import load_index, save_index, stage_without
+from nli_spark.scheduling.export import export_csv, export_records, is_replaceable, remove_drafts
+from nli_spark.scheduling.ledger import Attempt, Ledger
+from nli_spark.scheduling.summary import ALARM_NAME
+from nli_spark.scheduling.tables import IDENTITY_SCHEMA, RESULT_SCHEMAS, TABLES, read_table, without
+from nli_spark.storage.exports import as_text
+from nli_spark.storage.fingerprints import fingerprint
 from nli_spark.storage.location import Location
 
 
@@ -26,81 +28,74 @@ class Erased:
     rows: Counter[str] = field(default_factory=Counter)  # by table
     ids: set[str] = field(default_factory=set)
     sources: set[str] = field(default_factory=set)
-    unfinished: set[Location] = field(default_factory=set)  # files that another run's upload may replace
+    unknown_ids: list[str] = field(default_factory=list)  # given, but neither found nor erased earlier
 
 
-def erase_rows(ledger: Ledger, ids: Set[str]) -> Erased:
+def erase(ledger: Ledger, ids: Set[str], sources: Sequence[str] = ()) -> Erased:
+    """Erase the texts with these ids. If there are `sources`, only those texts that came from these files."""
     erased = Erased()
 
     def prepare(attempt: Attempt) -> bool:
         nonlocal erased
-        erased = _stage_without(attempt, ids)
-        if erased.ids:
-            attempt.generation = attempt.folder.name
-        # Even with no such rows: the commit removes the inventories, and what killed runs have staged.
-        # The run has no inventory of its own, so the next one reads the whole input.
+        erased = _stage_erasure(attempt, ids, sources)
+        # Even if no row was found, since a commit removes what killed runs have staged.
         return True
 
-    ledger.settle()
-    merge_small_files(Tables.listed(ledger.out))
     ledger.add_run(prepare)
+    repair(ledger)
     _remove_copies(ledger)
     return erased
 
 
-def renew_exports(ledger: Ledger, named: Location | None) -> list[Location]:
-    """Bring the export that is named and those on record up to date, and give them."""
-    exports = _recorded_exports(ledger.out, named)
-    if named and named not in exports:
-        summary = ledger.out / SUMMARY_NAME
-        exports[named] = (summary.read_json()["model"] if summary.exists() else "", [])
-    edited = []
-    for target, (model, labels) in exports.items():
-        if is_replaceable(target):
-            export_csv(ledger, target, model, labels)
-        else:
-            edited.append(str(target))
-    if edited:
-        raise OutputError(
-            f"The rows are erased from {ledger.out}, but not from {', '.join(edited)}, which nli-spark "
-            "did not write as it is. Remove them there yourself, or delete that file."
-        )
-    return list(exports)
+def repair(ledger: Ledger) -> None:
+    """If an upload of ours may have undone a later run's work, check the tables in a run of its own."""
+
+    def prepare(attempt: Attempt) -> bool:
+        ledger.uploaded_late, attempt.is_intact = False, False
+        _stage_erasure(attempt, set(), ())
+        return True
+
+    while ledger.uploaded_late:
+        ledger.add_run(prepare)
 
 
-def _recorded_exports(out: Location, named: Location | None) -> dict[Location, tuple[str, list[str]]]:
-    """The model and the L1s of each export that is still there."""
-    exports = {}
-    for record in all_records(out):
-        target = Location(record.target)
-        if record.out != out.uri and Location(record.out).exists() and target != named:
-            # This folder is a copy of that one.
-            log.warning("Warning: %s is left as it is: it is the export of %s.", target, record.out)
-            continue
-        remove_drafts(target)
-        if target.exists():
-            exports[target] = (record.model, record.labels)
-        else:
-            log.warning("Warning: the export %s is gone. If it was moved, name it with --csv.", target)
-    return exports
+def _stage_erasure(attempt: Attempt, ids: Set[str], sources: Sequence[str]) -> Erased:
+    def is_theirs(rows: pa.Table) -> pa.Array:
+        # An id may be given as the export shows it, with an apostrophe before what looks like a formula.
+        has_id = pa.array([own in ids or as_text(own) in ids for own in rows["id"].to_pylist()], pa.bool_())
+        return pc.and_(has_id, pc.is_in(rows["source"], pa.array(sources))) if sources else has_id
 
+    def request_mark(text_id: str) -> str:
+        """By this, the same command is known when it is run again after a failure."""
+        return fingerprint(as_text(text_id), sources)
 
-def _stage_without(attempt: Attempt, ids: Set[str]) -> Erased:
-    erased, theirs = Erased(), among("id", array(list(ids), pa.string()))
-    for table in TABLES:
-        for entry in attempt.tables.files[table]:
-            file = entry.location
-            their_batches = read_batches(file, ["id", "source"], theirs)
-            found = [row for batch in their_batches for row in batch.to_pylist()]
-            if not found:
-                continue
-            with attempt.replacing(table, file.name) as writer:
-                for batch in read_batches(file):
-                    writer.write(batch.filter(pc.invert(theirs.mask(batch))))
-            erased.rows[table] += len(found)
-            erased.ids.update(row["id"] for row in found)
-            erased.sources.update(row["source"] for row in found)
-            erased.unfinished |= {file} & attempt.unfinished
+    index = load_index(attempt)
+    erased, marks, found = Erased(), set(attempt.run.erased), []
+    for table in RESULT_SCHEMAS:
+        for entry in attempt.files(table):
+            rows = read_table(entry.location, IDENTITY_SCHEMA)
+            if theirs := rows.filter(is_theirs(rows)).to_pylist():
+                stage_without(attempt, table, entry.location, is_theirs)
+                attempt.start_generation()
+                erased.rows[table] += len(theirs)
+                found += theirs
+    remaining = without(index, pa.Table.from_pylist(found, IDENTITY_SCHEMA), "id", "text_hash")
+    save_index(attempt, index, remaining)
+
+    texts_of_others = set(remaining["text_hash"].to_pylist())
+    for row in found:
+        erased.ids.add(row["id"])
+        erased.sources.add(row["source"])
+        marks |= {erasure_mark(row), request_mark(row["id"])}
+        # A text that somebody else has written too, such as "I agree.", is not erased for them.
+        if row["text_hash"] not in texts_of_others and row["text_hash"] != HASH_OF_NO_TEXT:
+            marks.add(fingerprint(row["text_hash"]))
+    erased.unknown_ids = sorted(text_id for text_id in ids if request_mark(text_id) not in marks)
+    attempt.run.erased = sorted(marks)
+    # This run keeps no record of the input, whose rows and files' names may be theirs. The next reads it all.
+    attempt.run.setup = ""
+    if attempt.previous_folder and (attempt.previous_folder / ALARM_NAME).exists():
+        (attempt.previous_folder / ALARM_NAME).copy_to(attempt.folder / ALARM_NAME)
     return erased
 
 
@@ -110,5 +105,33 @@ def _remove_copies(ledger: Ledger) -> None:
     assert run is not None
     in_tables = (entry.location for table in TABLES for entry in (ledger.out / table).children())
     drafts = [file for file in in_tables if file.name.startswith(".") and file.name.endswith(".tmp")]
-    for copy in *ledger.leftovers(run), ledger.out / MERGED_FOLDER, *drafts:
+    for copy in *ledger.leftovers(run), *drafts:
         copy.delete()
+
+
+def renew_exports(ledger: Ledger, named: Location | None) -> list[Location]:
+    """Bring the export that is named and those on record up to date, and give them."""
+    labels_of_export: dict[Location, list[str]] = {named: []} if named else {}
+    for record in export_records(ledger.out):
+        target = Location(record.target)
+        if record.out != ledger.out.uri and Location(record.out).exists() and target != named:
+            # This folder is a copy of that one.
+            log.warning("Warning: %s is left as it is: it is the export of %s.", target, record.out)
+            continue
+        remove_drafts(target)
+        if target.exists():
+            labels_of_export[target] = record.labels
+        else:
+            log.warning("Warning: the export %s is gone. If it was moved, name it with --csv.", target)
+    edited = []
+    for target, labels in labels_of_export.items():
+        if is_replaceable(target):
+            export_csv(ledger, target, labels)
+        else:
+            edited.append(str(target))
+    if edited:
+        raise OutputError(
+            f"The rows are erased from {ledger.out}, but not from {', '.join(edited)}, which nli-spark "
+            "did not write as it is. Remove them there yourself, or delete that file."
+        )
+    return list(labels_of_export)

@@ -1,26 +1,43 @@
-"""One run of `predict`, from the listing of its input to its commit."""
+"""One run of `predict`: read the changed files, compare their rows with the index, and score what is new.
 
-import tempfile
+The texts pass from step to step as Parquet parts in the attempt's folder. The driver holds only their hashes.
+"""
+
 from collections import Counter
-from typing import IO
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from functools import partial
 
-from nli_spark.corpus.essays import sheet_state
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nli_spark.corpus.discovery import essay_files
+from nli_spark.corpus.labels import some_of
+from nli_spark.corpus.metadata import sheet_state
 from nli_spark.model.model import Model
-from nli_spark.scheduling.intake import load_files, save_files, take_in
-from nli_spark.scheduling.ledger import FORMAT_VERSION, Attempt, Ledger, Run
-from nli_spark.scheduling.merging import merge_small_files
-from nli_spark.scheduling.schema import TABLES, Outcome
-from nli_spark.scheduling.scoring import stage_predictions
-from nli_spark.scheduling.summary import Summary, counted
-from nli_spark.scheduling.tables import Tables
-from nli_spark.scheduling.triage import Findings, triage
+from nli_spark.progress import log
+from nli_spark.scheduling.changes import compare, count_outcomes, superseded, updated_index
+from nli_spark.scheduling.current import load_index, save_index
+from nli_spark.scheduling.forgetting import repair
+from nli_spark.scheduling.inbox import Inbox, with_hashes
+from nli_spark.scheduling.ledger import Attempt, Ledger
+from nli_spark.scheduling.summary import ALARM_NAME, Summary, counted
+from nli_spark.scheduling.tables import (
+    IDENTITY_SCHEMA,
+    INPUT_ORDER,
+    PREDICTIONS,
+    REJECTED,
+    RESULT_SCHEMAS,
+    in_row_groups,
+    keys,
+    with_constants,
+)
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.fingerprints import fingerprint
+from nli_spark.storage.parts import read_parts
 
-_FILES_NAME = "files.parquet"
-# Committed with a run that has too many rejects. If that run then fails, the next one reports them.
-_UNREPORTED_NAME = "unreported-rejects.txt"
+_PLACE = ("source", "row", "id")
 
 
 def score_what_is_new(settings: Settings, runner: Runner, model: Model, ledger: Ledger) -> Summary:
@@ -28,86 +45,97 @@ def score_what_is_new(settings: Settings, runner: Runner, model: Model, ledger: 
     summary = Summary(ledger.out, model.fingerprint)
 
     def prepare(attempt: Attempt) -> bool:
-        # The file has no name, so a kill leaves no text behind.
-        with tempfile.TemporaryFile() as spool:
-            changed = _prepare(settings, runner, model, ledger, attempt, spool, summary)
-        own = summary.rejects_beyond(settings.predict.max_rejected)
-        summary.too_many_rejects = own or _unreported_rejects(ledger, attempt.previous)
-        if changed and summary.too_many_rejects:
-            (attempt.folder / _UNREPORTED_NAME).write_text(summary.too_many_rejects)
-        return changed
+        nonlocal summary
+        summary = Summary(ledger.out, model.fingerprint, started=summary.started)
+        return _prepare(settings, runner, model, attempt, summary)
 
-    ledger.settle()
-    merge_small_files(Tables.listed(ledger.out))
-    summary.run = ledger.add_run(prepare)
+    number = ledger.add_run(prepare)
+    summary.run = number
+    repair(ledger)
     return summary
 
 
-def mark_rejects_reported(ledger: Ledger) -> None:
-    if run := ledger.settle():
-        (ledger.folder_of(run) / _UNREPORTED_NAME).delete()
-
-
-def _unreported_rejects(ledger: Ledger, run: Run | None) -> str | None:
-    try:
-        return (ledger.folder_of(run) / _UNREPORTED_NAME).read_bytes().decode() if run else None
-    except FileNotFoundError:
-        return None
-
-
-def _prepare(
-    settings: Settings,
-    runner: Runner,
-    model: Model,
-    ledger: Ledger,
-    attempt: Attempt,
-    spool: IO[bytes],
-    summary: Summary,
-) -> bool:
-    """Fill the attempt and the summary, and say whether there is anything to commit."""
-    attempt.setup, previous, base = _setup(settings, model), attempt.previous, None
-    # An inventory vouches for results only while they are of this setup and still in the tables.
-    if previous and (previous.setup, previous.tables) == (attempt.setup, attempt.tables.fingerprint):
-        base = ledger.folder_of(previous)
-    with summary.step("read", "Reading new and changed files"):
-        known = load_files(base / _FILES_NAME) if base else None
-        intake = take_in(settings, known, spool, model.conllu_layers)
-    summary.files, summary.files_read = len(intake.files), intake.files_read
-    if previous and base and not intake.changed:
-        # Files that have settled, or were only touched, need not be read yet again.
-        if intake.files != known:
-            save_files(intake.files, base / _FILES_NAME)
-        summary.found = Findings(_a_run_later(previous.counts))
+def _prepare(settings: Settings, runner: Runner, model: Model, attempt: Attempt, summary: Summary) -> bool:
+    """Stage the run and fill in the summary. Say whether there is anything to commit."""
+    # The previous run's record of the input holds while its results stand and the settings are the same.
+    setup = _setup(settings, model)
+    earlier = attempt.previous_folder if attempt.is_intact and attempt.run.setup == setup else None
+    inbox = Inbox(essay_files(settings.essays), earlier)
+    summary.files = len(inbox.files)
+    if earlier and inbox.is_unchanged and not (earlier / ALARM_NAME).exists():
+        summary.counts, summary.erased = Counter(attempt.run.counts), inbox.erased_texts
         return False
+
+    with summary.step("read", "Reading new and changed files"):
+        rows = inbox.read(settings, runner, model, attempt)
+    summary.files_read, summary.unfinished_files = len(inbox.changed_files), inbox.unfinished_files
+    summary.erased = inbox.erased_texts
     with summary.step("compare", "Comparing with earlier runs"):
-        summary.found, new = triage(attempt, base, intake, model.fingerprint)
-        save_files(intake.files, attempt.folder / _FILES_NAME)
-    if count := summary.found.counts[Outcome.SCORED]:
+        index = load_index(attempt)
+        compared = compare(rows, index, model.fingerprint, attempt.run.number)
+    summary.counts = count_outcomes(rows, compared, attempt.run.number)
+    summary.judge_rejects(attempt, compared, settings.predict)
+    if earlier and rows.equals(inbox.earlier_rows):
+        inbox.save_stamps(earlier)  # Files that were only touched need not be read yet again.
+        summary.alarm_file = earlier / ALARM_NAME
+        return False
+
+    new = compared.filter(pc.equal(compared["run"], attempt.run.number))
+    if count := summary.counts["scored"]:
         with summary.step("score", f"Scoring {counted(count, 'text')}"):
-            try:
-                stage_predictions(settings, runner, attempt, new, model)
-            finally:
-                # A model's files are read late. If it was trained anew meanwhile, that explains any failure.
-                model.require_unchanged()
-    for table in TABLES:
-        if not (attempt.tables.files[table] or (attempt.scratch / table).children()):
-            # A table can be read only if it has a file.
-            with attempt.adding_to(table):
-                pass
-    attempt.counts = summary.counts
+            _stage_predictions(settings, model, attempt, new.filter(new["scored"]))
+    if summary.counts["rejected"]:
+        _stage(attempt, REJECTED, model, new.filter(pc.invert(new["scored"])).to_batches())
+    for table in RESULT_SCHEMAS:
+        if not attempt.files(table):  # A table can be read only if it has a file.
+            attempt.add(table, [])
+    summary.superseded = _warn_of_superseded(superseded(index, compared))
+
+    attempt.run.setup = setup
+    attempt.run.counts = dict(count_outcomes(rows, compared, attempt.run.number + 1))
+    attempt.run.pooling[model.fingerprint] = model.pooling(settings.undetermined)
+    save_index(attempt, index, updated_index(index, compared))
+    inbox.save(rows, attempt.folder)
+    summary.store_alarm(reported=False)
     return True
 
 
 def _setup(settings: Settings, model: Model) -> str:
-    """What all files' rows depend on. Each file's own state has its encoding."""
+    """What all files' rows depend on. Each file's stamp has its own encoding."""
     reading = settings.essays.model_dump(mode="json", exclude={"encoding", "encodings"})
-    return fingerprint(
-        FORMAT_VERSION, model.fingerprint, reading, sheet_state(settings.essays), settings.undetermined
-    )
+    return fingerprint(model.fingerprint, reading, sheet_state(settings.essays), settings.undetermined)
 
 
-def _a_run_later(counts: dict[str, int]) -> Counter[Outcome]:
-    later = Counter[Outcome]()
-    for name, count in counts.items():
-        later[Outcome(name).a_run_later] += count
-    return later
+def _stage_predictions(settings: Settings, model: Model, attempt: Attempt, new: pa.Table) -> None:
+    """Score those of the texts that were read which are among the `new` rows."""
+    select = partial(_new_texts, keys(new, *_PLACE), fingerprint(model.limits(settings.undetermined)))
+    answers = attempt.staged / "answers"
+    try:
+        model.answer_table(attempt.texts, answers, settings.undetermined, IDENTITY_SCHEMA, select)
+    finally:
+        # A model's files are read late. If it was trained anew meanwhile, that explains any failure.
+        model.require_unchanged()
+    _stage(attempt, PREDICTIONS, model, read_parts(answers))
+
+
+def _new_texts(places: pa.ChunkedArray, limits: str, texts: pa.RecordBatch) -> pa.RecordBatch:
+    is_new = pc.and_(texts["problem"].is_null(), pc.is_in(keys(texts, *_PLACE), places))
+    return with_hashes(texts.filter(is_new), limits, file_states={})
+
+
+def _stage(attempt: Attempt, table: str, model: Model, batches: Iterable[pa.RecordBatch]) -> None:
+    of_run = {"model": model.fingerprint, "run": attempt.run.number, "time": datetime.now(UTC)}
+    # Tasks give their rows in any order.
+    groups = (rows.sort_by(INPUT_ORDER) for rows in in_row_groups(batches))
+    attempt.add(table, (with_constants(rows, of_run) for rows in groups))
+
+
+def _warn_of_superseded(texts: pa.Table) -> int:
+    if len(texts):
+        log.warning(
+            "Warning: %s of %s superseded, as the file has left the input and another has the same ids. "
+            "If these are no revisions, give each text its own id, or none with --set essays.columns.id=",
+            counted(len(texts), "text"),
+            some_of(sorted(pc.unique(texts["source"]).to_pylist())),
+        )
+    return len(texts)

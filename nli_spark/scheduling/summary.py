@@ -1,36 +1,54 @@
-"""What a run of `predict` tells its user: summary.json, the warnings and the last lines."""
+"""What a run of `predict` tells its user: summary.json, the warnings, the last lines and status 3."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import BaseModel
+
+from nli_spark.corpus.labels import some_of
 from nli_spark.progress import log, progress
-from nli_spark.scheduling.ledger import SUMMARY_NAME
-from nli_spark.scheduling.schema import PREDICTIONS, REJECTED, Outcome
-from nli_spark.scheduling.triage import Findings
+from nli_spark.scheduling.changes import OUTCOMES
+from nli_spark.scheduling.ledger import SUMMARY_NAME, Attempt
+from nli_spark.scheduling.tables import PREDICTIONS, REJECTED, WRITERS
+from nli_spark.settings.predict import PredictSettings
 from nli_spark.storage.location import Location
 
+ALARM_NAME = "too-many-rejects.json"
 _FORMAT_VERSION = 1
-_MOST_NAMED = 5
+_MOST_FILES_NAMED = 5
+
+
+class Alarm(BaseModel):
+    """The texts whose rejects gave status 3. It lies in the latest run's folder until they are dealt with."""
+
+    first_run: int  # they are the results of this run and of later ones
+    scored: int  # how many of them were not rejected
+    reported: bool = False  # whether a job has ended with status 3 for them
 
 
 @dataclass
 class Summary:
     out: Location
     model: str
-    run: int | None = None  # unset where the input was as the latest run had left it
-    found: Findings = field(default_factory=Findings)
-    too_many_rejects: str | None = None  # the message for status 3
+    run: int | None = None  # None where the input was as the latest run had left it
+    counts: Counter[str] = field(default_factory=Counter)  # by outcome
+    rejected_texts: Counter[str] = field(default_factory=Counter)  # by file, as --max-rejected weighs them
+    superseded: int = 0
+    erased: int = 0
+    unfinished_files: list[str] = field(default_factory=list)
     files: int = 0
     files_read: int = 0
+    too_many_rejects: str | None = None  # the message for status 3
+    alarm: Alarm | None = None
+    alarm_file: Location | None = None
     started: datetime = field(default_factory=lambda: datetime.now(UTC))
     seconds: dict[str, float] = field(default_factory=dict)
-
-    @property
-    def counts(self) -> dict[str, int]:
-        return {outcome.value: self.found.counts[outcome] for outcome in Outcome}
 
     @contextmanager
     def step(self, name: str, title: str) -> Iterator[None]:
@@ -39,31 +57,40 @@ class Summary:
             yield
         self.seconds[name] = round(self.seconds.get(name, 0) + time.monotonic() - began, 2)
 
-    def rejects_beyond(self, allowed_share: float) -> str | None:
-        """A message, if more than this share of the new texts is rejected."""
-        rejected = self.found.rejected_texts.total()
-        new = rejected + self.found.counts[Outcome.SCORED]
-        if new == 0 or rejected / new <= allowed_share:
-            return None
-        about = "" if rejected == self.found.counts[Outcome.REJECTED] else "About "
-        files = some_of([source for source, _ in self.found.rejected_texts.most_common()])
-        return (
-            f"{about}{rejected:,} of {new:,} new texts were rejected, which is more than the share "
-            f"{allowed_share} that --max-rejected allows. They are in {files}. "
-            f"See {self.out / REJECTED} for why."
+    def judge_rejects(self, attempt: Attempt, compared: pa.Table, settings: PredictSettings) -> None:
+        """Raise the alarm if too many new texts are rejected. With no new text, an earlier alarm stands."""
+        alarm = Alarm(first_run=attempt.run.number, scored=self.counts["scored"])
+        if attempt.previous_folder and (attempt.previous_folder / ALARM_NAME).exists():
+            earlier = Alarm.model_validate_json((attempt.previous_folder / ALARM_NAME).read_bytes())
+            if not earlier.reported or self.counts["scored"] + self.counts["rejected"] == 0:
+                alarm = Alarm(first_run=earlier.first_run, scored=earlier.scored + alarm.scored)
+        self.alarm_file = attempt.folder / ALARM_NAME
+        rejects = compared.filter(
+            pc.and_not(pc.greater_equal(compared["run"], alarm.first_run), compared["scored"])
         )
-
-    def log_warnings(self) -> None:
-        found = self.found
-        for source, texts in found.rejected_texts.most_common(_MOST_NAMED):
-            log.warning("Rejected %s in %s: %s.", counted(texts, "text"), source, found.first_reasons[source])
-        if found.superseded:
-            log.warning(
-                "Warning: %s superseded, as files share ids: %s. Only one text of an id is current. "
-                "If these are no revisions, give each text its own id, or none with --set essays.columns.id=",
-                counted(found.superseded, "text"),
-                some_of(sorted(found.rival_files)),
+        reasons: dict[str, str] = {}
+        for reject in rejects.select(["source", "weight", "reason"]).to_pylist():
+            self.rejected_texts[reject["source"]] += reject["weight"]
+            reasons.setdefault(reject["source"], reject["reason"])
+        for source, texts in self.rejected_texts.most_common(_MOST_FILES_NAMED):
+            log.warning("Rejected %s in %s: %s.", counted(texts, "text"), source, reasons[source])
+        rejected = self.rejected_texts.total()
+        new = rejected + alarm.scored
+        if rejected and rejected / new > settings.max_rejected and not settings.accept_rejects:
+            about = "" if rejected == len(rejects) else "About "
+            files = some_of([source for source, _ in self.rejected_texts.most_common()])
+            self.alarm = alarm
+            self.too_many_rejects = (
+                f"{about}{rejected:,} of {new:,} new texts were rejected, which is more than the share "
+                f"{settings.max_rejected} that --max-rejected allows. They are in {files}. "
+                f"See {self.out / REJECTED} for why. Correct or remove them, or give --accept-rejects once."
             )
+
+    def store_alarm(self, *, reported: bool) -> None:
+        if self.alarm_file and self.alarm:
+            self.alarm_file.write_json(self.alarm.model_dump() | {"reported": reported})
+        elif self.alarm_file:
+            self.alarm_file.delete()
 
     def save(self) -> None:
         total = round((datetime.now(UTC) - self.started).total_seconds(), 2)
@@ -73,33 +100,31 @@ class Summary:
             "run": self.run,
             "model": self.model,
             "started": self.started.isoformat(timespec="seconds"),
-            "counts": {"input": self.found.counts.total(), **self.counts},
-            "rejected_texts": self.found.rejected_texts.total(),
-            "superseded": self.found.superseded,
+            "counts": {"input": self.counts.total()} | {name: self.counts[name] for name in OUTCOMES},
+            "rejected_texts": self.rejected_texts.total(),
+            "superseded": self.superseded,
+            "erased": self.erased,
+            "unfinished_files": self.unfinished_files,
             "files": {"listed": self.files, "read": self.files_read},
             "seconds": {**self.seconds, "total": total},
         }
         (self.out / SUMMARY_NAME).write_json(content)
 
     def describe(self) -> str:
-        counts = ", ".join(
-            f"{count:,} {name.replace('_', ' ')}"
-            for name, count in self.counts.items()
-            if count or name in (Outcome.SCORED, Outcome.REJECTED)
-        )
-        lines = [
-            f"Texts: {self.found.counts.total():,} in the input, {counts}",
-            f"Predictions are in {self.out / PREDICTIONS}",
-        ]
-        if self.found.counts[Outcome.REJECTED]:
+        shown = [name for name in OUTCOMES if self.counts[name] or name in ("scored", "rejected")]
+        counts = ", ".join(f"{self.counts[name]:,} {name.replace('_', ' ')}" for name in shown)
+        lines = [f"Texts: {self.counts.total():,} in the input, {counts}"]
+        if self.erased:
+            lines.append(f"Left out: {counted(self.erased, 'text')} that forget has erased")
+        if self.unfinished_files:
+            lines.append(f"Still being written, and left for the next run: {some_of(self.unfinished_files)}")
+        lines.append(f"Predictions are in {self.out / PREDICTIONS}")
+        if (self.out / WRITERS).exists():
+            lines.append(f"The answers for whole writers are in {self.out / WRITERS}")
+        if self.rejected_texts:
             lines.append(f"Rejects, with their reasons, are in {self.out / REJECTED}")
         return "\n".join(lines)
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
-
-
-def some_of(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")

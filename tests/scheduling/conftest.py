@@ -29,7 +29,8 @@ def export(tmp_path):
 @pytest.fixture
 def predict(run, tfidf_model, inbox, out):
     def predict(*flags):
-        run("predict", "--model", tfidf_model, "--essays", inbox, "--out", out, *flags)
+        usual = {"--model": tfidf_model, "--essays": inbox, "--out": out}
+        run("predict", *(word for flag in usual if flag not in flags for word in (flag, usual[flag])), *flags)
         return {name: count for name, count in summary(out)["counts"].items() if count}
 
     return predict

@@ -12,7 +12,7 @@ TEXT_OF = SAMPLE.groupby("l1")["text"].first()
 
 
 def put(path, content):
-    """Write a file that is old enough to be trusted by its size and time."""
+    """Write a file that was finished a minute ago."""
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
     os.utime(path, (past := path.stat().st_mtime - 60, past))
 

@@ -8,20 +8,16 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from nli_spark.scheduling import merging, tables
+from nli_spark.scheduling.changes import updated_index
+from nli_spark.scheduling.current import load_index, save_index
 from nli_spark.scheduling.export import export_csv
-from nli_spark.scheduling.forgetting import erase_rows, renew_exports
+from nli_spark.scheduling.forgetting import erase, renew_exports, repair
 from nli_spark.scheduling.ledger import Ledger
-from nli_spark.scheduling.schema import SCHEMAS, TABLES
-from nli_spark.scheduling.tables import Tables
+from nli_spark.scheduling.tables import RESULT_SCHEMAS, with_constants
 from nli_spark.storage.location import Location
 
-_CHANGES_TO_STORAGE = [
-    (Path, "replace"),
-    (Location, "_replace_with"),
-    (Location, "delete"),
-    (merging, "_exchange"),
-]
+TABLES = list(RESULT_SCHEMAS)
+_CHANGES_TO_STORAGE = [(Path, "replace"), (Location, "_replace_with"), (Location, "delete")]
 
 
 class Killed(BaseException):
@@ -29,54 +25,45 @@ class Killed(BaseException):
 
 
 def rows(table, ids, run):
-    cells = {"source": "a.csv", "text_hash": "t", "model": "m", "run": run, "time": 0, "duplicate_id": False}
-    cells |= {"top": ["x"], "scores": [("x", 1.0)], "probabilities": [("x", 1.0)]}
-    return pa.RecordBatch.from_pylist([{"id": name, **cells} for name in ids], SCHEMAS[table])
+    cells = {"source": "a.csv", "row": 2, "text_hash": "t", "context_hash": "c", "duplicate_id": False}
+    cells |= {"model": "m", "run": run, "time": 0, "top": ["x"], "scores": [("x", 1.0)]}
+    return pa.Table.from_pylist([{"id": name, **cells} for name in ids], RESULT_SCHEMAS[table])
 
 
-def stage(attempt, out, ids):
+def stage(attempt, ids):
     """Add to both tables the ids that they lack."""
-    new = sorted(set(ids) - set(stored(out, "predictions")))
+    index = load_index(attempt)
+    new = sorted(set(ids) - set(index["id"].to_pylist()))
     for table in TABLES:
-        with attempt.adding_to(table) as writer:
-            writer.write(rows(table, new, attempt.number))
+        attempt.add(table, [rows(table, new, attempt.run.number)])
+    added = with_constants(
+        rows("predictions", new, attempt.run.number), {"scored": True, "duplicate_id": False}
+    )
+    save_index(attempt, index, updated_index(index, added))
     return True
 
 
 def staged(ledger, ids):
     attempt = ledger.new_attempt()
-    stage(attempt, ledger.out, ids)
+    stage(attempt, ids)
     return attempt
 
 
 def add(out, ids):
-    Ledger(out).add_run(lambda attempt: stage(attempt, out, ids))
-
-
-def add_a_file_for_each(out, ids):
-    """As format 1 did."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tables, "FULL_FILE_BYTES", 0)
-        for name in ids:
-            add(out, [name])
-
-
-def merge(out):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(merging, "_FEWEST_FILES_SAVED", 1)
-        merging.merge_small_files(Tables.listed(out))
+    ledger = Ledger(out)
+    ledger.add_run(lambda attempt: stage(attempt, ids))
+    repair(ledger)
 
 
 def add_and_export(out, ids):
     add(out, ids)
-    export_csv(Ledger(out), out.parent / "all.csv", "m", ["x"])
+    export_csv(Ledger(out), out.parent / "all.csv", ["x"])
 
 
 def forget(out, ids):
     ledger = Ledger(out)
-    erased = erase_rows(ledger, set(ids))
+    assert erase(ledger, set(ids)).unknown_ids == []
     renew_exports(ledger, None)
-    return erased
 
 
 def ids_in(place):
@@ -92,11 +79,9 @@ def stored(out, table):
 
 
 def both(out):
-    """The ids that both tables have, for a user's reader and for ours."""
-    listed, found = Tables.listed(out), stored(out, "predictions")
+    """The ids that both tables have."""
+    found = stored(out, "predictions")
     assert stored(out, "rejected") == found
-    for table in TABLES:
-        assert sorted(name for batch in listed.batches(table) for name in batch["id"].to_pylist()) == found
     return found
 
 
@@ -150,7 +135,8 @@ def overtaken_at_every_step(folder, set_up, work, other_work, every=1):
 
         def overtake(step=step, steps=steps, out=out, results=results):
             if next(steps) == step:
-                results.append(other_work(out))
+                other_work(out)
+                results.append(step)
 
         set_up(out)
         with before_each_change(overtake):
@@ -158,7 +144,7 @@ def overtaken_at_every_step(folder, set_up, work, other_work, every=1):
         if not results:
             assert step > 1
             return
-        yield out, results[0]
+        yield out
 
 
 def check_kills_of_a_run(folder, earlier, every=1):
@@ -173,17 +159,9 @@ def check_kills_of_a_run(folder, earlier, every=1):
 
 def check_overlaps_of_runs(folder, every=1):
     """Both add to the same file, and the one that stalls must not put its version over the other's."""
-    for out, _ in overtaken_at_every_step(
+    for out in overtaken_at_every_step(
         folder, lambda out: add(out, "a"), lambda out: add(out, "bc"), lambda out: add(out, "cd"), every
     ):
-        assert both(out) == list("abcd")
-
-
-def check_kills_of_merging(folder, every=1):
-    for out in killed_at_every_step(folder, lambda out: add_a_file_for_each(out, "abc"), merge, every):
-        assert both(out) == list("abc")
-        merge(out)
-        add(out, "d")
         assert both(out) == list("abcd")
 
 
@@ -205,13 +183,8 @@ def check_overlaps_of_forget(folder, every=1):
         add_and_export(out, "d")
 
     def forgetting(out):
-        return forget(out, "b")
+        forget(out, "b")
 
-    for out, _ in overtaken_at_every_step(folder / "forget-stalls", set_up, forgetting, adding, every):
-        assert both(out) == exported(out) == ids_anywhere(out) == list("acd")
-    for out, erased in overtaken_at_every_step(folder / "run-stalls", set_up, adding, forgetting, every):
-        # The stalled upload may bring the rows back, so the user is told to run it again.
-        if erased.unfinished:
-            assert not out.is_local
-            forgetting(out)
-        assert both(out) == exported(out) == ids_anywhere(out) == list("acd")
+    for name, work, other_work in ("forget-stalls", forgetting, adding), ("run-stalls", adding, forgetting):
+        for out in overtaken_at_every_step(folder / name, set_up, work, other_work, every):
+            assert both(out) == exported(out) == ids_anywhere(out) == list("acd")

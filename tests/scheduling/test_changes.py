@@ -1,55 +1,103 @@
+"""What is new and what is current, as files come, change and go."""
+
+import random
+
+import pandas as pd
 import pytest
 
-from nli_spark.scheduling.changes import Row, decide
-from nli_spark.scheduling.history import Result
+from tests.scheduling.inboxes import TEXT_OF, put, summary
 
-# An id, its earlier results as (run, text, model, duplicate_id), its rows as (file, text, outcome).
-# An empty text has a problem.
+TEXTS = {"x": TEXT_OF["German"], "y": TEXT_OF["Russian"], "z": TEXT_OF["Spanish"], "-": ""}
+
+# The inbox at each run, as each file's texts, which all have one id. "-" is an empty text.
+# Then the last run's counts, and the texts that are current after it.
 CASES = {
-    "new": ([], [("a", "x", "scored")]),
-    "unchanged": ([(1, "x", "m", False)], [("a", "x", "already_scored")]),
-    "changed": ([(1, "x", "m", False)], [("a", "y", "scored")]),
-    "changed back": ([(1, "x", "m", False), (2, "y", "m", False)], [("a", "x", "scored")]),
-    "emptied and restored": ([(1, "x", "m", False), (2, "", "m", False)], [("a", "x", "scored")]),
-    "other model": ([(1, "x", "old", False)], [("a", "x", "scored")]),
-    "other model since": ([(1, "x", "m", False), (2, "y", "new", False)], [("a", "x", "already_scored")]),
-    "empty": ([], [("a", "", "rejected")]),
-    "still empty": ([(1, "", "m", False)], [("a", "", "already_rejected")]),
-    "twice the same": ([], [("a", "x", "scored"), ("b", "x", "repeated")]),
-    "revised in a later file": ([(1, "x", "m", False)], [("a", "x", "already_scored"), ("b", "y", "scored")]),
-    "beside its revision": (
-        [(1, "x", "m", False), (2, "y", "m", False)],
-        [("a", "x", "already_scored"), ("b", "y", "already_scored")],
+    "unchanged": ([{"a": "x"}, {"a": "x"}], {"already_scored": 1}, "x"),
+    "moved": ([{"a": "x"}, {"b": "x"}], {"already_scored": 1}, "x"),
+    "changed": ([{"a": "x"}, {"a": "y"}], {"scored": 1}, "y"),
+    "changed back": ([{"a": "x"}, {"a": "y"}, {"a": "x"}], {"scored": 1}, "x"),
+    "emptied": ([{"a": "x"}, {"a": "-"}], {"rejected": 1}, ""),
+    "emptied and restored": ([{"a": "x"}, {"a": "-"}, {"a": "x"}], {"scored": 1}, "x"),
+    "gone": ([{"a": "x"}, {}], {}, "x"),
+    "twice the same": ([{"a": "x", "b": "x"}], {"scored": 1, "repeated": 1}, "x"),
+    "revised in a later file": ([{"a": "x"}, {"b": "y"}], {"scored": 1}, "y"),
+    "two classes": ([{"a": "x"}, {"a": "x", "b": "y"}], {"scored": 1, "already_scored": 1}, "xy"),
+    "two classes at once": ([{"a": "x", "b": "y"}], {"scored": 2}, "xy"),
+    "two classes leave": ([{"a": "x"}, {"a": "x", "b": "y"}, {}], {}, "xy"),
+    "one class revises": (
+        [{"a": "x", "b": "y"}, {"a": "z", "b": "y"}],
+        {"scored": 1, "already_scored": 1},
+        "yz",
     ),
-    "two texts in a file": ([], [("a", "y", "scored"), ("a", "x", "rejected")]),
-    "still two texts": (
-        [(1, "y", "m", False), (2, "x", "m", True)],
-        [("a", "y", "already_scored"), ("a", "x", "already_rejected")],
+    "another class's empty text": (
+        [{"a": "x"}, {"a": "x", "b": "-"}],
+        {"rejected": 1, "already_scored": 1},
+        "x",
     ),
-    "id set free": ([(1, "y", "m", False), (1, "x", "m", True)], [("a", "x", "scored")]),
-    "empty twin": ([], [("a", "", "rejected"), ("a", "x", "scored")]),
+    "two texts in a file": ([{"a": "yx"}], {"scored": 1, "rejected": 1}, "y"),
+    "id set free": ([{"a": "yx"}, {"a": "x"}], {"scored": 1}, "x"),
+    "empty twin": ([{"a": "-x"}], {"scored": 1, "rejected": 1}, "x"),
 }
 
 
-def decisions(name):
-    earlier, given = CASES[name]
-    results = [
-        Result(name, "a", text, "c", model, run, duplicate, bool(text) and not duplicate, 0)
-        for run, text, model, duplicate in earlier
-    ]
-    rows = [
-        Row(name, file, row, text, "c", None if text else "empty", row)
-        for row, (file, text, _) in enumerate(given, 2)
-    ]
-    return sorted(decide(rows, results, "m"), key=lambda decision: decision.row.row)
+@pytest.fixture
+def predict_on(predict, inbox, export):
+    def predict_on(files, *flags):
+        wanted = {
+            inbox / f"{name}.csv": pd.DataFrame({"id": 1, "text": [TEXTS[t] for t in texts]}).to_csv(
+                index=False
+            )
+            for name, texts in files.items()
+        }
+        for file in set(inbox.iterdir()) - wanted.keys():
+            file.unlink()
+        for file, content in wanted.items():
+            if not file.exists() or file.read_text() != content:
+                put(file, content)
+        counts = predict("--csv", export, "--accept-rejects", *flags)
+        counts.pop("input", None)
+        return counts
+
+    return predict_on
+
+
+def current_texts(export):
+    letter_of_l1 = {"German": "x", "Russian": "y", "Spanish": "z"}
+    table = pd.read_csv(export)
+    return "".join(sorted(table.loc[table["current"].astype(bool), "predicted"].map(letter_of_l1)))
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_outcome(name):
-    assert [decision.outcome for decision in decisions(name)] == [row[2] for row in CASES[name][1]]
+def test_outcome(predict_on, export, name):
+    inboxes, counts, current = CASES[name]
+    assert [predict_on(files) for files in inboxes][-1] == counts
+    assert current_texts(export) == current
 
 
-def test_a_duplicate_is_told_where_its_id_is_used():
-    kept, refused = decisions("two texts in a file")
-    assert kept.reason is None
-    assert refused.reason.startswith("another text has this id, in row 2.")
+def test_in_any_history_the_current_texts_are_those_last_in_the_input(predict_on, export):
+    chance, expected = random.Random(0), ""
+    for _ in range(15):
+        files = {
+            name: chance.choices("xyz-", k=chance.randint(1, 2)) for name in "abc" if chance.random() < 0.6
+        }
+        predict_on(files, "--threshold", chance.choice([0, 0, 0.01]))
+        if files:
+            first_texts = {"".join(texts).replace("-", "")[:1] for texts in files.values()}
+            expected = "".join(sorted(first_texts))
+        assert current_texts(export) == expected
+
+
+def test_only_a_text_whose_file_has_left_is_superseded(predict_on, out, caplog):
+    superseded = []
+    for files in {"a": "x"}, {"a": "y"}, {"a": "y", "b": "z"}, {"b": "z"}:
+        predict_on(files)
+        superseded.append(summary(out)["superseded"])
+    assert superseded == [0, 0, 0, 1]
+    assert "1 text of a.csv superseded" in caplog.text
+
+
+def test_a_duplicate_is_told_where_its_id_is_used(predict_on, out):
+    predict_on({"a": "yx"})
+    [reject] = pd.read_parquet(out / "rejected").itertuples()
+    assert (reject.row, reject.duplicate_id) == (3, True)
+    assert reject.reason.startswith("another text has this id, in row 2.")

@@ -23,14 +23,14 @@ def test_it_is_not_written_when_it_would_not_change(first_export, predict, inbox
 
 def test_new_texts_extend_it_to_what_a_new_export_would_be(first_export, predict, inbox, export, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(exporting, "_rebuild", lambda *_: pytest.fail("no earlier row has changed"))
+        patch.setattr(exporting, "_write_anew", lambda *_: pytest.fail("no earlier row has changed"))
         put(inbox / "c.txt", TEXT_OF["Spanish"])
         predict()
-        put(inbox / "revised.csv", as_table({"c": TEXT_OF["Japanese"]}))
+        put(inbox / "more.csv", as_table({"d": TEXT_OF["Japanese"]}))
         predict("--csv", export)
     predict("--csv", export.with_name("anew.csv"))
     assert export.read_text() == export.with_name("anew.csv").read_text()
-    assert pd.read_csv(export)["current"].tolist() == [True, True, False, True]
+    assert pd.read_csv(export)["current"].tolist() == [True] * 4
 
 
 def test_a_text_that_is_now_rejected_is_no_longer_current(first_export, predict, inbox, export):
@@ -52,3 +52,13 @@ def test_one_that_was_removed_or_cut_short_is_made_again(first_export, predict, 
 def test_it_may_not_go_among_the_results(predict, out, name):
     with pytest.raises(OutputError, match="lies among the results"):
         predict("--csv", out / name)
+
+
+def test_a_rewritten_export_and_table_keep_their_modes(first_export, predict, inbox, out, export):
+    table = out / "predictions/run-000001.parquet"
+    assert [file.stat().st_mode & 0o777 for file in (export, table)] == [0o600, 0o600]
+    for file in export, table:
+        file.chmod(0o640)
+    put(inbox / "c.txt", TEXT_OF["Spanish"])
+    predict("--csv", export)
+    assert [file.stat().st_mode & 0o777 for file in (export, table)] == [0o640, 0o640]

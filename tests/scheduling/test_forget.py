@@ -6,7 +6,7 @@ import pytest
 from nli_spark.errors import InputError, ModelError, OutputError, SettingsError
 from nli_spark.storage.location import Location
 from tests.scheduling import ledgers
-from tests.scheduling.inboxes import TEXT_OF, as_table, put
+from tests.scheduling.inboxes import TEXT_OF, as_table, put, summary
 
 
 @pytest.fixture
@@ -48,13 +48,50 @@ def test_nothing_of_the_texts_is_left_and_the_rest_is_as_it_was(scored, forget, 
     assert "They came from class.csv, maria.txt" in printed
 
 
-def test_predict_carries_on_and_scores_again_only_what_is_still_in_the_input(
-    scored, forget, predict, inbox, export
-):
+def test_an_erased_text_stays_erased(scored, forget, predict, inbox, out, export):
     forget("--ids", "maria", "007")
-    (inbox / "maria.txt").unlink()
-    assert predict("--csv", export) == {"input": 2, "scored": 1, "already_rejected": 1}
-    assert pd.read_csv(export, dtype=str)["id"].tolist() == ["Jürgen", "007"]
+    for flags in [], [], ["--threshold", 0.01]:
+        assert predict("--csv", export, *flags) == {"input": 1, "already_rejected": 1}
+        assert summary(out)["erased"] == 2
+    assert "maria" not in all_content(out, export)
+    (inbox / "maria.txt").rename(inbox / "renamed.txt")
+    predict("--csv", export)
+    assert pd.read_csv(export, dtype=str)["id"].tolist() == ["Jürgen"]
+
+
+def test_another_text_with_an_erased_id_is_scored(scored, forget, predict, inbox):
+    forget("--ids", "007")
+    put(inbox / "next-class.csv", as_table({"007": TEXT_OF["Spanish"]}))
+    assert predict()["scored"] == 1
+
+
+def test_erased_rows_that_a_restored_file_brings_back_are_erased_again(scored, forget, predict, out):
+    file = out / "predictions/run-000001.parquet"
+    backup = file.read_bytes()
+    forget("--ids", "maria")
+    file.write_bytes(backup)
+    predict()
+    assert sorted(pd.read_parquet(out / "predictions")["id"]) == ["007", "Jürgen"]
+
+
+def test_an_id_as_the_export_shows_it(forget, predict, inbox, out, export):
+    put(inbox / "class.csv", as_table({"+4915": TEXT_OF["German"], "4915": TEXT_OF["Russian"]}))
+    predict("--csv", export)
+    assert pd.read_csv(export)["id"].tolist() == ["'+4915", "4915"]
+    forget("--ids", "'+4915")
+    assert pd.read_parquet(out / "predictions")["id"].tolist() == ["4915"]
+    forget("--ids", "+4915")  # An id that is erased already is no mistake.
+
+
+def test_of_two_classes_with_one_id_only_that_of_the_source_is_erased(forget, predict, inbox, out):
+    put(inbox / "a.csv", as_table({"1": TEXT_OF["German"]}))
+    put(inbox / "b.csv", as_table({"1": TEXT_OF["Russian"]}))
+    predict()
+    forget("--ids", "1", "--source", "b.csv")
+    with pytest.raises(InputError, match="No row from that --source"):
+        forget("--ids", "1", "--source", "A.csv")
+    assert predict() == {"input": 1, "already_scored": 1}
+    assert pd.read_parquet(out / "predictions")["source"].tolist() == ["a.csv"]
 
 
 def test_a_file_of_ids_as_windows_or_macos_saves_it(scored, forget, out, tmp_path):
@@ -66,11 +103,14 @@ def test_a_file_of_ids_as_windows_or_macos_saves_it(scored, forget, out, tmp_pat
         forget("--ids-file", tmp_path / "ids.txt")
 
 
-def test_an_unknown_id_is_named_and_erases_nothing(scored, forget, export, caplog):
+def test_an_id_that_matches_nothing_is_named_with_status_2(scored, forget, export):
     before = export.stat()
-    forget("--ids", "7", "maria,007")
-    assert "no row has these 2 ids: '7', 'maria,007'" in caplog.text
-    assert export.stat().st_mtime_ns == before.st_mtime_ns
+    with pytest.raises(InputError, match="2 ids of those given: '7', 'maria,007'") as raised:
+        forget("--ids", "7", "maria,007")
+    assert (raised.value.exit_status, export.stat().st_mtime_ns) == (2, before.st_mtime_ns)
+    with pytest.raises(InputError, match="1 id of those given: 'mraia'"):
+        forget("--ids", "mraia", "007")
+    assert set(pd.read_csv(export)["id"]) == {"maria", "Jürgen"}
 
 
 def test_every_export_is_renewed_and_a_moved_one_can_be_named(scored, forget, predict, export, caplog):
@@ -113,8 +153,8 @@ def test_what_a_killed_run_has_staged_goes_too(tmp_path):
     ledgers.add_and_export(out, "a")
     ledgers.staged(ledgers.Ledger(out), "b")
     assert ledgers.ids_anywhere(out) == ["a", "b"]
-    ledgers.forget(out, "b")
-    assert ledgers.ids_anywhere(out) == ["a"]
+    ledgers.forget(out, "a")
+    assert ledgers.ids_anywhere(out) == []
 
 
 def test_killed_at_any_step_it_loses_no_other_row_and_can_be_run_again(tmp_path):

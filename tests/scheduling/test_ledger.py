@@ -4,12 +4,11 @@ import shutil
 import pytest
 
 from nli_spark.errors import ModelError, OutputError
-from nli_spark.scheduling import moving
+from nli_spark.scheduling import ledger as ledger_module
 from nli_spark.scheduling.ledger import Ledger
-from nli_spark.scheduling.tables import Tables
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import publish
-from tests.scheduling.ledgers import add, both, check_kills_of_a_run, staged, stored
+from tests.scheduling.ledgers import add, both, check_kills_of_a_run, check_overlaps_of_runs, staged, stored
 
 
 @pytest.mark.parametrize("earlier", [[], ["a"]])
@@ -28,11 +27,28 @@ def test_of_two_attempts_on_the_same_results_one_is_committed(tmp_path):
     assert not slow.folder.exists()
 
 
-def test_the_manifest_fingerprints_the_tables_as_they_come_to_be(tmp_path):
-    ledger = Ledger(Location.parse(tmp_path))
-    add(ledger.out, "a")
-    ledger.commit(staged(ledger, "ab"))
-    assert ledger.settle().tables == Tables.listed(ledger.out).fingerprint
+def test_a_run_that_stalls_at_any_step_doubles_and_loses_nothing(tmp_path):
+    check_overlaps_of_runs(Location.parse(tmp_path))
+
+
+def test_a_full_file_is_never_written_again(tmp_path, monkeypatch):
+    out = Location.parse(tmp_path)
+    add(out, "a")
+    add(out, "b")
+    full = (out / "predictions/run-000001.parquet").stat()
+    monkeypatch.setattr(ledger_module, "_FULL_FILE_BYTES", full.size)
+    add(out, "c")
+    names = [entry.location.name for entry in (out / "predictions").children()]
+    assert names == ["run-000001.parquet", "run-000003.parquet"]
+    assert (full.location.stat(), both(out)) == (full, list("abc"))
+
+
+def test_spark_finds_each_row_once_if_a_run_comes_between_its_listing_and_its_reading(tmp_path, spark):
+    out = Location.parse(tmp_path)
+    add(out, "ab")
+    table = spark.read.parquet((out / "predictions").spark_glob)
+    add(out, "c")
+    assert sorted(row.id for row in table.collect()) in (list("ab"), list("abc"))
 
 
 @pytest.mark.parametrize("name", ["summary.json", "predictions/mine.parquet", "rejected/notes.txt"])
@@ -57,8 +73,8 @@ def test_predictions_and_other_outputs_do_not_share_a_folder(tmp_path):
 def test_a_newer_format_is_refused(tmp_path):
     Ledger(Location.parse(tmp_path))
     manifest = tmp_path / "_manifest.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 3}))
-    with pytest.raises(ModelError, match="format 3, which is newer"):
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 4}))
+    with pytest.raises(ModelError, match="format 4, which is newer"):
         Ledger(Location.parse(tmp_path))
 
 
@@ -78,7 +94,7 @@ def test_lost_or_damaged_bookkeeping_is_refused(tmp_path):
 def test_a_copy_that_is_cut_short_keeps_its_source_and_is_made_again(tmp_path, monkeypatch):
     out = Location.parse(tmp_path)
     add(out, "a")
-    monkeypatch.setattr(moving, "_rename", lambda *_: False)
+    monkeypatch.setattr(ledger_module, "_rename", lambda *_: False)
     with monkeypatch.context() as patch, pytest.raises(OSError, match="was stored with 100 of its"):
         patch.setattr(Location, "copy_to", lambda file, target: target.write_bytes(file.read_bytes()[:100]))
         add(out, "ab")

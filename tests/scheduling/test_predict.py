@@ -4,16 +4,16 @@ from contextlib import nullcontext
 import pandas as pd
 import pytest
 
+from nli_spark.corpus.reading import read_essays
 from nli_spark.errors import OutputError, SettingsError, TooManyRejectsError
 from nli_spark.jobs import predict as predict_job
 from nli_spark.model.model import Model
-from nli_spark.scheduling import runs
-from nli_spark.scheduling.schema import PREDICTION_SCHEMA, REJECT_SCHEMA
+from nli_spark.scheduling.tables import RESULT_SCHEMAS
 from nli_spark.storage.location import Location
-from tests.scheduling.inboxes import TEXT_OF, put, summary
+from tests.scheduling.inboxes import TEXT_OF, as_table, put, summary
 
 
-def test_an_inbox_over_several_runs(predict, inbox, out, spark, tmp_path, monkeypatch):
+def test_an_inbox_over_several_runs(predict, inbox, out, tmp_path, monkeypatch):
     table = pd.DataFrame({"id": ["00012", "=1+1", "blank", "long"]})
     table["text"] = [TEXT_OF["German"], TEXT_OF["Russian"], " ", "word " * 100_001]
     put(inbox / "batch.csv", table.to_csv(index=False))
@@ -40,6 +40,7 @@ def test_an_inbox_over_several_runs(predict, inbox, out, spark, tmp_path, monkey
     expected = {"blank": "empty", "long": "longer than 500,000", "latin": "--encoding", "a": "in row 2"}
     assert {name: words for name, words in expected.items() if words in reasons[name]} == expected
 
+    predict("--accept-rejects")
     with monkeypatch.context() as patch:
         for part in ("annotator", "classifier"):
             patch.setattr(Model, part, property(lambda _: pytest.fail("nothing new needs no model")))
@@ -63,28 +64,25 @@ def test_an_inbox_over_several_runs(predict, inbox, out, spark, tmp_path, monkey
     ]
     assert sorted(exported.loc[exported["current"], "id"]) == ["'=1+1", "00012", "a", "latin"]
     assert exported.filter(like="probability_").sum(axis=1).tolist() == pytest.approx([1] * 6)
-    for name, schema, rows in ("predictions", PREDICTION_SCHEMA, 6), ("rejected", REJECT_SCHEMA, 4):
-        stored = spark.read.parquet(Location.parse(out / name).spark_glob)
-        assert (stored.columns, len(stored.collect())) == (schema.names, rows)
     assert not any(TEXT_OF["Spanish"][:40].encode() in file.read_bytes() for file in out.rglob("*.parquet"))
 
 
 def test_an_empty_inbox_then_an_overtaken_run_then_lost_results(predict, inbox, out, tmp_path, monkeypatch):
     assert predict("--csv", tmp_path / "all.csv") == {}
     assert pd.read_csv(tmp_path / "all.csv").empty
-    assert list(pd.read_parquet(out / "rejected")) == REJECT_SCHEMA.names
+    assert list(pd.read_parquet(out / "rejected")) == RESULT_SCHEMAS["rejected"].names
 
     # With no lock, as on an object store, a second run starts and ends while the first is at work.
     put(inbox / "a.txt", TEXT_OF["German"])
-    stage_predictions = runs.stage_predictions
+    answer_table = Model.answer_table
 
     def overtaken(*arguments):
-        monkeypatch.setattr(runs, "stage_predictions", stage_predictions)
+        monkeypatch.setattr(Model, "answer_table", answer_table)
         put(inbox / "a.txt", TEXT_OF["Russian"])
         assert predict() == {"input": 1, "scored": 1}
-        stage_predictions(*arguments)
+        answer_table(*arguments)
 
-    monkeypatch.setattr(runs, "stage_predictions", overtaken)
+    monkeypatch.setattr(Model, "answer_table", overtaken)
     monkeypatch.setattr(predict_job, "taking_turns", lambda _: nullcontext())
     assert predict() == {"input": 1, "already_scored": 1}
     assert pd.read_parquet(out / "predictions")["predicted"].tolist() == ["Russian"]
@@ -115,19 +113,12 @@ def test_the_export_replaces_no_file_of_the_users(predict, tmp_path, out):
     assert not out.exists()
 
 
-def test_a_revision_stays_current_when_all_is_scored_again(predict, inbox, tmp_path, caplog):
-    caplog.set_level("INFO")
-    export = tmp_path / "all.csv"
-    put(inbox / "original.csv", pd.DataFrame({"id": [7], "text": TEXT_OF["German"]}).to_csv(index=False))
+def test_an_export_that_a_spreadsheet_saved_is_ours_and_one_with_notes_is_not(predict, inbox, export):
+    put(inbox / "a.txt", TEXT_OF["German"])
     predict("--csv", export)
     pd.read_csv(export).to_csv(export, sep=";", encoding="utf-8-sig", index=False)  # as Excel saves it
-    put(inbox / "corrected.csv", pd.DataFrame({"id": [7], "text": TEXT_OF["Russian"]}).to_csv(index=False))
-    predict()
-    assert predict("--threshold", 0.01, "--csv", export)["scored"] == 2
-    assert pd.read_csv(export).query("current")[["run", "source"]].to_numpy().tolist() == [
-        [3, "corrected.csv"]
-    ]
-    assert "Scoring" in caplog.text and TEXT_OF["German"][:20] not in caplog.text
+    predict("--threshold", 0.01, "--csv", export)
+    assert pd.read_csv(export)["current"].tolist() == [False, True]
     pd.read_csv(export).assign(notes="mine").to_csv(export, index=False)
     with pytest.raises(OutputError, match="did not write it"):
         predict("--csv", export)
@@ -147,3 +138,48 @@ def test_a_change_to_the_sheet_alone_is_seen(predict, inbox, tmp_path):
     assert predict(*flags)["scored"] == 1
     put(tmp_path / "sheet.csv", "id,consent\na,yes\nb,yes\n")
     assert predict(*flags) == {"input": 2, "scored": 1, "already_scored": 1}
+
+
+def test_the_number_of_files_does_not_grow_with_the_runs(predict, inbox, out, export):
+    counts = []
+    for number in range(4):
+        put(inbox / f"{number}.txt", TEXT_OF["German"])
+        assert predict("--csv", export)["scored"] == 1
+        counts.append(len(list(out.rglob("*"))))
+    assert len(set(counts[1:])) == 1
+    assert len(pd.read_parquet(out / "predictions")) == 4
+
+
+def test_the_log_has_no_text(predict, inbox, caplog):
+    caplog.set_level("DEBUG", "nli_spark")
+    put(inbox / "class.csv", as_table({"1": TEXT_OF["German"], "2": ""}))
+    predict("--accept-rejects")
+    assert "Rejected 1 text" in caplog.text and TEXT_OF["German"][:20] not in caplog.text
+
+
+@pytest.mark.integration
+def test_spark_gives_the_same_tables(predict, inbox, out, tmp_path, spark, monkeypatch):
+    def on_the_driver(settings, files, layers):
+        read_by_driver.extend(file.source for file in files)
+        return read_essays(settings, files, layers)
+
+    read_by_driver = []
+    on_spark = ["--out", tmp_path / "spark", "--set", "spark.min_seconds=0"]
+    table = pd.DataFrame({"id": ["1", "2", "2", "3"], "author": "ana", "text": [*TEXT_OF[:3], ""]})
+    put(inbox / "latin [1].csv", b"caf\xe9")
+    put(inbox / "_hidden from Spark.csv", as_table({"4": TEXT_OF["German"]}))
+    for rows in 3, 4:
+        put(inbox / "class.csv", table[:rows].to_csv(index=False))
+        put(inbox / f"{rows}.txt", TEXT_OF["Spanish"])
+        predict("--accept-rejects")
+        with monkeypatch.context() as patch:
+            patch.setattr("nli_spark.scheduling.inbox.read_essays", on_the_driver)
+            predict("--accept-rejects", *on_spark)
+    assert read_by_driver == ["3.txt", "_hidden from Spark.csv", "4.txt"]
+    for name, rows in ("predictions", 5), ("rejected", 3), ("writers", 1):
+        here, there = (
+            pd.read_parquet(folder / name).drop(columns="time", errors="ignore")
+            for folder in (out, tmp_path / "spark")
+        )
+        pd.testing.assert_frame_equal(here, there)
+        assert spark.read.parquet(Location.parse(out / name).spark_glob).count() == len(here) == rows

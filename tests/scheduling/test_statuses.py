@@ -1,20 +1,17 @@
-"""What a scheduler is told: 1 where a retry may mend it, and 3 once for too many rejects."""
+"""What a scheduler is told: 1 where a retry may mend it, and 3 while there are too many rejects."""
 
 import errno
 import os
 import shutil
 from contextlib import contextmanager
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from nli_spark.errors import NliSparkError
-from nli_spark.scheduling import export as exporting
-from nli_spark.scheduling import runs
+from nli_spark.model.model import Model
 from nli_spark.storage.location import Location
 from tests.scheduling.inboxes import TEXT_OF, put
-from tests.scheduling.ledgers import Killed
 
 
 @pytest.fixture
@@ -38,9 +35,7 @@ def disk_full_at(name):
     def failing(target):
         with writing(target) as draft:
             if name in target.uri:
-                if not Path("/dev/full").exists():
-                    no_space()
-                draft.symlink_to("/dev/full")
+                no_space()
             yield draft
 
     with pytest.MonkeyPatch.context() as patch:
@@ -52,7 +47,9 @@ def no_space(*_):
     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
-@pytest.mark.parametrize("name", ["inventory", "staged/predictions", "vote-", "summary.json", "exports/"])
+@pytest.mark.parametrize(
+    "name", ["index", "staged/texts", "staged/predictions", "vote-", "summary.json", "exports/"]
+)
 def test_a_full_disk_gives_1_and_a_retry_mends_it(status, inbox, out, export, name):
     put(inbox / "a.txt", TEXT_OF["German"])
     assert status() == 0
@@ -67,7 +64,7 @@ def test_a_full_disk_gives_1_and_a_retry_mends_it(status, inbox, out, export, na
 def test_a_model_that_is_trained_anew_during_a_run_gives_1(
     status, run, tfidf_model, inbox, out, tmp_path, monkeypatch, removed
 ):
-    model, stage_predictions = shutil.copytree(tfidf_model, tmp_path / "model"), runs.stage_predictions
+    model, answer_table = shutil.copytree(tfidf_model, tmp_path / "model"), Model.answer_table
 
     def train():
         flags = ["--essays", "sample:essays.csv", "--set", "essays.keep_l1s=German,Russian"]
@@ -79,10 +76,10 @@ def test_a_model_that_is_trained_anew_during_a_run_gives_1(
             shutil.rmtree(model)
         else:
             train()
-        stage_predictions(*arguments)
+        answer_table(*arguments)
 
     put(inbox / "a.txt", TEXT_OF["German"])
-    monkeypatch.setattr(runs, "stage_predictions", disturbed)
+    monkeypatch.setattr(Model, "answer_table", disturbed)
     assert status("--model", model) == 1
     if removed:
         train()
@@ -91,23 +88,38 @@ def test_a_model_that_is_trained_anew_during_a_run_gives_1(
     assert list(dict(scores)) == ["German", "Russian"]
 
 
-def test_too_many_rejects_give_3_though_the_export_fails(status, inbox, export, monkeypatch):
+def test_it_stays_3_until_the_rejects_are_accepted(status, inbox):
     put(inbox / "blank.txt", " ")
-    with monkeypatch.context() as patch:
-        patch.setattr(exporting, "rows", no_space)
-        assert [status("--csv", export), status("--csv", export)] == [3, 1]
-    assert status("--csv", export) == 0
-
-
-def test_too_many_rejects_of_a_run_that_did_not_end_give_3_in_the_next(status, inbox, export, monkeypatch):
-    def killed(*_):
-        raise Killed
-
-    put(inbox / "blank.txt", " ")
-    with monkeypatch.context() as patch, pytest.raises(Killed):
-        patch.setattr(exporting, "rows", killed)
-        status("--csv", export)
     put(inbox / "a.txt", TEXT_OF["German"])
-    with disk_full_at("summary.json"):
-        assert status() == 1
-    assert [status(), status()] == [3, 0]
+    assert [status(), status(), status()] == [3, 3, 3]
+    (inbox / "a.txt").unlink()
+    assert [status(), status("--accept-rejects"), status()] == [3, 0, 0]
+    put(inbox / "another.txt", " ")
+    assert status() == 3
+
+
+def test_it_stays_3_until_the_rejects_leave_or_something_is_new(status, inbox):
+    put(inbox / "latin.txt", b"caf\xe9")
+    assert [status(), status()] == [3, 3]
+    (inbox / "latin.txt").unlink()
+    assert status() == 0
+    put(inbox / "blank.txt", " ")
+    assert status() == 3
+    put(inbox / "a.txt", TEXT_OF["German"])
+    assert [status(), status()] == [0, 0]
+
+
+def test_forget_does_not_end_it(status, run, inbox, out):
+    put(inbox / "blank.txt", " ")
+    put(inbox / "a.txt", TEXT_OF["German"])
+    assert status() == 3
+    run("forget", "--out", out, "--ids", "a")
+    assert status() == 3
+
+
+def test_too_many_rejects_of_a_run_that_failed_give_3_in_the_next(status, inbox, export):
+    put(inbox / "blank.txt", " ")
+    with disk_full_at("all.csv"):
+        assert status("--csv", export) == 1
+    put(inbox / "a.txt", TEXT_OF["German"])
+    assert status("--csv", export) == 3

@@ -1,0 +1,224 @@
+"""The input of `predict`: which files have changed or are still being written, and what their rows are."""
+
+import hashlib
+import os
+import stat
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
+from functools import cache, cached_property, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nli_spark.corpus.discovery import EssayFile
+from nli_spark.corpus.reading import EssayReader, read_essays
+from nli_spark.corpus.schema import READ_SCHEMA
+from nli_spark.model.model import Model
+from nli_spark.scheduling.changes import is_erased
+from nli_spark.scheduling.ledger import Attempt
+from nli_spark.scheduling.tables import IDENTITY_SCHEMA, INPUT_ORDER, concatenated, read_table, write_table
+from nli_spark.settings import Settings
+from nli_spark.settings.corpus import EssaySettings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.fingerprints import fingerprint
+from nli_spark.storage.location import Location
+from nli_spark.storage.parts import write_parts
+
+# A row of the input without its text. The `weight` of an unreadable file is the texts that it probably holds.
+ROW_SCHEMA = pa.schema([*IDENTITY_SCHEMA, ("problem", pa.string()), ("weight", pa.int64())])
+_ROWS_NAME = "input.parquet"
+_STAMPS_NAME = "files.json"
+# With one of these before its recorded stamp, a file is read again in the next run.
+_UNREADABLE, _UNFINISHED = "unreadable-", "unfinished-"
+_MOST_BYTES_IN_TASK = 128_000_000  # A task holds its file whole, several times over.
+_TEXTS_IN_PART = 1000
+
+# A file is finished once nothing was written to it for this long, and no program has it open for writing.
+_QUIET_SECONDS = 1.0
+# An editor may hold a file open for days, so that counts only for a file that has changed this lately.
+_RECENT_SECONDS = 600
+
+
+class Inbox:
+    """The files of the input, beside the record that the previous run kept of them.
+
+    A record is the rows of all files, and each file's stamp with the number of erased texts in it.
+    """
+
+    def __init__(self, files: list[EssayFile], record: Location | None) -> None:
+        self.files, self._record = files, record
+        self._known: dict[str, int] = (record / _STAMPS_NAME).read_json() if record else {}
+        self._stamps = {file.source: _stamp(file) for file in files}
+        self._erased = Counter({source: self._known.get(stamp, 0) for source, stamp in self._stamps.items()})
+        self.changed_files = [file for file in files if self._stamps[file.source] not in self._known]
+        self.is_unchanged = self._known.keys() == set(self._stamps.values())
+        self.unfinished_files: list[str] = []
+
+    @property
+    def erased_texts(self) -> int:
+        return self._erased.total()
+
+    @cached_property
+    def earlier_rows(self) -> pa.Table:
+        return read_table(self._record / _ROWS_NAME, ROW_SCHEMA) if self._record else ROW_SCHEMA.empty_table()
+
+    def read(self, settings: Settings, runner: Runner, model: Model, attempt: Attempt) -> pa.Table:
+        """The input's rows, without the erased ones. The changed files' texts go to `attempt.texts`."""
+        changed = self.changed_files
+        # A large file that still cannot be read is no reason to start Spark again.
+        if fresh := [file for file in changed if _UNREADABLE + self._stamps[file.source] not in self._known]:
+            runner.choose(sum(file.entry.size for file in fresh), model.annotator.bytes_a_second)
+        states = {file.source: (file.entry.size, file.entry.modified) for file in changed}
+        rows_of = partial(_rows_of, fingerprint(model.limits(settings.undetermined)), states)
+        rows = _read_texts(changed, settings.essays, model.conllu_layers, runner, attempt.texts, rows_of)
+
+        # An unfinished file keeps the rows that it had before.
+        self.unfinished_files = _still_being_written(changed)
+        finished = states.keys() - self.unfinished_files
+        rows = _of_files(rows, finished)
+        kept = _of_files(self.earlier_rows, self._stamps.keys() - finished)
+
+        # A permission or a connection can be put right without a change to the file.
+        unreadable = rows.filter(pc.and_(rows["problem"].is_valid(), rows["row"].is_null()))
+        for source in set(unreadable["source"].to_pylist()):
+            self._stamps[source] = _UNREADABLE + self._stamps[source]
+        for source in self.unfinished_files:
+            self._stamps[source] = _UNFINISHED + self._stamps[source]
+
+        erased = is_erased(rows, set(attempt.run.erased))
+        self._erased.update(rows["source"].filter(erased).to_pylist())
+        return pa.concat_tables([kept, rows.filter(pc.invert(erased))]).sort_by(INPUT_ORDER)
+
+    def save(self, rows: pa.Table, folder: Location) -> None:
+        write_table(folder / _ROWS_NAME, ROW_SCHEMA, [rows])
+        self.save_stamps(folder)
+
+    def save_stamps(self, folder: Location) -> None:
+        (folder / _STAMPS_NAME).write_json(
+            {stamp: self._erased[name] for name, stamp in self._stamps.items()}
+        )
+
+
+def _read_texts(
+    files: list[EssayFile],
+    settings: EssaySettings,
+    layers: Set[str],
+    runner: Runner,
+    target: Location,
+    rows_of: Callable[[pa.RecordBatch], pa.Table],
+) -> pa.Table:
+    """Write the files' texts to `target` as Parquet parts, and give their rows.
+
+    Tasks read what tables they can. The driver streams the other files, and says why one cannot be read.
+    """
+    parts: list[pa.Table] = []
+    tables = [file for file in files if file.layout == "table" and 0 < file.entry.size <= _MOST_BYTES_IN_TASK]
+    # Only the driver can report what a sheet or a filter leaves out.
+    if runner.on_spark and tables and not (settings.metadata or settings.where):
+        _read_in_tasks(tables, EssayReader(settings, tables), layers, runner, target)
+        parts = list(runner.map_batches(rows_of, target))
+        done = {source for rows in parts for source in pc.unique(rows["source"]).to_pylist()}
+        files = [file for file in files if file.source not in done]
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for texts in read_essays(settings, files, layers) if files else ():
+            parts.append(rows_of(texts))
+            yield texts
+
+    write_parts(batches(), target)
+    return concatenated(parts, ROW_SCHEMA)
+
+
+def _read_in_tasks(
+    files: list[EssayFile], reader: EssayReader, layers: Set[str], runner: Runner, target: Location
+) -> None:
+    from nli_spark.spark.jvm import from_arrow_schema
+
+    file_at = {file.entry.location.uri: file for file in files}
+
+    def read(contents: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for row in (row for batch in contents for row in batch.to_pylist()):
+            if file := file_at.get(row["path"].removeprefix("file:")):
+                with TemporaryDirectory() as folder:
+                    copy = Path(folder) / file.entry.location.name
+                    copy.write_bytes(row["content"])
+                    yield from reader.batches(file, copy, layers=layers)
+
+    lenient = runner.spark.read.options(ignoreMissingFiles="true", ignoreCorruptFiles="true")
+    contents = lenient.format("binaryFile").load([file.entry.location.spark_glob for file in files])
+    texts = contents.select("path", "content").mapInArrow(read, from_arrow_schema(READ_SCHEMA))
+    texts.write.option("maxRecordsPerFile", _TEXTS_IN_PART).parquet(target.spark_uri)
+
+
+def _of_files(rows: pa.Table, sources: Iterable[str]) -> pa.Table:
+    return rows.filter(pc.is_in(rows["source"], pa.array(list(sources), pa.string())))
+
+
+def _rows_of(limits: str, file_states: Mapping[str, tuple[int, float]], texts: pa.RecordBatch) -> pa.Table:
+    rows = with_hashes(texts, limits, file_states).select(ROW_SCHEMA.names)
+    return pa.Table.from_batches([rows])
+
+
+def _stamp(file: EssayFile) -> str:
+    """A digest that changes with the file's content, even if its size and time are put back."""
+    entry = file.entry
+    return fingerprint(file.source, entry.size, entry.modified, entry.version, file.encoding, file.labels)
+
+
+def _still_being_written(files: Sequence[EssayFile]) -> list[str]:
+    """The sources of those files that were not finished when they were listed. Call it after reading them.
+
+    The quiet time is counted from the last write, so it has mostly passed by now.
+    """
+    entries = {file.source: file.entry for file in files if file.entry.version and not file.problem}
+    ages = {source: time.time() - min(entry.modified, entry.changed) for source, entry in entries.items()}
+    recent = {source for source, age in ages.items() if age < _RECENT_SECONDS}
+    open_files = set()
+    if recent:
+        time.sleep(min(max(_QUIET_SECONDS - min(ages.values()), 0), _QUIET_SECONDS))
+        open_files = _files_open_for_writing()
+    return [
+        source
+        for source, entry in entries.items()
+        if (source in recent and os.path.realpath(entry.location.uri) in open_files)
+        # A store serves one version of a file throughout a download, and is slow to ask.
+        or ((source in recent or entry.location.is_local) and entry.location.stat() != entry)
+    ]
+
+
+def _files_open_for_writing() -> set[str]:
+    """The paths that Linux shows us. Other systems show none."""
+    paths = set()
+    for descriptors in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):  # The process is another user's, or has ended.
+            for link in (descriptors / "fd").iterdir():
+                with suppress(FileNotFoundError):
+                    if link.lstat().st_mode & stat.S_IWUSR:
+                        paths.add(str(link.readlink()))
+    return paths
+
+
+def with_hashes(
+    texts: pa.RecordBatch, limits: str, file_states: Mapping[str, tuple[int, float]]
+) -> pa.RecordBatch:
+    """Add `text_hash`, the SHA-256 of the text, and `context_hash`, a digest of its result's other inputs.
+
+    `texts` has READ_SCHEMA. `limits` is the fingerprint of the settings for `undetermined`. `file_states` has
+    each file's size and time, which stand for the content of a file that cannot be read.
+    """
+    digest, text_hashes, context_hashes = cache(fingerprint), [], []
+    columns = ["text", "form", "prompt", "proficiency", "source", "row", "problem"]
+    for row in texts.select(columns).to_pylist():
+        text_hashes.append(hashlib.sha256((row["text"] or "").encode()).hexdigest())
+        if row["problem"] is None:
+            context_hashes.append(digest(row["form"], row["prompt"], row["proficiency"], limits))
+        elif row["row"] is None:
+            context_hashes.append(digest(row["problem"], *file_states[row["source"]]))
+        else:
+            context_hashes.append(digest(row["problem"]))
+    texts = texts.append_column("text_hash", pa.array(text_hashes, pa.string()))
+    return texts.append_column("context_hash", pa.array(context_hashes, pa.string()))

@@ -10,7 +10,7 @@ from nli_spark.storage.stages import StageCache
 
 
 def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
-    from nli_spark.model.named_model import named_model
+    from nli_spark.jobs.train import named_model
     from nli_spark.scheduling.export import export_csv, require_own
     from nli_spark.scheduling.ledger import Ledger
     from nli_spark.scheduling.runs import score_what_is_new

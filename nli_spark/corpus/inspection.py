@@ -31,11 +31,7 @@ GROUPINGS = ("l1", "prompt", "split", "proficiency", "fold")
 EvaluationCheck = Callable[[pd.DataFrame], object]
 
 
-def inspect_corpus(*arguments: Any) -> dict[str, Any]:  # TEMPORARY: takes the old first argument too
-    return _inspect_corpus(*arguments[not isinstance(arguments[0], EssaySettings) :])
-
-
-def _inspect_corpus(
+def inspect_corpus(
     settings: EssaySettings, check_evaluation: EvaluationCheck | None = None
 ) -> dict[str, Any]:
     """Counts and findings as JSON. No text is held, and none is in the result."""

@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import json
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from nli_spark.corpus.schema import EMPTY
 from nli_spark.errors import InputError
+from tests.invented import invented_essays
 
 PAIRS = [('"Well", he said, and left the room.', "Swiss_German"), ("We meet at the station at six.", "Thai")]
 LINE = {"text-label": "{0}\t{1}", "label-text": "{1}\t{0}", "fasttext": "__label__{1} {0}"}
@@ -92,3 +94,22 @@ def test_a_bad_line_costs_that_line(write, read):
     one, two, three, four = read(write({"a.txt": content}), format="fasttext")
     assert pairs_of([one, four]) == [("One", "a"), ("Four", "b")]
     assert "several labels" in two["problem"] and "not in the encoding" in three["problem"]
+
+
+def test_from_a_tasks_files_to_its_labels_and_macro_f1(run, write, tmp_path, capsys):
+    train, test = invented_essays(each=6), invented_essays(each=2, seed=1)[::-1]
+    gold = saved("text-label", zip(test["text"], test["l1"], strict=True))
+    folder = write(
+        {
+            "train.txt": saved("text-label", zip(train["text"], train["l1"], strict=True)),
+            "gold.txt": gold,
+            "test.txt": "".join(f"{line}\n" for line in test["text"]),
+        }
+    )
+    model, labelled = tmp_path / "model", ("--format", "text-label")
+    run("train", "--essays", folder / "train.txt", *labelled, "--system", "tfidf", "--out", model)
+    capsys.readouterr()
+    run("identify", "--model", model, "--essays", folder / "test.txt", "--format", "lines", "--labels")
+    assert capsys.readouterr().out.splitlines() == list(test["l1"])
+    run("evaluate", "--model", model, "--essays", folder / "gold.txt", *labelled, "--out", tmp_path / "out")
+    assert json.loads((tmp_path / "out/metrics.json").read_text())["macro_f1"] == 1

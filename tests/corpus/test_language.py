@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 
+from nli_spark import NliClassifier
 from nli_spark.corpus.stage import essay_stage
 from nli_spark.errors import InputError
 from nli_spark.settings import Settings
@@ -37,11 +38,16 @@ def test_essays_that_are_not_english_need_their_language(cache, tmp_path, langua
     assert read_with(cache, path, labelled=False).details["essays"] == 6
 
 
-@pytest.mark.parametrize("job", ["train", "evaluate", "audit"])
+@pytest.mark.parametrize("job", ["train", "evaluate", "audit", "experiment kriz-svm"])
 def test_a_job_refuses_them_and_writes_nothing(run, tmp_path, job):
     with pytest.raises(InputError, match="--language"):
-        run(job, "--essays", table(tmp_path, FOREIGN["es"]), "--out", tmp_path / "out")
+        run(*job.split(), "--essays", table(tmp_path, FOREIGN["es"]), "--out", tmp_path / "out")
     assert not list(tmp_path.glob("out/*"))
+
+
+def test_the_classifier_refuses_them_too():
+    with pytest.raises(InputError, match="not in English"):
+        NliClassifier().fit([f"{FOREIGN['es']} {number}" for number in range(6)], ["A", "B"] * 3)
 
 
 @pytest.mark.parametrize(

@@ -7,15 +7,12 @@ import logging
 import os
 import pkgutil
 import re
-
-# Before pyarrow, which loads the system's C++ library: conda's SQLite needs conda's newer one.
-import sqlite3  # noqa: F401
 import sys
 import tempfile
 import traceback
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -27,7 +24,7 @@ from nli_spark.settings import Settings, setting_keys
 from nli_spark.settings.files import parse_assignment, with_config
 from nli_spark.spark import submitted
 from nli_spark.spark.runner import Runner
-from nli_spark.spark.session import LazySession, reaching_stores_through
+from nli_spark.spark.session import LazySession, find_or_start_session, reaching_stores_through
 from nli_spark.spark.watchdog import OUT_OF_MEMORY, watching
 from nli_spark.storage.cleaning import remove_old_logs, remove_unused_stages
 from nli_spark.storage.fingerprints import new_run_id
@@ -117,7 +114,7 @@ def load_job(name: str) -> Job:
 
 
 def read_settings(name: str, arguments: Sequence[str]) -> Settings:
-    """A job's settings: the built-in defaults, then each --config, each --set, and the other flags."""
+    """A job's settings: the defaults or --like's, then each --config, each --set, and the other flags."""
     job = load_job(name)
     flags = (*job.flags, *(_WRITERS_FLAGS if job.writes else ()), _MASTER)
     given = vars(_parser(name, job, flags).parse_intermixed_args(arguments))
@@ -125,18 +122,34 @@ def read_settings(name: str, arguments: Sequence[str]) -> Settings:
     if not arguments or name == "demo":
         log.info("Reading conf/default.toml, which points at the bundled, model-written sample.")
         configs = ["default", *configs]
-    settings = reduce(with_config, configs, Settings())
-    settings = settings.changed(dict(map(parse_assignment, assignments)), origin="--set")
     changes = {key: value for key, value in given.items() if value not in (None, [])}
     if len(changes.get(_REPEATABLE, ())) == 1:
         [changes[_REPEATABLE]] = changes[_REPEATABLE]
-    settings = settings.changed(changes, origin="the flags")
+
+    def with_all_given(defaults: Settings) -> Settings:
+        configured = reduce(with_config, configs, defaults)
+        assigned = configured.changed(dict(map(parse_assignment, assignments)), origin="--set")
+        return assigned.changed(changes, origin="the flags")
+
+    settings = with_all_given(Settings())
+    if settings.like:
+        settings = with_all_given(
+            Settings().changed(_settings_like(settings.like, settings), origin=settings.like)
+        )
     if job.writes and settings.out is None and (job.default_out or not arguments):
         settings = settings.changed({"out": job.default_out or f"out/{name}"})
     for flag in flags:
         if (flag.required or flag is _OUT) and reduce(getattr, flag.key.split("."), settings) in (None, ()):
             raise SettingsError(f"{name} needs {flag.name}. For example: nli-spark {name} {job.example}")
     return settings
+
+
+def _settings_like(model: str, settings: Settings) -> dict[str, Any]:
+    from nli_spark.model.model import settings_like
+
+    # A model in a store needs Spark, which the job then finds running.
+    with reaching_stores_through(partial(find_or_start_session, settings)):
+        return settings_like(Location.parse(model))
 
 
 class _StoreOnce(argparse.Action):

@@ -1,8 +1,6 @@
 import errno
 import itertools
 import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -21,11 +19,6 @@ def test_each_job_has_a_script_and_an_example_that_parses(name, capsys):
     with pytest.raises(SystemExit, match="0"):
         cli.read_settings(name, ["--help"])
     assert f"nli-spark {name} {example}" in capsys.readouterr().out
-
-
-def test_sqlite_is_loaded_before_pyarrow_as_condas_python_needs():
-    code = "import sys, nli_spark.cli; print('sqlite3' in sys.modules, 'pyarrow' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "True False\n"
 
 
 @pytest.mark.parametrize("name", cli.JOB_NAMES)

@@ -15,7 +15,7 @@ print(scratch_folder(), flush=True)
 input()
 """
 FIND_THE_CACHE = """
-import numba, nli_spark.features.sparse.hashing as hashing
+import numba, nli_spark.features.sparse.counts as hashing
 loops = [loop for loop in vars(hashing).values() if isinstance(loop, numba.core.dispatcher.Dispatcher)]
 print(hashing.__file__, loops[0].stats.cache_path)
 """

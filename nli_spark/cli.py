@@ -25,13 +25,11 @@ from nli_spark.settings.files import parse_assignment, with_config
 from nli_spark.spark import submitted
 from nli_spark.spark.runner import Runner
 from nli_spark.spark.session import LazySession, find_or_start_session, reaching_stores_through
-from nli_spark.spark.watchdog import OUT_OF_MEMORY, watching
-from nli_spark.storage.cleaning import remove_old_logs, remove_unused_stages
+from nli_spark.spark.submitted import OUT_OF_MEMORY, watching
 from nli_spark.storage.fingerprints import new_run_id
-from nli_spark.storage.folders import job_folders
 from nli_spark.storage.location import Location
 from nli_spark.storage.scratch import scratch_folder
-from nli_spark.storage.stages import StageCache
+from nli_spark.storage.stages import StageCache, job_folders, remove_old_logs, remove_unused_stages
 
 JOB_NAMES = tuple(module.name for module in pkgutil.iter_modules(jobs.__path__) if module.name != "job")
 FAILURE_STATUS = 1
@@ -85,7 +83,11 @@ def run_job(
             remove_old_logs(Location.parse(log_file.parent), settings.work_days)
         spark_log = log_file or scratch_folder() / "spark.log"
         session = LazySession(name, settings, spark_log)
-        with closing(session), watching(session, spark_log), reaching_stores_through(session):
+        with (
+            closing(session),
+            watching(session.has_lost_its_jvm, spark_log),
+            reaching_stores_through(session),
+        ):
             job.run(settings, StageCache(work), Runner(session, settings.spark), out)
             remove_unused_stages(work, settings.work_days)
     except KeyboardInterrupt:

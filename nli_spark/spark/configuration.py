@@ -1,7 +1,12 @@
 """A new session's properties: spark-submit's options win over the settings, and those over our defaults."""
 
+import configparser
+import importlib.metadata
+import io
 import os
 import sys
+import tarfile
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,11 +14,10 @@ import pyspark
 from pyspark import SparkConf
 from pyspark.sql import SparkSession
 
+from nli_spark.errors import SettingsError
 from nli_spark.progress import progress
 from nli_spark.settings import Settings, SparkSettings
 from nli_spark.spark import jvm
-from nli_spark.spark.aws_profile import profile_keys
-from nli_spark.spark.environment import INTERPRETER, pack_environment
 from nli_spark.spark.jars import require_connector
 from nli_spark.spark.launch import LOG_CONFIGURATION, LOOPBACK, is_local, launch, private_folders
 from nli_spark.spark.submitted import is_submitted
@@ -42,6 +46,17 @@ _LOCAL_DEFAULTS = {
     # Else a task that is out of memory ends the JVM, and spark-submit with a status of Spark's own.
     "spark.executor.killOnFatalError.depth": "0",
     "spark.sql.shuffle.partitions": str(2 * (os.cpu_count() or 1)),
+}
+# Compiled packages fit one minor version, so the executors need an interpreter of this name.
+INTERPRETER = f"python{sys.version_info.major}.{sys.version_info.minor}"
+# Spark brings the first two. Our own files are taken from where they run, which may be a checkout.
+_LEFT_OUT = {"pyspark", "py4j", "nli-spark", "pip", "mypy", "ruff"}
+# PYTHONPATH alone does not run a folder's .pth files, and setuptools supplies distutils through one.
+_SITE_HOOK = b"import os, site\nsite.addsitedir(os.path.dirname(__file__))\n"
+_PROPERTY_OF_ENTRY = {
+    "aws_access_key_id": "fs.s3a.access.key",
+    "aws_secret_access_key": "fs.s3a.secret.key",
+    "aws_session_token": "fs.s3a.session.token",
 }
 
 
@@ -122,3 +137,43 @@ def _prepare_for_s3(spark: SparkSession) -> None:
     if not jvm.hadoop_configuration(spark).get("fs.s3a.access.key"):
         for key, value in profile_keys().items():
             jvm.set_hadoop_property(spark, key, value)
+
+
+def pack_environment(target: Path) -> None:
+    """Write the driver's packages as a tar file for PYTHONPATH. Compressing costs more than it saves."""
+    with tarfile.open(target, "w", format=tarfile.GNU_FORMAT, dereference=True) as archive:
+        for name, path in dict(_package_files()).items():
+            archive.add(path, name)
+        hook = tarfile.TarInfo("sitecustomize.py")
+        hook.size = len(_SITE_HOOK)
+        archive.addfile(hook, io.BytesIO(_SITE_HOOK))
+
+
+def _package_files() -> Iterator[tuple[str, Path]]:
+    # In reverse, so that of two files of one name the one that Python imports comes last.
+    for distribution in reversed(list(importlib.metadata.distributions())):
+        if distribution.name in _LEFT_OUT:
+            continue
+        for file in distribution.files or ():
+            path = Path(file.locate())
+            if file.parts[0] != ".." and not file.is_absolute() and path.is_file():
+                yield file.as_posix(), path
+    for path in PACKAGE_FOLDER.rglob("*"):
+        if path.is_file():
+            yield path.relative_to(PACKAGE_FOLDER.parent).as_posix(), path
+
+
+def profile_keys() -> dict[str, str]:
+    """The keys that `aws configure` has stored, which Hadoop does not read. Keys in the environment win."""
+    if "AWS_ACCESS_KEY_ID" in os.environ:
+        return {}
+    file = Path(os.environ.get("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials")).expanduser()
+    profiles = configparser.ConfigParser(interpolation=None, strict=False)
+    try:
+        profiles.read(file, encoding="utf-8-sig")
+    except (configparser.Error, UnicodeError):
+        # The parser's message quotes the line, and so a key.
+        raise SettingsError(f"{file} cannot be read. Write it again with `aws configure`.") from None
+    profile = os.environ.get("AWS_PROFILE", "default")
+    entries = dict(profiles[profile]) if profile in profiles else {}
+    return {name: entries[entry] for entry, name in _PROPERTY_OF_ENTRY.items() if entry in entries}

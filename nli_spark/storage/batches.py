@@ -23,10 +23,6 @@ def in_blocks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             yield batch.take(np.arange(start, end))
 
 
-def characters_in(texts: pa.RecordBatch | pa.Table) -> int:
-    return int(pc.sum(pc.utf8_length(texts["text"])).as_py() or 0)
-
-
 def with_column(batch: pa.RecordBatch, name: str, values: pa.Array) -> pa.RecordBatch:
     return batch.set_column(batch.schema.get_field_index(name), name, values)
 

@@ -4,10 +4,9 @@ import time
 import pytest
 
 from nli_spark import cli
-from nli_spark.storage.cleaning import KEPT_LOGS, remove_old_logs, remove_unused_stages
 from nli_spark.storage.fingerprints import new_run_id
 from nli_spark.storage.location import Location
-from nli_spark.storage.stages import StageCache
+from nli_spark.storage.stages import KEPT_LOGS, StageCache, remove_old_logs, remove_unused_stages
 
 
 def age(folder, days):

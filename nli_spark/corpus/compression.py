@@ -1,22 +1,34 @@
-"""Compressed files, told by their endings."""
+"""Compressed files."""
 
 import bz2
 import gzip
+import io
 import lzma
+import re
+import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import pyarrow as pa
+from nli_spark.errors import InputError
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 # What reading a damaged or cut-off file raises.
-READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
-_OPENERS: dict[str, Callable[[Path], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": lambda path: pa.input_stream(path, compression="zstd"),
+READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError)
+KENLM_BINARY_START = b"mmap lm http://kheafield.com/code"
+_LONG_WINDOWS = {zstd.DecompressionParameter.window_log_max: 31}  # as `zstd --long=31` writes them
+# By ending: how such a file starts, and how it is opened.
+_CODECS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
+    ".gz": (rb"\x1f\x8b", gzip.open),
+    ".bz2": (rb"BZh[1-9]1AY&SY", bz2.open),
+    ".xz": (rb"\xfd7zXZ\0", lzma.open),
+    ".zst": (rb"\x28\xb5\x2f\xfd|[P-_]\*M\x18", lambda file: zstd.open(file, options=_LONG_WINDOWS)),
 }
 
 
@@ -28,10 +40,28 @@ def ending(name: str) -> str:
 
 def content_ending(name: str) -> str:
     """The suffix before that of the compression: .csv for essays.csv.gz."""
-    last = ending(name)
-    return ending(name[: -len(last)]) if last in _OPENERS else last
+    return ending(name[: -len(ending(name))]) if is_compressed(name) else ending(name)
+
+
+def is_compressed(name: str) -> bool:
+    return ending(name) in _CODECS
 
 
 def open_bytes(path: Path) -> BinaryIO:
-    opener = _OPENERS.get(ending(path.name))
-    return opener(path) if opener else path.open("rb")
+    """A file's content, unpacked as its name says."""
+    return _CODECS[ending(path.name)][1](path) if is_compressed(path.name) else path.open("rb")
+
+
+@contextmanager
+def open_unpacked(source: Path | bytes) -> Iterator[BinaryIO]:
+    """The same by its first bytes, for a file that may have lost its name on the way to a worker."""
+    with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
+        start = file.read(16)
+        file.seek(0)
+        openers = [opener for magic, opener in _CODECS.values() if re.match(magic, start)]
+        with io.BufferedReader(openers[0](file)) if openers else file as content:
+            yield content
+
+
+def damaged(name: object, cause: object) -> InputError:
+    return InputError(f"{name} is cut short or cannot be read ({cause}). Download or copy it again.")

@@ -1,10 +1,10 @@
-"""`build_lm`: an ARPA model from tokenized text, as `lmplz` builds one."""
+"""`build_lm`: an ARPA model from text, as `lmplz` builds one."""
 
 from pathlib import Path
 
-from nli_spark.errors import InputError, OutputError
+from nli_spark.errors import InputError, OutputError, SettingsError
 from nli_spark.jobs.job import Flag, Job
-from nli_spark.progress import progress
+from nli_spark.progress import log
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.fingerprints import new_run_id
@@ -16,17 +16,38 @@ _OTHER_COMPRESSIONS = (".bz2", ".xz", ".zst", ".zip")
 
 
 def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
-    from nli_spark.lm.building import build_from_lines
-    from nli_spark.lm.spec import ModelSpec
+    from nli_spark.corpus.background.reading import Reader
+    from nli_spark.corpus.background.records import Cleaner
+    from nli_spark.lm.estimation import estimate
+    from nli_spark.lm.smoothing import ModelSpec
+    from nli_spark.lm.tokenization import Tokenization
 
-    lm_settings = settings.lm
-    spec = ModelSpec(lm_settings.order, lm_settings.smoothing, lm_settings.prune, lm_settings.vocabulary)
-    text = Location.parse(str(lm_settings.text))
+    own, text = settings.lm, Location.parse(str(settings.lm.text))
+    tokenization = Tokenization(settings.annotate.language if own.tokenize else None, own.lowercase)
+    vocabulary: int | tuple[str, ...] | None = own.vocabulary
+    if own.vocabulary_from:
+        if vocabulary:
+            raise SettingsError("--vocabulary and --vocabulary-from both choose the words. Give one of them.")
+        vocabulary = tokenization.vocabulary(Location.parse(own.vocabulary_from))
+    spec = ModelSpec(own.order, own.smoothing, own.prune, vocabulary)
     check_apart(text, {"--out": out, "--work": cache.folder})
     _check_out(runner, out)
-    with progress("Building the language model"):
-        counts = build_from_lines(cache, runner, text, spec, out)
-    for order, count in enumerate(counts, 1):
+    reader = Reader(runner, text, "--text", Cleaner(whole=True), wants_tokens=not own.tokenize)
+    runner.choose(reader.text_bytes, tokenization.bytes_a_second)
+
+    with cache.scratch() as scratch:
+        counts = estimate(
+            runner,
+            reader.write(scratch / "texts") if runner.on_spark else reader.batches(),
+            lambda texts: {text.name: tokenization.sentences(texts)[0]},
+            {text.name: spec},
+            {text.name: out},
+            scratch,
+            columns=["line", "text"],
+        )
+    if reader.broken:
+        log.warning("Broken records were skipped: %s.", reader.broken)
+    for order, count in enumerate(counts[text.name], 1):
         print(f"{order}-grams {count:>15,}")
     print(f"The model is in {out}")
 
@@ -49,17 +70,16 @@ def _check_out(runner: Runner, out: Location) -> None:
 
 
 def _is_arpa(runner: Runner, file: Location) -> bool:
-    from nli_spark.corpus.model_files import is_arpa
-    from nli_spark.corpus.reach import first_bytes
+    from nli_spark.corpus.background.sources import first_bytes, is_arpa
 
     try:
-        return is_arpa(first_bytes(runner, file))
+        return is_arpa(first_bytes(runner.session, file))
     except InputError:
         return False
 
 
 JOB = Job(
-    summary="Estimate an n-gram language model from tokenized text, and write it as one ARPA file.",
+    summary="Estimate an n-gram language model from text, and write it as one ARPA file.",
     example="--text sentences.txt --order 5 --prune 0 0 1 --out model.arpa.gz",
     flags=(
         Flag("--text", "lm.text", "PATH", required=True),
@@ -67,6 +87,10 @@ JOB = Job(
         Flag("--smoothing", "lm.smoothing", "METHOD"),
         Flag("--prune", "lm.prune", "COUNT", many=True),
         Flag("--vocabulary", "lm.vocabulary", "N"),
+        Flag("--vocabulary-from", "lm.vocabulary_from", "FILE"),
+        Flag("--tokenize", "lm.tokenize", None),
+        Flag("--language", "annotate.language", "CODE"),
+        Flag("--lowercase", "lm.lowercase", None),
     ),
     run=run,
     default_out="out/model.arpa",

@@ -1,7 +1,11 @@
-"""Counting: the distinct n-grams of some windows, with their raw and their adjusted counts.
+"""Counting: the distinct n-grams of some text, with their raw and their adjusted counts.
 
-The windows are sorted once, by their last word, then by the one before, and so on. The windows that end in
-one n-gram then stand together whatever its length, so each order takes a single scan.
+Each position of the text has a *window*: the n-gram of the model's order that ends there. The windows are
+sorted once, by their last word, then by the one before, and so on (Pibiri and Venturini 2019). Those that end
+in one n-gram then stand together, whatever its length, so each order takes a single scan.
+
+An n-gram's *suffix* lacks its first word, and its *context* its last. Its *rank* is its place in its order.
+The compiled loops index with unsigned numbers, which spares Numba its test for negative ones.
 """
 
 from collections.abc import Sequence
@@ -11,74 +15,97 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from nli_spark.lm.vocabulary import NOTHING_ID, Windows
+from nli_spark.lm.symbols import END_ID, NOTHING_ID, START_ID, Sentences
 
+# Word ids, with a column for each n-gram. Row 0 holds the last words, row 1 those before them, and so on.
+# An n-gram with fewer words than there are rows is filled up with NOTHING_ID.
+Windows = NDArray[np.unsignedinteger]
+Words = NDArray[np.uint32]
 Integers = NDArray[np.int64]
-_KEY_BITS = 64
+Mask = NDArray[np.bool_]
+
+
+def padded_text(sentences: Sentences, ids: NDArray, order: int) -> tuple[NDArray, Integers]:
+    """The sentences as one row of ids, and the places of their positions in it.
+
+    `ids` are those of their symbols. Each sentence gets <s> and </s>, and enough NOTHING_ID before it that
+    no window spans two.
+    """
+    return _padded(ids.take(sentences.indices), sentences.lengths.astype(np.int64), max(order - 1, 1))
+
+
+def windows_at(text: NDArray, places: Integers, length: int) -> Windows:
+    """The windows of this length that end at some places of a padded text."""
+    windows, starts = np.empty((length, len(places)), text.dtype), places - (length - 1)
+    for shift, row in enumerate(windows[::-1]):
+        text[shift:].take(starts, out=row, mode="clip")  # The default mode would buffer `out`.
+    return windows
 
 
 @dataclass(frozen=True)
 class Level:
-    """The distinct n-grams of one order, sorted by suffix and then by first word."""
+    """The distinct n-grams of one order, by rank: sorted by their suffixes, and then by their first words."""
 
     suffix: Integers  # its rank in the level below
-    first: NDArray[np.uint32]
+    first_word: Words
     window: Integers  # the first of the sorted windows that end in it
     occurrences: Integers
-    adjusted: Integers  # Kneser and Ney's count: how many distinct words precede it
+    adjusted: Integers
 
     def __len__(self) -> int:
         return len(self.suffix)
 
 
 @dataclass(frozen=True)
-class Tally:
-    """Partial counts, to be added up. An adjusted count lacks the longer n-grams that are in a tally too."""
+class PartialCounts:
+    """Counts from a part of the text. `count` adds up those of all the parts.
 
-    windows: Windows
+    Each listed n-gram also counts towards its suffixes. So where "a b" is listed, the entry of "b" leaves out
+    the occurrences of "a b", and its adjusted count leaves out "a". Two parts that both have "a b" then give
+    "b" one word to its left, and not two.
+    """
+
+    ngrams: Windows
     occurrences: Integers
     adjusted: Integers
 
     @staticmethod
-    def join(parts: Sequence["Tally"]) -> "Tally":
-        return Tally(
-            np.concatenate([part.windows for part in parts], axis=1),
+    def join(parts: Sequence["PartialCounts"]) -> "PartialCounts":
+        return PartialCounts(
+            np.concatenate([part.ngrams for part in parts], axis=1),
             np.concatenate([part.occurrences for part in parts]),
             np.concatenate([part.adjusted for part in parts]),
         )
 
 
 @dataclass(frozen=True)
-class Index:
-    """Finds n-grams in their levels."""
+class NgramIndex:
+    """Finds the ranks of n-grams by their words."""
 
-    keys: list[Integers]
-    vocabulary_size: int
+    keys: list[Integers]  # for each level, in sorted order: the suffix's rank, and then the first word
 
     def find(self, ngrams: Windows) -> Integers:
         """The ranks of some n-grams of one order. All of them must be there."""
         ranks = np.zeros(ngrams.shape[1], np.int64)
         for keys, words in zip(self.keys, ngrams, strict=False):
-            ranks = np.searchsorted(keys, ranks * self.vocabulary_size + words)
+            ranks = np.searchsorted(keys, ranks << 32 | words)
         return ranks
 
 
 @dataclass(frozen=True)
 class Counts:
     windows: Windows  # sorted
-    sources: Integers  # where each stood before
-    vocabulary_size: int
-    levels: list[Level]  # by the length of the context, so unigrams come first
+    sources: Integers  # where each window stood before it was sorted
+    levels: list[Level]  # by `depth`, the length of the context, so the unigrams are at 0
 
-    def ngrams(self, depth: int, chosen: NDArray) -> Windows:
-        """The words of some n-grams of `levels[depth]`."""
-        return self.windows[: depth + 1].take(self.levels[depth].window[chosen], axis=1)
+    def ngrams(self, depth: int, ranks: NDArray) -> Windows:
+        """The words of some n-grams of one level."""
+        return self.windows[: depth + 1].take(self.levels[depth].window[ranks], axis=1)
 
-    def index(self) -> Index:
-        keys = [level.suffix * self.vocabulary_size + level.first for level in self.levels]
-        return Index(keys, self.vocabulary_size)
+    def index(self) -> NgramIndex:
+        return NgramIndex([level.suffix << 32 | level.first_word for level in self.levels])
 
-    def tally(self, chosen: Sequence[NDArray[np.bool_]] | None = None) -> Tally:
+    def partial(self, chosen: Sequence[Mask] | None = None) -> PartialCounts:
         """The chosen n-grams of each level, by default all. The choice must include their suffixes."""
         chosen = chosen or [np.ones(len(level), bool) for level in self.levels]
         parts = []
@@ -87,152 +114,140 @@ class Counts:
             occurrences, adjusted = level.occurrences[ranks], level.adjusted[ranks]
             if depth + 1 < len(self.levels):
                 longer, taken = self.levels[depth + 1], np.flatnonzero(chosen[depth + 1])
-                places = np.searchsorted(ranks, longer.suffix[taken])
-                occurrences -= np.bincount(places, longer.occurrences[taken], len(ranks)).astype(np.int64)
-                adjusted -= np.bincount(places, minlength=len(ranks))
+                suffixes = np.searchsorted(ranks, longer.suffix[taken])
+                occurrences -= np.bincount(suffixes, longer.occurrences[taken], len(ranks)).astype(np.int64)
+                adjusted -= np.bincount(suffixes, minlength=len(ranks))
             listed = np.flatnonzero(occurrences)
             filled = np.pad(self.ngrams(depth, ranks[listed]), [(0, len(self.levels) - depth - 1), (0, 0)])
-            parts.append(Tally(filled, occurrences[listed], adjusted[listed]))
-        return Tally.join(parts)
+            parts.append(PartialCounts(filled, occurrences[listed], adjusted[listed]))
+        return PartialCounts.join(parts)
 
-    def continuations(self, depth: int, followers: NDArray[np.uint32]) -> tuple[Integers, Integers, Integers]:
-        """The distinct n-grams that continue those of one level, given the word after each sorted window.
+    def continuations(self, depth: int, next_words: Words) -> tuple[Integers, Integers, Integers]:
+        """The distinct n-grams whose contexts are those of one level, given the word after each window.
 
-        It returns the rank of each one's context, its raw count and its adjusted count. Not for a tally.
+        It returns the rank of each one's context, its raw count and its adjusted count.
         """
         level, is_top = self.levels[depth], depth + 2 == len(self.levels)
-        before = self.windows[depth + 1]
-        return _continuations(
-            level.window, level.occurrences, before, followers, self.vocabulary_size, is_top
-        )
+        return _continuations(level.window, level.occurrences, self.windows[depth + 1], next_words, is_top)
 
 
-def count(source: Windows | Tally, vocabulary_size: int) -> Counts:
-    """Count every n-gram that ends a window.
+def count(source: Windows | PartialCounts) -> Counts:
+    """Count every n-gram that ends a window, or add up partial counts.
 
     An n-gram that has no word before it, at the top order or at a sentence's start, keeps its raw count as
     its adjusted count (Heafield et al. 2013, equation 1).
     """
-    tally, unsorted = (source, source.windows) if isinstance(source, Tally) else (None, source)
+    given, unsorted = (source, source.ngrams) if isinstance(source, PartialCounts) else (None, source)
     unsorted = np.require(unsorted, np.uint32, ["C", "W"])
-    sources = _sorting(unsorted, vocabulary_size.bit_length())
-    windows, shared = _arranged(unsorted, sources)
-    if tally:
-        running = [np.append(0, np.cumsum(own[sources])) for own in (tally.occurrences, tally.adjusted)]
+    sources = _sorting(unsorted)
+    windows, common = _arranged(unsorted, sources)
+    if given:
+        running = [np.append(0, np.cumsum(own[sources])) for own in (given.occurrences, given.adjusted)]
     levels: list[Level] = []
     for depth in range(len(windows)):
-        suffix, first, starts, lengths = _runs(windows, shared, depth)
-        if tally:
+        suffix, first_word, starts, lengths = _runs(windows, common, depth)
+        if given:
             occurrences, adjusted = (total[starts + lengths] - total[starts] for total in running)
         else:
             occurrences, adjusted = lengths, lengths.copy()
         if levels:
             _count_once(levels[-1].adjusted, suffix, adjusted)
-        levels.append(Level(suffix, first, starts, occurrences, adjusted))
-    return Counts(windows, sources, vocabulary_size, levels)
+        levels.append(Level(suffix, first_word, starts, occurrences, adjusted))
+    return Counts(windows, sources, levels)
 
 
-@njit(cache=True)
-def group(outer: Integers, words: NDArray[np.uint32]) -> tuple[Integers, Integers]:
-    """A number for each distinct pair of an outer group and a word, and a position of each of those."""
-    bits = int(np.log2(len(words) + 1)) + 2
-    slots = np.full(1 << bits, -1, np.int32)  # a hash table of numbers, with linear probing
-    numbers, examples, keys, size = np.empty_like(outer), np.empty_like(outer), np.empty_like(outer), 0
-    for place in range(len(words)):
-        key = outer[place] << 32 | words[place]
-        slot = (key * 0x2545F4914F6CDD1D >> (64 - bits)) & (len(slots) - 1)
-        while slots[slot] >= 0 and keys[slots[slot]] != key:
-            slot = (slot + 1) & (len(slots) - 1)
-        if slots[slot] < 0:
-            slots[slot], keys[size], examples[size] = size, key, place
-            size += 1
-        numbers[place] = slots[slot]
-    return numbers, examples[:size]
-
-
-def _sorting(windows: Windows, word_bits: int) -> Integers:
-    """The order that sorts the windows: a radix sort whose digits are as many words as fit in a key."""
-    position_bits = windows.shape[1].bit_length()
-    words_in_key = (_KEY_BITS - position_bits) // word_bits
+def _sorting(windows: Windows) -> Integers:
+    """The order that sorts the windows: a radix sort, whose digits are as many words as fit in a key."""
+    word_bits, place_bits = int(windows.max(initial=1)).bit_length(), windows.shape[1].bit_length()
+    words_in_key = (64 - place_bits) // word_bits
     sources = np.arange(windows.shape[1])
     for end in range(len(windows), 0, -words_in_key):
-        # NumPy sorts values several times faster than indices, so the position rides in the low bits.
-        keys = _keys(windows[max(end - words_in_key, 0) : end], sources, word_bits, position_bits)
+        # NumPy sorts values several times faster than indices, so each key carries its place in its low bits.
+        keys = _sort_keys(windows[max(end - words_in_key, 0) : end], sources, word_bits, place_bits)
         keys.sort()
-        keys &= (1 << position_bits) - 1
+        keys &= (1 << place_bits) - 1
         sources = keys.view(np.int64) if end == len(windows) else sources.take(keys.view(np.int64))
     return sources
 
 
-@njit(cache=True)
-def _keys(windows: Windows, sources: Integers, word_bits: int, position_bits: int) -> NDArray[np.uint64]:
+@njit(cache=True, nogil=True)
+def _padded(words: NDArray, lengths: Integers, gap: int) -> tuple[NDArray, Integers]:
+    # One more place at the end serves as the word after the last </s>.
+    text = np.full(len(words) + (gap + 1) * len(lengths) + 1, NOTHING_ID, words.dtype)
+    places, end = np.empty(len(words) + len(lengths), np.int64), 0
+    for sentence, length in enumerate(lengths):
+        start, before = end + gap, end - (gap + 1) * sentence
+        for word in range(length):
+            text[start + word], places[before + sentence + word] = words[before + word], start + word
+        end = start + length + 1
+        text[start - 1], text[end - 1], places[before + sentence + length] = START_ID, END_ID, end - 1
+    return text, places
+
+
+@njit(cache=True, nogil=True)
+def _sort_keys(windows: Windows, sources: Integers, word_bits: int, place_bits: int) -> NDArray[np.uint64]:
     keys = np.arange(len(sources))
     for row in range(len(windows)):
-        words, shift = windows[row], position_bits + word_bits * (len(windows) - 1 - row)
+        words, shift = windows[row], place_bits + word_bits * (len(windows) - 1 - row)
         for place in range(len(sources)):
             keys[place] |= np.int64(words[np.uint64(sources[place])]) << shift
     return keys.view(np.uint64)
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _arranged(unsorted: Windows, sources: Integers) -> tuple[Windows, NDArray[np.uint8]]:
-    """The windows in this order, and how many of its last words each shares with the one before."""
-    windows, shared = np.empty_like(unsorted), np.zeros(len(sources), np.uint8)
+    """The windows in this order, and how many last words each has in common with the one before it."""
+    windows, common = np.empty_like(unsorted), np.zeros(len(sources), np.uint8)
     for depth in range(len(windows)):
         words, source = windows[depth], unsorted[depth]
         for place in range(len(sources)):
             words[place] = source[np.uint64(sources[place])]
-        later, earlier, own = words[1:], words[:-1], shared[1:]
+        later, earlier, own = words[1:], words[:-1], common[1:]
         for place in range(len(own)):
             own[place] += (own[place] == depth) & (later[place] == earlier[place])
-    return windows, shared
+    return windows, common
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _runs(
-    windows: Windows, shared: NDArray[np.uint8], depth: int
-) -> tuple[Integers, NDArray[np.uint32], Integers, Integers]:
-    """For each n-gram of `depth` + 1 words: its suffix and first word, its first window, and their number.
+    windows: Windows, common: NDArray[np.uint8], depth: int
+) -> tuple[Integers, Words, Integers, Integers]:
+    """For each n-gram of one level: its suffix, its first word, its first window, and how many it has.
 
-    Here and below, a loop writes every item and then decides whether to keep it, which spares it a branch.
+    Both loops write every item, and then advance only past those that they keep. A branch would be slower.
     """
-    bounds, runs = np.empty(len(shared) + 1, np.int64), 0
-    for place in range(len(shared)):
+    bounds, runs = np.empty(len(common) + 1, np.int64), 0
+    for place in range(len(common)):
         bounds[np.uint64(runs)] = place
-        runs += shared[place] <= depth
-    bounds[runs] = len(shared)
+        runs += common[place] <= depth
+    bounds[runs] = len(common)
     suffixes, lengths, first = np.empty(runs, np.int64), np.empty(runs, np.int64), np.empty(runs, np.uint32)
     starts, words, shorter = np.empty(runs, np.int64), windows[depth], windows[max(depth - 1, 0)]
     suffix, size = -1 if depth else 0, 0
     for run in range(runs):
         start, at = np.uint64(bounds[run]), np.uint64(size)
-        suffix += (shared[start] < depth) & (shorter[start] != NOTHING_ID)
+        suffix += (common[start] < depth) & (shorter[start] != NOTHING_ID)
         suffixes[at], first[at] = suffix, words[start]
         starts[at], lengths[at] = bounds[run], bounds[run + 1] - bounds[run]
         size += words[start] != NOTHING_ID
     return suffixes[:size], first[:size], starts[:size], lengths[:size]
 
 
-@njit(cache=True)
-def _count_once(shorter: Integers, suffix: Integers, counts: Integers) -> None:
+@njit(cache=True, nogil=True)
+def _count_once(adjusted_below: Integers, suffix: Integers, counts: Integers) -> None:
     """In its suffix's adjusted count, an n-gram stands for one, however often it occurs."""
-    for place in range(len(suffix)):
-        shorter[np.uint64(suffix[place])] -= counts[place] - 1
+    for rank in range(len(suffix)):
+        adjusted_below[np.uint64(suffix[rank])] -= counts[rank] - 1
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _continuations(
-    starts: Integers,
-    lengths: Integers,
-    before: NDArray[np.uint32],
-    after: NDArray[np.uint32],
-    vocabulary_size: int,
-    is_top: bool,
+    starts: Integers, lengths: Integers, before: Words, after: Words, is_top: bool
 ) -> tuple[Integers, Integers, Integers]:
-    """An n-gram's windows are sorted by the word before it, so a change of that word is a new one."""
+    """A context's windows are sorted by the word before it, so each change of that word is a new one."""
     contexts, last_before = np.empty(len(after), np.int64), np.zeros(len(after), np.uint32)
     occurrences, adjusted = np.zeros(len(after), np.int64), np.zeros(len(after), np.int64)
-    place_of_word, size = np.full(vocabulary_size, -1, np.int32), 0
+    place_of_word, size = np.full(after.max() + 1, -1, np.int32), 0
     for context in range(len(starts)):
         first_place = size
         for window in range(np.uint64(starts[context]), np.uint64(starts[context] + lengths[context])):

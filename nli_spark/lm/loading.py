@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
@@ -15,15 +16,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from nli_spark.corpus.model_files import is_binary_file
+from nli_spark.corpus.compression import KENLM_BINARY_START, READ_ERRORS, open_unpacked
 from nli_spark.errors import ModelError, SetupError, python_command
-from nli_spark.lm.arpa import headings
-from nli_spark.lm.mending import mend_arpa
-from nli_spark.lm.symbols import END
-from nli_spark.lm.token_scores import TokenScores
-from nli_spark.lm.vocabulary import Sentences
+from nli_spark.lm.arpa import Lines, arpa_text, repair_arpa
+from nli_spark.lm.symbols import Sentences
+from nli_spark.lm.token_scores import TokenScores, position_offsets
+from nli_spark.storage.fingerprints import listing_fingerprint
 from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 
 if TYPE_CHECKING:
     import kenlm
@@ -69,8 +71,7 @@ class KenlmModels:
 
 def require_loadable(order: int) -> None:
     """Refuse an order that the installed KenLM cannot load. Call it before any counting."""
-    first, *others = headings([3] + [0] * (order - 1))
-    load_model(first + b"0\t<s>\n-1\t</s>\n-1\t<unk>\n" + b"".join(others), "A trial model")
+    load_model(arpa_text([Lines(1, 3, b"0\t<s>\n-1\t</s>\n-1\t<unk>\n")], order), "A trial model")
 
 
 def load_model(content: bytes, name: str) -> kenlm.Model:
@@ -82,22 +83,91 @@ def load_model(content: bytes, name: str) -> kenlm.Model:
 
 
 def load_file(path: Path, name: str) -> kenlm.Model:
-    """Map a binary model of KenLM's, or read an ARPA file, which may be compressed. `name` is for errors."""
+    """Map a binary model of KenLM's, or read an ARPA file. Either may be compressed. `name` is for errors."""
     if model := _try_loading(path):
         return model
-    if is_binary_file(path):
-        raise ModelError(
-            f"{name} is a binary model that this KenLM cannot load: it is cut short, or from another version "
-            "or kind of machine. Copy it again, or give its ARPA file."
-        )
-    # Only now, since mending takes longer than loading.
-    with tempfile.NamedTemporaryFile(prefix="nli-spark-", suffix=".arpa") as mended:
-        mend_arpa(path, Path(mended.name), name)
-        if model := _try_loading(Path(mended.name)):
+    # Only now, since a repair takes longer than loading.
+    with tempfile.NamedTemporaryFile(prefix="nli-spark-") as copy:
+        _write_loadable(path, Path(copy.name), name)
+        if model := _try_loading(Path(copy.name)):
             return model
+    if is_binary_file(path):
+        raise _unusable_binary(name)
     raise ModelError(
         f"{name} is no ARPA model that KenLM can load: it needs <s> and </s>, and each n-gram's words and "
         "context among its shorter n-grams. Build it again."
+    )
+
+
+def checked_model(cache: StageCache, file: Location) -> Location:
+    """A user's model in the form that ours have: the file itself if it is plain binary, or a cached copy."""
+
+    def check(folder: Location) -> str | None:
+        with file.reading() as source:
+            if is_binary_file(source) and _try_loading(source):
+                return None
+            name = "background.binary" if is_binary_file(source) else "background.arpa"
+            with (folder / name).writing() as copy:
+                if order := _write_loadable(source, copy, str(file)):
+                    require_loadable(order)
+                else:
+                    load_file(copy, str(file))
+        return name
+
+    stage = cache.stage("Checking a language model", listing_fingerprint(file), check)
+    return stage.folder / stage.details if stage.details else file
+
+
+def is_binary_file(path: Path) -> bool:
+    """Whether it is a binary model of KenLM's, compressed or not."""
+    try:
+        with open_unpacked(path) as content:
+            return content.read(len(KENLM_BINARY_START)) == KENLM_BINARY_START
+    except READ_ERRORS:  # The reader of ARPA files names the cause.
+        return False
+
+
+def score(models: Sequence[kenlm.Model], texts: pa.Array) -> TokenScores:
+    """Score a list<list<string>> array of escaped symbols under each model."""
+    sentences = Sentences.encode(pc.list_flatten(texts))
+    lines = as_lines(sentences)
+    log10 = np.empty((len(models), sentences.positions), np.float32)
+    unknown = np.empty(log10.shape, bool)
+    for row, model in enumerate(models):
+        scores = map(itemgetter(0), chain.from_iterable(map(model.full_scores, lines)))
+        log10[row] = np.fromiter(scores, np.float64, sentences.positions)
+        unknown[row] = sentences.by_position(are_unknown(model, sentences.symbols), False)
+    return TokenScores(log10, unknown, position_offsets(texts))
+
+
+def as_lines(sentences: Sentences) -> list[bytes]:
+    """The sentences as KenLM takes them."""
+    lines = pc.binary_join(sentences.decode(), pa.scalar(" ", pa.large_string()))
+    return lines.cast(pa.large_binary()).to_pylist()
+
+
+def are_unknown(model: kenlm.Model, symbols: pa.Array) -> NDArray[np.bool_]:
+    return ~np.fromiter(
+        map(model.__contains__, symbols.cast(pa.large_binary()).to_pylist()), bool, len(symbols)
+    )
+
+
+def _write_loadable(source: Path, target: Path, name: str) -> int | None:
+    """Repair an ARPA file and return its order, or unpack a binary model."""
+    if not is_binary_file(source):
+        return repair_arpa(source, target, name)
+    try:
+        with open_unpacked(source) as content, target.open("wb") as unpacked:
+            shutil.copyfileobj(content, unpacked)
+    except EOFError:
+        raise _unusable_binary(name) from None
+    return None
+
+
+def _unusable_binary(name: str) -> ModelError:
+    return ModelError(
+        f"{name} is a binary model that this KenLM cannot load: it is cut short, or from another version "
+        "or kind of machine. Copy it again, or give its ARPA file."
     )
 
 
@@ -121,24 +191,3 @@ def _try_loading(path: Path) -> kenlm.Model | None:
                 f"{too_high[2]}. Use a lower order, or rebuild it with `{_INSTALL}`."
             ) from None
         return None
-
-
-def score(models: Sequence[kenlm.Model], texts: pa.Array) -> TokenScores:
-    """Score a list<list<string>> array of escaped symbols under each model."""
-    sentences = texts.flatten()
-    encoded = Sentences.encode(sentences)
-    lines = pc.binary_join(sentences, pa.scalar(" ", sentences.type.value_type)).cast(pa.large_binary())
-    lines, symbols = lines.to_pylist(), encoded.symbols.cast(pa.large_binary()).to_pylist()
-    sentence_ends = np.cumsum(encoded.lengths + 1, dtype=np.int64)
-    symbols.append(END.encode())
-    symbol_at = np.insert(encoded.indices.astype(np.intp), np.cumsum(encoded.lengths), len(symbols) - 1)
-    log10 = np.empty((len(models), encoded.positions), np.float32)
-    unknown = np.empty(log10.shape, bool)
-    for row, model in enumerate(models):
-        # `full_scores`, because `score` gives only a sum, and that in single precision.
-        scores = map(itemgetter(0), chain.from_iterable(map(model.full_scores, lines)))
-        log10[row] = np.fromiter(scores, np.float64, encoded.positions)
-        is_known = np.fromiter(map(model.__contains__, symbols), bool, len(symbols))
-        unknown[row] = (~is_known)[symbol_at]
-    text_ends = np.cumsum(pc.list_value_length(texts).fill_null(0).to_numpy(), dtype=np.int64)
-    return TokenScores(log10, unknown, np.append(0, sentence_ends)[np.append(0, text_ends)])

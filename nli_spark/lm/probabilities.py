@@ -5,127 +5,116 @@ from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
-from nli_spark.lm import smoothing
-from nli_spark.lm.counts import Counts, Integers, Level, group
-from nli_spark.lm.smoothing import Floats
-from nli_spark.lm.spec import ModelSpec
-from nli_spark.lm.vocabulary import END_ID, START_ID, UNKNOWN_ID, Windows
-
-Mask = NDArray[np.bool_]
+from nli_spark.lm.counts import Counts, Integers, Level, Mask, Words
+from nli_spark.lm.hash_table import ABSENT, empty_slots, find_slot, pair_key
+from nli_spark.lm.smoothing import Floats, ModelSpec, back_off, discounted, spare_mass
+from nli_spark.lm.symbols import END_ID, START_ID, UNKNOWN_ID
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """One level of a model."""
+    """One level of a model, and the contexts that its n-grams continue."""
 
-    probabilities: Floats
-    kept: Mask  # not pruned
-    examples: Integers  # for each context, the rank of an n-gram that continues it
-    weights: Floats  # for each context
-
-
-@dataclass(frozen=True)
-class Weights:
-    """The back-off weights of some contexts of one length."""
-
-    contexts: Windows
-    values: Floats
-
-    def select(self, chosen: NDArray) -> "Weights":
-        return Weights(self.contexts[:, chosen], self.values[chosen])
+    probabilities: Floats  # by rank
+    kept: Mask  # by rank: not pruned
+    examples: Integers  # by context: the rank of an n-gram that continues it
+    weights: Floats  # by context
 
 
 def counts_of_counts(adjusted: Integers) -> Integers:
     """How many n-grams have an adjusted count of 1, 2, 3 and 4."""
-    return np.bincount(np.minimum(adjusted, 5), minlength=6)[1:5]
+    return np.array([np.count_nonzero(adjusted == count) for count in range(1, 5)])
 
 
 def estimate_levels(
     counts: Counts, spec: ModelSpec, discounts: Floats, given: Sequence[tuple[Integers, Floats]] = ()
 ) -> Iterator[Estimate]:
-    """Each level in turn, from the unigrams up. `discounts` has a row for each.
+    """Each level in turn, from the unigrams up. `discounts` is orders x 4.
 
-    `given` has, for each level, the ranks and probabilities of the n-grams whose contexts are only partly in
-    `counts`, as every unigram's is. The weights of those contexts mean nothing.
+    A shard has only some of the n-grams that continue a split context, and cannot estimate those. `given` has
+    their ranks and probabilities for each level. The weights of such contexts mean nothing.
     """
+    formula, interpolated, adjusted = spec.method
     context, examples = np.zeros(len(counts.levels[0]), np.int64), np.zeros(1, np.int64)
     probabilities = np.empty(0)
     for depth, level in enumerate(counts.levels):
-        if depth:
-            context, examples = group(context.take(level.suffix), level.first)
-        kept = survivors(level, depth, spec)
-        used = level.adjusted if smoothing.uses_adjusted_counts(spec.smoothing) else level.occurrences
-        contexts = Contexts(used, context, len(examples), spec, discounts[depth])
-        own, weights = contexts.own_shares(), contexts.spare_masses(kept)
+        kept = level.occurrences > spec.threshold(depth + 1)
         if depth == 0:
-            probabilities = own if given else _unigrams(level, own, weights[0], kept, spec)
-        elif smoothing.is_interpolated(spec.smoothing):
-            probabilities = own + weights.take(context) * probabilities.take(level.suffix)
+            kept |= level.first_word <= END_ID
+        else:
+            context, examples = _number_contexts(context, level.suffix, level.first_word)
+        used = level.adjusted if adjusted else level.occurrences
+        shares, weights = discount_counts(formula, discounts[depth], used, kept, context, len(examples))
+        if depth == 0:
+            probabilities = shares if given else _unigrams(level, shares, weights[0], kept, interpolated)
+        elif interpolated:
+            probabilities = shares + weights.take(context) * probabilities.take(level.suffix)
         else:
             seen_below = np.bincount(context, probabilities[level.suffix] * kept, len(examples))
-            scale, weights = smoothing.back_off(weights, seen_below)
-            probabilities = own * scale[context]
+            scales, weights = _back_offs(weights, seen_below)
+            probabilities = shares * scales[context]
         if given:
             ranks, known = given[depth]
             probabilities[ranks] = known
         yield Estimate(probabilities, kept, examples, weights)
 
 
-def survivors(level: Level, depth: int, spec: ModelSpec) -> Mask:
-    """The n-grams that are not pruned."""
-    kept = level.occurrences > spec.threshold(depth + 1)
-    return kept | (level.first <= END_ID) if depth == 0 else kept
+@njit(cache=True, nogil=True, error_model="numpy")
+def discount_counts(
+    formula: int, discounts: Floats, counts: Integers, kept: Mask, context: Integers, contexts: int
+) -> tuple[Floats, Floats]:
+    """Each n-gram's own share, and each context's spare mass, which includes the shares of pruned n-grams.
 
-
-class Contexts:
-    """Some n-grams' counts, added up for each context. `context` says which of the `size` each continues."""
-
-    def __init__(
-        self, counts: Integers, context: Integers, size: int, spec: ModelSpec, discounts: Floats
-    ) -> None:
-        self._counts, self._context, self._smoothing = counts, context, spec.smoothing
-        self._discounts = np.append(0.0, discounts)  # by count
-        self._total, self._types, self._taken = _context_sums(counts, context, size, self._discounts)
-
-    def own_shares(self, chosen: NDArray | slice = slice(None)) -> Floats:
-        counts, context = self._counts[chosen], self._context[chosen]
-        types, taken = self._types.take(context), self._discounts.take(counts, mode="clip")
-        return smoothing.discounted(self._smoothing, counts, self._total.take(context), types, taken)
-
-    def spare_masses(self, kept: Mask) -> Floats:
-        """What each context leaves for unseen words. The shares of pruned n-grams are part of it."""
-        spare = smoothing.spare_mass(self._smoothing, self._total, self._types, self._taken)
-        if not kept.all():
-            pruned = np.flatnonzero(~kept)
-            spare += np.bincount(self._context[pruned], self.own_shares(pruned), len(spare))
-        return spare
-
-
-@njit(cache=True)
-def _context_sums(
-    counts: Integers, context: Integers, size: int, discounts: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Each context's total, its types, and the sum of the discounts that are taken from it."""
-    total, types, taken = np.zeros(size), np.zeros(size), np.zeros(size)
-    for place in range(len(counts)):
-        own, count = np.uint64(context[place]), counts[place]
+    `context` says which of the `contexts` each n-gram continues.
+    """
+    total, types, taken = np.zeros(contexts), np.zeros(contexts), np.zeros(contexts)
+    for ngram in range(len(counts)):
+        own, count = np.uint64(context[ngram]), counts[ngram]
         total[own] += count
         types[own] += count > 0
         taken[own] += discounts[np.uint64(min(count, 3))]
-    return total, types, taken
+    shares, spare = np.empty(len(counts)), np.empty(contexts)
+    for number in range(contexts):
+        spare[number] = spare_mass(formula, total[number], types[number], taken[number])
+    for ngram in range(len(counts)):
+        own, count = np.uint64(context[ngram]), counts[ngram]
+        discount = discounts[np.uint64(min(count, 3))]
+        shares[ngram] = discounted(formula, count, total[own], types[own], discount)
+        if not kept[ngram]:
+            spare[own] += shares[ngram]
+    return shares, spare
 
 
-def context_weights(counts: Counts, depth: int, estimate: Estimate, chosen: NDArray | slice) -> Weights:
-    """The weights of the chosen contexts of one level, with their words."""
-    return Weights(counts.ngrams(depth, estimate.examples[chosen])[1:], estimate.weights[chosen])
-
-
-def _unigrams(level: Level, own: Floats, spare: float, kept: Mask, spec: ModelSpec) -> Floats:
-    if smoothing.is_interpolated(spec.smoothing):
-        probabilities = own + spare / np.count_nonzero(kept & (level.first != START_ID))
-    else:
-        probabilities = own + spare * (level.first == UNKNOWN_ID)
+def _unigrams(level: Level, shares: Floats, spare: float, kept: Mask, interpolated: bool) -> Floats:
+    is_start = level.first_word == START_ID
+    is_unseen = (level.occurrences == 0) | (level.first_word == UNKNOWN_ID)
+    gets_spare = (kept if interpolated else is_unseen) & ~is_start
     # <s> is never predicted, and lmplz writes it with a log-probability of 0.
-    return np.where(level.first == START_ID, 1.0, probabilities)
+    return np.where(is_start, 1.0, shares + gets_spare * spare / np.count_nonzero(gets_spare))
+
+
+@njit(cache=True, nogil=True)
+def _number_contexts(below: Integers, suffix: Integers, first_word: Words) -> tuple[Integers, Integers]:
+    """A number for each n-gram's context, and for each number the rank of an n-gram that has it.
+
+    A context is the n-gram's first word and then its suffix's context, whose number is in `below`.
+    """
+    numbers, examples, keys = np.empty_like(suffix), np.empty_like(suffix), np.empty_like(suffix)
+    slots, size = empty_slots(len(suffix)), 0
+    for rank in range(len(suffix)):
+        key = pair_key(below[np.uint64(suffix[rank])], first_word[rank])
+        slot = find_slot(slots, keys, key)
+        if slots[slot] == ABSENT:
+            slots[slot], keys[size], examples[size] = size, key, rank
+            size += 1
+        numbers[rank] = slots[slot]
+    return numbers, examples[:size]
+
+
+@njit(cache=True, nogil=True)
+def _back_offs(spare: Floats, seen_below: Floats) -> tuple[Floats, Floats]:
+    scales, weights = np.empty_like(spare), np.empty_like(spare)
+    for context in range(len(spare)):
+        scales[context], weights[context] = back_off(spare[context], seen_below[context])
+    return scales, weights

@@ -1,183 +1,234 @@
-"""The work on one shard of a model, as plain functions: deal out the windows, count them, write the lines.
+"""The arithmetic of a model in shards, as plain functions. `routing` explains shards and shared n-grams.
 
-An n-gram's probability follows from the shard of its second-to-last word, but its back-off weight from the
-n-grams that continue it, which are in the shard of its last word. An interpolated model's weight needs only
-their counts, so each window carries the word after it, and its shard counts those continuations too.
-A back-off model's weight needs their probabilities, so it is sent over in a second shuffle.
+A shard estimates its own n-grams. The shared ones are added up and estimated in one place, and their
+probabilities come back to the shards, which interpolate with them.
+
+An n-gram's line also holds its back-off weight. That depends on the n-grams that continue it, which are in
+another shard: that of its last word. There are three ways to it:
+
+- In an interpolated model the weight needs only their counts. So each window carries the word after it, and
+  a shard counts the continuations of its own n-grams too.
+- In a back-off model the weight needs their probabilities, so the other shard sends it.
+- The line of a shared n-gram is written by whoever estimates its continuations.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
-from nli_spark.lm import smoothing
 from nli_spark.lm.arpa import Lines
-from nli_spark.lm.counts import Integers, Tally, count
-from nli_spark.lm.line_writer import LineWriter
-from nli_spark.lm.probabilities import (
-    Contexts,
-    Estimate,
+from nli_spark.lm.counts import (
+    Integers,
     Mask,
-    Weights,
-    context_weights,
-    counts_of_counts,
-    estimate_levels,
-    survivors,
+    NgramIndex,
+    PartialCounts,
+    Windows,
+    count,
+    padded_text,
+    windows_at,
 )
+from nli_spark.lm.line_writer import LineWriter
+from nli_spark.lm.probabilities import Estimate, counts_of_counts, discount_counts, estimate_levels
 from nli_spark.lm.routing import Router, by_shard
-from nli_spark.lm.smoothing import Floats
-from nli_spark.lm.spec import ModelSpec
-from nli_spark.lm.trunk import Trunk
-from nli_spark.lm.vocabulary import END_ID, Sentences, Vocabulary, Windows, windows_at
-
-# What travels to a shard: its windows, counts for the trunk, or weights from other shards.
-Parcel = Windows | Tally | Weights
+from nli_spark.lm.smoothing import Floats, ModelSpec, discounts
+from nli_spark.lm.symbols import END_ID, START_ID, UNKNOWN_ID, Frequencies, Sentences, Vocabulary
 
 _WINDOWS_AT_ONCE = 1 << 22
 
 
 @dataclass(frozen=True)
+class Weights:
+    """The back-off weights of some contexts of one length."""
+
+    contexts: Windows
+    values: Floats
+
+
+# What a shard receives: its windows, counts of shared n-grams to pass on, or weights from other shards.
+Message = Windows | PartialCounts | Weights
+
+
+@dataclass(frozen=True)
+class ShardCounts:
+    """What some shards contribute to the shared n-grams and to the discounts."""
+
+    shared: PartialCounts
+    counts_of_counts: Integers  # orders x 4, of their own n-grams
+
+    @staticmethod
+    def merge(parts: Sequence["ShardCounts"]) -> "ShardCounts":
+        shared = count(PartialCounts.join([part.shared for part in parts])).partial()
+        return ShardCounts(shared, np.sum([part.counts_of_counts for part in parts], axis=0))
+
+
+@dataclass(frozen=True)
+class SharedNgrams:
+    """Their estimate, which every shard needs. The lists have an entry for each level."""
+
+    discounts: Floats  # orders x 4
+    fell_back: Mask  # by order: whether its counts gave no usable discounts
+    index: NgramIndex
+    probabilities: list[Floats]
+    kept: list[Mask]
+
+
+def choose_vocabulary(frequencies: Frequencies, spec: ModelSpec) -> Vocabulary:
+    if isinstance(spec.vocabulary, tuple):
+        return Vocabulary(pa.array(spec.vocabulary, pa.large_string()))
+    return Vocabulary(frequencies.ranked()[: spec.vocabulary])
+
+
+def estimate_shared(
+    found: ShardCounts, vocabulary: Vocabulary, spec: ModelSpec
+) -> tuple[SharedNgrams, Iterator[Lines]]:
+    """The shared n-grams' estimate, and the lines of those that no shard continues."""
+    # Every word needs a unigram, also <s>, <unk> and any other that the text lacks.
+    unigrams, zeros = (
+        np.zeros((spec.order, len(vocabulary) - 1), np.uint32),
+        np.zeros(len(vocabulary) - 1, int),
+    )
+    unigrams[0] = np.arange(UNKNOWN_ID, len(vocabulary))
+    counts = count(PartialCounts.join([found.shared, PartialCounts(unigrams, zeros, zeros)]))
+    of_shared = np.array([counts_of_counts(level.adjusted) for level in counts.levels])
+    taken, fell_back = discounts(spec.method, of_shared + found.counts_of_counts)
+    estimates, index = list(estimate_levels(counts, spec, taken)), counts.index()
+
+    def lines() -> Iterator[Lines]:
+        writer = LineWriter(vocabulary)
+        for depth, (level, estimate) in enumerate(zip(counts.levels, estimates, strict=True)):
+            chosen, weights = estimate.kept, None
+            if depth + 1 < spec.order:
+                last_word, above = counts.windows[0][level.window], estimates[depth + 1]
+                is_no_context = (last_word == END_ID) | ((level.occurrences == 0) & (last_word != START_ID))
+                weights = np.where(is_no_context, 1.0, np.nan)
+                weights[index.find(counts.ngrams(depth + 1, above.examples)[1:])] = above.weights
+                chosen = estimate.kept & ~np.isnan(weights)
+                weights = weights[chosen]
+            yield from writer.lines(counts.ngrams(depth, chosen), estimate.probabilities[chosen], weights)
+
+    probabilities, kept = [level.probabilities for level in estimates], [level.kept for level in estimates]
+    return SharedNgrams(taken, fell_back, index, probabilities, kept), lines()
+
+
+@dataclass(frozen=True)
 class Plan:
+    """All that the tasks know of a model before they count."""
+
     spec: ModelSpec
     vocabulary: Vocabulary
     router: Router
 
-    @property
-    def sends_weights(self) -> bool:
-        return not smoothing.is_interpolated(self.spec.smoothing)
+    def distribute(self, sentences: Sentences, relay: int) -> Iterator[tuple[int, Message]]:
+        """Each shard with its windows. In an interpolated model, their first row is the word after each.
 
-
-@dataclass(frozen=True)
-class Census:
-    """What some shards contribute to the trunk and to the discounts."""
-
-    tally: Tally
-    counts_of_counts: Integers  # levels x 4, without the trunk
-    extents: Integers  # shards x levels x 2: the number of a shard's own lines, and their bytes
-
-    @staticmethod
-    def join(parts: Sequence["Census"]) -> "Census":
-        return Census(
-            Tally.join([part.tally for part in parts]),
-            np.sum([part.counts_of_counts for part in parts], axis=0),
-            np.concatenate([part.extents for part in parts]),
-        )
-
-    def compacted(self, vocabulary_size: int) -> "Census":
-        """With each n-gram once in its tally."""
-        return Census(count(self.tally, vocabulary_size).tally(), self.counts_of_counts, self.extents)
-
-
-def deal(sentences: Sentences, plan: Plan, spare_shard: int) -> Iterator[tuple[int, Parcel]]:
-    """Each shard's windows. Those wholly in the trunk are counted here, and pass through `spare_shard`."""
-    order, router = plan.spec.order, plan.router
-    text, positions = sentences.padded(plan.vocabulary.ids(sentences.symbols), order)
-    for start in range(0, len(positions), _WINDOWS_AT_ONCE):
-        block = positions[start : start + _WINDOWS_AT_ONCE]
-        depths, shards = router.route_text(text, block, order)
-        shards[depths == order - 1] = router.shards
-        for shard, own in by_shard(shards, block):
-            if shard < router.shards:
-                yield shard, windows_at(text, own, order, followed=not plan.sends_weights)
-            else:
-                yield spare_shard, count(windows_at(text, own, order), len(plan.vocabulary)).tally()
+        A window that is itself a shared n-gram belongs to no shard. Those are counted here, and their counts
+        reach the driver through the shard `relay`.
+        """
+        order, ahead = self.spec.order, int(self.spec.method.interpolated)
+        text, places = padded_text(sentences, self.vocabulary.ids(sentences.symbols), order)
+        for start in range(0, len(places), _WINDOWS_AT_ONCE):
+            block = places[start : start + _WINDOWS_AT_ONCE]
+            for shard, own in by_shard(self.router.route_text(text, block, order), block):
+                if shard < self.router.shards:
+                    yield shard, windows_at(text, own + ahead, order + ahead)
+                else:
+                    yield relay, count(windows_at(text, own, order)).partial()
 
 
 class Shard:
-    def __init__(self, plan: Plan, parcels: Sequence[Parcel]) -> None:
-        self._plan = plan
-        self._tallies = [parcel for parcel in parcels if isinstance(parcel, Tally)]
-        self._received = [parcel for parcel in parcels if isinstance(parcel, Weights)]
-        none = np.empty((plan.spec.order + (not plan.sends_weights), 0), np.uint32)
-        self._windows = np.concatenate([none, *(p for p in parcels if isinstance(p, np.ndarray))], axis=1)
-        self._counts = count(self._windows[-plan.spec.order :], len(plan.vocabulary))
-        self._in_trunk: list[Mask] = [np.ones(len(self._counts.levels[0]), bool)]
-        for depth, level in enumerate(self._counts.levels[1:], 1):
-            # Only an n-gram whose suffix is in the trunk can be.
-            in_trunk = self._in_trunk[-1].take(level.suffix)
-            candidates = np.flatnonzero(in_trunk)
-            in_trunk[candidates] = plan.router.route(self._counts.ngrams(depth, candidates))[0] == depth
-            self._in_trunk.append(in_trunk)
+    """The counted windows of one shard. Each pass counts them anew, so that none stays in memory."""
 
-    def census(self) -> Census:
-        spec, levels = self._plan.spec, self._counts.levels
-        own = [~mask for mask in self._in_trunk]
-        written = [own[depth] & survivors(level, depth, spec) for depth, level in enumerate(levels)]
-        return Census(
-            Tally.join([self._counts.tally(self._in_trunk), *self._tallies]),
-            np.array([counts_of_counts(level.adjusted * own[depth]) for depth, level in enumerate(levels)]),
-            LineWriter(self._plan.vocabulary).extent(self._counts, written)[None],
+    def __init__(self, plan: Plan, messages: Sequence[Message]) -> None:
+        self._spec, self._router, self._vocabulary = plan.spec, plan.router, plan.vocabulary
+        self._messages = messages
+        empty = np.empty((plan.spec.order + plan.spec.method.interpolated, 0), np.uint32)
+        self._windows = np.concatenate([empty, *(m for m in messages if isinstance(m, np.ndarray))], axis=1)
+        self._counts = count(self._windows[-plan.spec.order :])
+        self._is_shared: list[Mask] = [np.ones(len(self._counts.levels[0]), bool)]
+        for depth, level in enumerate(self._counts.levels[1:], 1):
+            # Only an n-gram whose suffix is shared can be.
+            is_shared = self._is_shared[-1].take(level.suffix)
+            candidates = np.flatnonzero(is_shared)
+            is_shared[candidates] = plan.router.are_shared(self._counts.ngrams(depth, candidates))
+            self._is_shared.append(is_shared)
+
+    def counts(self) -> ShardCounts:
+        relayed = [message for message in self._messages if isinstance(message, PartialCounts)]
+        levels = zip(self._counts.levels, self._is_shared, strict=True)
+        return ShardCounts(
+            PartialCounts.join([self._counts.partial(self._is_shared), *relayed]),
+            np.array([counts_of_counts(level.adjusted * ~is_shared) for level, is_shared in levels]),
         )
 
-    def weights_to_send(self, trunk: Trunk) -> Iterator[tuple[int, Parcel]]:
-        """The weights of this shard's contexts, for the shards that have them as n-grams."""
-        for depth, estimate in self._estimates(trunk):
-            weights = context_weights(self._counts, depth, estimate, self._own_contexts(depth, estimate))
-            depths, shards = self._plan.router.route(weights.contexts)
-            sent = np.flatnonzero(depths < depth - 1)
-            for shard, chosen in by_shard(shards[sent], sent):
-                yield shard, weights.select(chosen)
+    def weights_to_send(self, shared: SharedNgrams) -> Iterator[tuple[int, Message]]:
+        """For a back-off model: the weights of this shard's contexts, each for the shard with its line."""
+        for depth, estimate in self._estimates(shared):
+            weights = self._context_weights(depth, estimate)
+            for shard, own in by_shard(self._router.route(weights.contexts), np.arange(len(weights.values))):
+                if shard < self._router.shards:
+                    yield shard, Weights(weights.contexts[:, own], weights.values[own])
 
-    def lines(self, trunk: Trunk) -> Iterator[tuple[Lines, bool]]:
-        """The lines of this shard's own n-grams, with True, and of the trunk's that are contexts here."""
-        writer = LineWriter(self._plan.vocabulary)
-        weights = self._received_weights() if self._plan.sends_weights else self._counted_weights(trunk)
-        for depth, estimate in self._estimates(trunk):
-            chosen = np.flatnonzero(estimate.kept & ~self._in_trunk[depth])
-            own_weights = next(weights)[chosen] if depth + 1 < self._plan.spec.order else None
-            windows, columns = self._counts.windows[: depth + 1], self._counts.levels[depth].window[chosen]
-            for lines in writer.lines(windows, columns, estimate.probabilities[chosen], own_weights):
-                yield lines, True
-            if len(trunk.kept[depth - 1]):
-                yield from ((lines, False) for lines in self._trunk_lines(depth, estimate, trunk, writer))
+    def lines(self, shared: SharedNgrams) -> Iterator[Lines]:
+        """The lines of this shard's own n-grams, and of the shared ones that they continue."""
+        writer = LineWriter(self._vocabulary)
+        for depth, estimate in self._estimates(shared):
+            ranks, weights = np.flatnonzero(estimate.kept & ~self._is_shared[depth]), None
+            if depth + 1 < self._spec.order and self._spec.method.interpolated:
+                weights = self._counted_weights(depth, shared.discounts)[ranks]
+            elif depth + 1 < self._spec.order:
+                weights = self._received_weights(depth)[ranks]
+            yield from writer.lines(self._counts.ngrams(depth, ranks), estimate.probabilities[ranks], weights)
+            if len(shared.kept[depth - 1]):
+                yield from self._shared_lines(depth, estimate, shared, writer)
 
-    def _estimates(self, trunk: Trunk) -> Iterator[tuple[int, Estimate]]:
-        """The levels above the unigrams."""
+    def _estimates(self, shared: SharedNgrams) -> Iterator[tuple[int, Estimate]]:
+        """Each level above the unigrams, with its depth."""
         if self._windows.size == 0:
             return
         given = []
-        for depth, in_trunk in enumerate(self._in_trunk):
-            ranks = np.flatnonzero(in_trunk)
-            found = trunk.index.find(self._counts.ngrams(depth, ranks))
-            given.append((ranks, trunk.probabilities[depth][found]))
-        estimates = estimate_levels(self._counts, self._plan.spec, trunk.discounts, given)
+        for depth, is_shared in enumerate(self._is_shared):
+            ranks = np.flatnonzero(is_shared)
+            among_shared = shared.index.find(self._counts.ngrams(depth, ranks))
+            given.append((ranks, shared.probabilities[depth][among_shared]))
+        estimates = estimate_levels(self._counts, self._spec, shared.discounts, given)
         next(estimates)
         yield from enumerate(estimates, 1)
 
-    def _own_contexts(self, depth: int, estimate: Estimate) -> Mask:
-        return ~self._in_trunk[depth][estimate.examples]
+    def _context_weights(self, depth: int, estimate: Estimate) -> Weights:
+        """Of the contexts of one level that are not split, and so have all their n-grams here."""
+        whole = ~self._is_shared[depth][estimate.examples]
+        return Weights(self._counts.ngrams(depth, estimate.examples[whole])[1:], estimate.weights[whole])
 
-    def _trunk_lines(
-        self, depth: int, estimate: Estimate, trunk: Trunk, writer: LineWriter
+    def _shared_lines(
+        self, depth: int, estimate: Estimate, shared: SharedNgrams, writer: LineWriter
     ) -> Iterator[Lines]:
-        weights = context_weights(self._counts, depth, estimate, self._own_contexts(depth, estimate))
-        weights = weights.select(self._plan.router.route(weights.contexts)[0] == depth - 1)
-        ranks = trunk.index.find(weights.contexts)
-        kept = trunk.kept[depth - 1][ranks]
-        probabilities = trunk.probabilities[depth - 1][ranks[kept]]
-        contexts = np.ascontiguousarray(weights.contexts)
-        return writer.lines(contexts, np.flatnonzero(kept), probabilities, weights.values[kept])
+        """The lines of those of a level's contexts that are shared n-grams."""
+        weights = self._context_weights(depth, estimate)
+        chosen = np.flatnonzero(self._router.are_shared(weights.contexts))
+        ranks = shared.index.find(weights.contexts[:, chosen])
+        kept = shared.kept[depth - 1][ranks]
+        probabilities = shared.probabilities[depth - 1][ranks[kept]]
+        return writer.lines(weights.contexts[:, chosen[kept]], probabilities, weights.values[chosen[kept]])
 
-    def _received_weights(self) -> Iterator[Floats]:
-        """The weights of the bigrams, then of the trigrams, and so on. What ends in </s> has 1."""
-        index = self._counts.index()
-        for depth in range(1, self._plan.spec.order - 1):
-            weights = np.ones(len(self._counts.levels[depth]))
-            for parcel in self._received:
-                if len(parcel.contexts) == depth + 1:
-                    weights[index.find(parcel.contexts)] = parcel.values
-            yield weights
+    def _counted_weights(self, depth: int, discounts: Floats) -> Floats:
+        """The weights of one level's n-grams, from the word after each window. Nothing continues </s>."""
+        level, method = self._counts.levels[depth], self._spec.method
+        next_words = self._windows[0].take(self._counts.sources)
+        context, occurrences, adjusted = self._counts.continuations(depth, next_words)
+        used, kept = (
+            adjusted if method.adjusted else occurrences,
+            occurrences > self._spec.threshold(depth + 2),
+        )
+        _, weights = discount_counts(method.formula, discounts[depth + 1], used, kept, context, len(level))
+        weights[self._counts.windows[0].take(level.window) == END_ID] = 1
+        return weights
 
-    def _counted_weights(self, trunk: Trunk) -> Iterator[Floats]:
-        """The same, from the word after each window."""
-        spec, counts = self._plan.spec, self._counts
-        followers = self._windows[0].take(counts.sources)
-        for depth in range(1, spec.order - 1):
-            level = counts.levels[depth]
-            context, occurrences, adjusted = counts.continuations(depth, followers)
-            used = adjusted if smoothing.uses_adjusted_counts(spec.smoothing) else occurrences
-            contexts = Contexts(used, context, len(level), spec, trunk.discounts[depth + 1])
-            weights = contexts.spare_masses(occurrences > spec.threshold(depth + 2))
-            weights[counts.windows[0].take(level.window) == END_ID] = 1  # Nothing continues </s>.
-            yield weights
+    def _received_weights(self, depth: int) -> Floats:
+        """The same, as the other shards sent them."""
+        index, weights = self._counts.index(), np.ones(len(self._counts.levels[depth]))
+        for message in self._messages:
+            if isinstance(message, Weights) and len(message.contexts) == depth + 1:
+                weights[index.find(message.contexts)] = message.values
+        return weights

@@ -1,97 +1,144 @@
-"""The smoothing formulas, element by element on arrays, for the estimator and for leave-one-out.
+"""The smoothing formulas, compiled for the loops of the estimator and of leave-one-out.
 
 They follow Chen and Goodman (1998), and Heafield et al. (2013) for what `lmplz` does.
 
 A sentence is `<s> symbols </s>`, also where it has no symbols. <s> is a context, and is never predicted.
 
-An n-gram's *count* is how often it occurs. Where `uses_adjusted_counts`, it is instead the number of distinct
-symbols to its left, except at the model's top order and for n-grams that start with <s>. A context's *total*
-is the sum of the counts of the n-grams that continue it, and its *types* are their number.
+An n-gram's *count* is how often it occurs. The Kneser-Ney methods use its *adjusted* count instead: the
+number of distinct symbols to its left, except at the model's top order and for n-grams that start with <s>.
+A context's *total* adds up the counts of the n-grams that continue it, and its *types* are their number.
 
 With f from `discounted`, which is 0 for an unseen n-gram, and h' for the context h less its first symbol:
 
     interpolated   p(w | h) = f + spare_mass(h) p(w | h')
                    p(w)     = f + spare_mass() / V       V counts the symbols, </s> and <unk>, but not <s>
     back-off       p(w | h) = scale(h) f  if seen, else  weight(h) p(w | h')        both from `back_off`
-                   p(w)     = f, and <unk> also gets spare_mass()
+                   p(w)     = f, and <unk> shares spare_mass() evenly with the vocabulary's unseen words
 
 In both forms, an unseen context has p(w | h) = p(w | h'). A pruned n-gram still enters its context's total
 and types and the counts of counts. It then counts as unseen, and its f joins the spare mass.
 """
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from nli_spark.settings.lm import Smoothing
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from nli_spark.errors import SettingsError
+from nli_spark.settings.lm import MAX_ORDER, Smoothing
 
 Floats = NDArray[np.float64]
 
-FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)  # those of `lmplz --discount_fallback`
-FALLBACK_SINGLE_DISCOUNT = 0.5
-NO_MASS = 1e-12  # less than this is lost in the rounding of a sum of probabilities
+WITTEN_BELL, RISTAD, KNESER_NEY, MODIFIED_KNESER_NEY = range(4)
+_NO_MASS = 1e-12  # less than this is lost in the rounding of a sum of probabilities
 
 
-def is_interpolated(smoothing: Smoothing) -> bool:
-    return smoothing in ("witten-bell", "kneser-ney", "modified-kneser-ney")
+class Method(NamedTuple):
+    formula: int
+    interpolated: bool
+    adjusted: bool  # whether it uses adjusted counts
 
 
-def uses_adjusted_counts(smoothing: Smoothing) -> bool:
-    """Whether it is of the Kneser-Ney family. Only those methods have discounts."""
-    return smoothing in ("kneser-ney", "kneser-ney-backoff", "modified-kneser-ney", "chen-goodman")
+METHODS: dict[Smoothing, Method] = {
+    "witten-bell": Method(WITTEN_BELL, interpolated=True, adjusted=False),
+    "witten-bell-backoff": Method(WITTEN_BELL, interpolated=False, adjusted=False),
+    "ristad": Method(RISTAD, interpolated=False, adjusted=False),
+    "kneser-ney": Method(KNESER_NEY, interpolated=True, adjusted=True),
+    "kneser-ney-backoff": Method(KNESER_NEY, interpolated=False, adjusted=True),
+    "modified-kneser-ney": Method(MODIFIED_KNESER_NEY, interpolated=True, adjusted=True),
+    "chen-goodman": Method(MODIFIED_KNESER_NEY, interpolated=False, adjusted=True),
+}
 
 
-def discounts(smoothing: Smoothing, counts_of_counts: ArrayLike) -> tuple[Floats, NDArray[np.bool_]]:
-    """One order's discounts for a count of 1, of 2, and of 3 or more, and whether they are the fallback.
+@dataclass(frozen=True)
+class ModelSpec:
+    """Which model to estimate. Words outside its vocabulary are counted as <unk>."""
 
-    The last axis holds how many n-grams of that order have a count of 1, 2, 3 and 4. It becomes the three
-    discounts, which are 0 for the methods that have none.
+    order: int
+    smoothing: Smoothing
+    prune: tuple[int, ...] = ()  # as `lmplz --prune` takes it
+    vocabulary: int | tuple[str, ...] | None = None  # this many of the most frequent words, or these words
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.order <= MAX_ORDER:
+            raise SettingsError(f"A model's order is {self.order}. Give one from 1 to {MAX_ORDER}.")
+        typed = " ".join(map(str, self.prune))
+        if len(self.prune) > self.order:
+            raise SettingsError(
+                f"The pruning thresholds '{typed}' are for {len(self.prune)} orders, and the model has "
+                f"{self.order}. Give fewer thresholds, or a higher order."
+            )
+        if list(self.prune) != sorted(self.prune):
+            raise SettingsError(
+                f"The pruning thresholds '{typed}' fall, which would keep n-grams and drop their parts. "
+                "Give each order at least the threshold of the one before, as in 0 0 1."
+            )
+
+    @property
+    def method(self) -> Method:
+        return METHODS[self.smoothing]
+
+    def threshold(self, order: int) -> int:
+        """N-grams of this order are dropped if they occur at most this often. Given words never are."""
+        if order == 1 and isinstance(self.vocabulary, tuple):
+            return -1
+        return self.prune[min(order, len(self.prune)) - 1] if self.prune else 0
+
+
+@njit(cache=True, nogil=True)
+def discounts(method: Method, counts_of_counts: NDArray[np.int64]) -> tuple[Floats, NDArray[np.bool_]]:
+    """What is taken from a count of 0, 1, 2, and 3 or more (orders x 4), and which orders fell back.
+
+    `counts_of_counts` (orders x 4) has t1 to t4: how many n-grams have the count 1, 2, 3 and 4. With
+    Y = t1 / (t1 + 2 t2), Kneser-Ney takes Y, and its modified form takes Dk = k - (k + 1) Y t(k+1) / tk.
+    Where these are of no use, the order falls back on those of `lmplz --discount_fallback`.
     """
-    t = np.asarray(counts_of_counts, np.float64)
-    t1, t2 = t[..., :1], t[..., 1:2]
-    if not uses_adjusted_counts(smoothing):
-        return np.zeros_like(t[..., :3]), np.zeros(t.shape[:-1], bool)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        if smoothing in ("kneser-ney", "kneser-ney-backoff"):
-            usable = (t1 > 0) & (t2 > 0)
-            single = np.where(usable, t1 / (t1 + 2 * t2), FALLBACK_SINGLE_DISCOUNT)
-            return np.repeat(single, 3, axis=-1), ~usable[..., 0]
-        # Chen and Goodman's D_k = k - (k + 1) Y t_(k+1) / t_k, with one division so that 0 and k are exact.
-        k = np.arange(1, 4)
-        modified = k - (k + 1) * t1 * t[..., 1:] / ((t1 + 2 * t2) * t[..., :3])
-    # A discount of 0 can leave a context no spare mass. One of k leaves a seen n-gram nothing of its own,
-    # which only interpolation makes up for.
-    in_range = (modified > 0) & ((modified <= k) if is_interpolated(smoothing) else (modified < k))
-    usable = np.asarray((in_range & (t[..., :3] > 0)).all(axis=-1))
-    return np.where(usable[..., None], modified, FALLBACK_DISCOUNTS), ~usable
+    found, fell_back = np.zeros((len(counts_of_counts), 4)), np.zeros(len(counts_of_counts), np.bool_)
+    for row in range(len(counts_of_counts) if method.adjusted else 0):
+        t = counts_of_counts[row].astype(np.float64)
+        for k in range(1, 4):
+            if method.formula == KNESER_NEY and t[0] and t[1]:
+                found[row, k] = t[0] / (t[0] + 2 * t[1])
+            elif t[0] and t[1] and t[2]:
+                # With one division, so that 0 and k come out exactly.
+                found[row, k] = k - (k + 1) * t[0] * t[k] / ((t[0] + 2 * t[1]) * t[k - 1])
+            # A discount of 0 can leave a context no spare mass. One of k leaves a seen n-gram nothing of
+            # its own, which only interpolation makes up for.
+            fell_back[row] |= found[row, k] <= 0 or (found[row, k] == k and not method.interpolated)
+        for k in range(1, 4 if fell_back[row] else 0):
+            found[row, k] = 0.5 if method.formula == KNESER_NEY else 0.5 * k
+    return found, fell_back
 
 
-def discounted(
-    smoothing: Smoothing, count: NDArray, total: NDArray, types: NDArray, discount: NDArray | float
-) -> Floats:
-    """An n-gram's own share f. `discount` is the one for its count, and 0 for a count of 0. total > 0."""
-    if uses_adjusted_counts(smoothing):
-        return (count - discount) / total
-    if smoothing == "ristad":
-        return count / total * (1 - spare_mass(smoothing, total, types, 0.0))
-    return count / (total + types)
+@njit(cache=True, inline="always", error_model="numpy")
+def discounted(formula: int, count: float, total: float, types: float, discount: float) -> float:
+    """An n-gram's own share f, given the discount for its count. The total must not be 0."""
+    if formula == WITTEN_BELL:
+        return count / (total + types)
+    if formula == RISTAD:
+        return count / total * (1 - spare_mass(formula, total, types, 0.0))
+    return (count - discount) / total
 
 
-def spare_mass(smoothing: Smoothing, total: NDArray, types: NDArray, taken: NDArray | float) -> Floats:
-    """1 - Σ f over a context's n-grams, given the sum of the discounts `taken` from them. total > 0."""
-    if uses_adjusted_counts(smoothing):
-        return taken / total
-    if smoothing == "ristad":
-        return types * (types + 1.0) / (total * (total + 1.0) + 2 * types)
-    return types / (total + types)
+@njit(cache=True, inline="always", error_model="numpy")
+def spare_mass(formula: int, total: float, types: float, taken: float) -> float:
+    """1 - Σ f over a context's n-grams, given the sum of the discounts that were `taken` from them."""
+    if formula == WITTEN_BELL:
+        return types / (total + types)
+    if formula == RISTAD:
+        return types * (types + 1) / (total * (total + 1) + 2 * types)
+    return taken / total
 
 
-def back_off(spare: NDArray, seen_below: NDArray) -> tuple[Floats, Floats]:
+@njit(cache=True, inline="always", error_model="numpy")
+def back_off(spare: float, seen_below: float) -> tuple[float, float]:
     """A context's scale and weight in the back-off form. `seen_below` is Σ p(w | h') over its seen words.
 
     Where those words leave no mass below, the context is renormalised instead of discounted. As <unk> keeps
-    some mass, that takes a capped vocabulary, or Ristad's method on counts in the millions.
+    some mass, that takes a limited vocabulary, or Ristad's method on counts in the millions.
     """
-    left_below = 1 - seen_below
-    exhausted = left_below < NO_MASS
-    scale = 1 / np.where(exhausted, 1 - spare, 1.0)
-    return scale, np.where(exhausted, 1.0, spare / np.maximum(left_below, NO_MASS))
+    if 1 - seen_below < _NO_MASS:
+        return 1 / (1 - spare), 1.0
+    return 1.0, spare / (1 - seen_below)

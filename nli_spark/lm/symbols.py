@@ -1,22 +1,27 @@
-"""Tokens as symbols that an ARPA file can hold, and that KenLM reads back unchanged.
+"""From tokens to symbols that an ARPA file can hold, and from symbols to integer ids.
 
 KenLM splits on ASCII white space, stops at NUL, and gives four words a meaning of their own. Only tokens that
-would meet one of these are changed, so any other can be looked up in a model as it is.
+would meet one of these are escaped, so any other can be looked up in a model as it is.
 """
 
 import re
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 UNKNOWN, START, END = "<unk>", "<s>", "</s>"
 MARK = "\N{SYMBOL FOR ESCAPE}"
+# The ids that every vocabulary starts with. NOTHING_ID fills the place of a word before a sentence's start.
+NOTHING_ID, UNKNOWN_ID, START_ID, END_ID, FIRST_WORD_ID = range(5)
 
-_RESERVED = (UNKNOWN, "<UNK>", START, END)
+SPECIAL_WORDS = (UNKNOWN, "<UNK>", START, END)
 _SEPARATORS = "\0\t\n\v\f\r "
 _CODES = str.maketrans({MARK: MARK * 2} | {char: f"{MARK}{ord(char):02x}" for char in _SEPARATORS})
-_NEEDS_ESCAPE = f"[\\x00\\t-\\r {MARK}]|^({'|'.join(_RESERVED)}|)$"
+_NEEDS_ESCAPE = f"[\\x00\\t-\\r {MARK}]|^({'|'.join(SPECIAL_WORDS)}|)$"
 _CODE = re.compile(f"{MARK}({MARK}|[0-9a-f]{{2}}|)")
 
 
@@ -26,12 +31,12 @@ def escape(tokens: pa.Array) -> pa.Array:
         return tokens
     encoded = tokens.dictionary_encode()
     odd = pc.match_substring_regex(encoded.dictionary, _NEEDS_ESCAPE)
-    mended = pa.array(map(escape_token, encoded.dictionary.filter(odd).to_pylist()), tokens.type)
-    return pc.replace_with_mask(encoded.dictionary, odd, mended).take(encoded.indices)
+    escaped = pa.array(map(escape_token, encoded.dictionary.filter(odd).to_pylist()), tokens.type)
+    return pc.replace_with_mask(encoded.dictionary, odd, escaped).take(encoded.indices)
 
 
 def escape_token(token: str) -> str:
-    return MARK + token if token in _RESERVED or not token else token.translate(_CODES)
+    return MARK + token if token in SPECIAL_WORDS or not token else token.translate(_CODES)
 
 
 def unescape(symbol: str) -> str:
@@ -46,6 +51,76 @@ def _is_plain(tokens: pa.Array) -> bool:
     if pc.min(pc.binary_length(tokens)).as_py() == 0:
         return False
     content = tokens.buffers()[2].to_pybytes()
-    return bool(np.frombuffer(content, np.uint8).min() > ord(" ")) and not any(
-        word.encode() in content for word in (MARK, *_RESERVED)
-    )
+    has_separator = np.frombuffer(content, np.uint8).min() <= ord(" ")
+    return not has_separator and not any(word.encode() in content for word in (MARK, *SPECIAL_WORDS))
+
+
+@dataclass(frozen=True)
+class Sentences:
+    """Sentences with their own dictionary."""
+
+    symbols: pa.Array  # distinct
+    indices: NDArray[np.integer]  # into `symbols`, for all the sentences end to end
+    lengths: NDArray[np.integer]  # of each sentence
+
+    @staticmethod
+    def encode(sentences: pa.Array | pa.ChunkedArray) -> "Sentences":
+        """From a list<string> array."""
+        encoded = pc.list_flatten(sentences).dictionary_encode()
+        if isinstance(encoded, pa.ChunkedArray):
+            encoded = encoded.combine_chunks()
+        lengths = pc.list_value_length(sentences).fill_null(0).to_numpy()
+        return Sentences(encoded.dictionary.cast(pa.large_string()), encoded.indices.to_numpy(), lengths)
+
+    def decode(self) -> pa.Array:
+        offsets = np.append(0, np.cumsum(self.lengths))
+        return pa.LargeListArray.from_arrays(offsets, self.symbols.take(self.indices))
+
+    @property
+    def positions(self) -> int:
+        """How many symbols a model predicts in them, with each sentence's </s>."""
+        return len(self.indices) + len(self.lengths)
+
+    def by_position(self, of_symbols: NDArray, of_end: int) -> NDArray:
+        """A value for each position, given one for each of `symbols` and one for </s>."""
+        return np.insert(of_symbols.take(self.indices), np.cumsum(self.lengths), of_end)
+
+    def frequencies(self) -> "Frequencies":
+        return Frequencies(self.symbols, np.bincount(self.indices, minlength=len(self.symbols)))
+
+
+@dataclass(frozen=True)
+class Frequencies:
+    symbols: pa.Array  # distinct
+    counts: NDArray[np.int64]
+
+    @staticmethod
+    def merge(parts: Iterable["Frequencies"]) -> "Frequencies":
+        symbols, counts = zip(*((part.symbols, part.counts) for part in parts), strict=True)
+        encoded = pa.concat_arrays(symbols).dictionary_encode()
+        totals = np.bincount(encoded.indices.to_numpy(), np.concatenate(counts), len(encoded.dictionary))
+        return Frequencies(encoded.dictionary, totals.astype(np.int64))
+
+    def ranked(self) -> pa.Array:
+        """The symbols by frequency and then by spelling, which does not depend on the order of the text."""
+        table = pa.table({"count": self.counts, "symbol": self.symbols})
+        return self.symbols.take(pc.sort_indices(table, [("count", "descending"), ("symbol", "ascending")]))
+
+
+class Vocabulary:
+    """The `symbols` of a model by their ids: the special ones, and from FIRST_WORD_ID on its words."""
+
+    def __init__(self, words: pa.Array) -> None:
+        self.symbols = pa.concat_arrays([pa.array(["", UNKNOWN, START, END], pa.large_string()), words])
+
+    def __len__(self) -> int:
+        return len(self.symbols)
+
+    def ids(self, distinct: pa.Array) -> NDArray[np.unsignedinteger]:
+        """The ids of some distinct symbols, in the narrowest type that holds every id."""
+        # This way round, the hash table is built over the few and not over the many.
+        found = pc.index_in(self.symbols, value_set=distinct).fill_null(-1).to_numpy()
+        ids = np.full(len(distinct), UNKNOWN_ID, np.min_scalar_type(len(self)))
+        known = np.flatnonzero(found >= 0)
+        ids[found[known]] = known
+        return ids

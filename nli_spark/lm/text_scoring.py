@@ -1,185 +1,167 @@
-"""The scores of a user's files: in this process where they are few plain lines, and otherwise on Spark."""
+"""How probable a user's lines or documents are under some models, counted as KenLM's `query` counts it."""
+
+from __future__ import annotations
 
 import os
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
-from functools import reduce
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nli_spark.corpus.background.sources import Source, find_sources
-from nli_spark.corpus.lines import local_blocks
-from nli_spark.corpus.listing import visible_files
-from nli_spark.corpus.model_files import BINARY_START
-from nli_spark.corpus.numbered_lines import numbered, numbered_on_spark
-from nli_spark.corpus.reach import first_bytes, naming_damaged_files, tasks_share_disk, unpacked_bytes
-from nli_spark.errors import InputError, ModelError
-from nli_spark.lm.loading import KenlmModels
-from nli_spark.lm.perplexity import SUMMED, PerplexityScorer, summary
-from nli_spark.progress import log, progress
-from nli_spark.settings import Settings
+from nli_spark.corpus.background.reading import Reader
+from nli_spark.corpus.background.sources import first_bytes, unpacked_bytes
+from nli_spark.corpus.compression import KENLM_BINARY_START
+from nli_spark.errors import ModelError
+from nli_spark.lm.arpa import LOWEST_LOG10
+from nli_spark.lm.loading import KenlmModels, are_unknown, as_lines, checked_model
+from nli_spark.lm.shuffle import resized, tasks_share_disk
+from nli_spark.lm.tokenization import Tokenization
+from nli_spark.progress import progress
+from nli_spark.settings.lm import ScoreLmSettings
 from nli_spark.spark.runner import Runner
-from nli_spark.storage.location import Entry, Location
+from nli_spark.storage.location import Location
 from nli_spark.storage.parts import write_parts
 from nli_spark.storage.stages import StageCache
 
 if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+    import kenlm
 
-# Half of what one core takes, since this process uses two, and Spark has to move the text as well.
-_SECONDS_FOR_A_BYTE = 2.5e-8
-_SECONDS_TO_TOKENIZE_A_BYTE = 2e-7
-# Each distinct word of a batch is looked up once.
-_BATCH_BYTES = 16 << 20
+_COUNTS = ("sentences", "tokens", "unknown_tokens")
+_SUMMED = (*_COUNTS, "log10_probability")
+_BATCH_BYTES = 16 << 20  # Each distinct word of a batch is looked up once.
 _WHOLE_BYTES_ON_A_CLUSTER = 256 << 20
 
 
+@dataclass(frozen=True)
+class PerplexityScorer:
+    tokenization: Tokenization
+    files: dict[str, Location]  # by the name that the user gave
+    keep_text: bool
+
+    @property
+    def schema(self) -> pa.Schema:
+        texts = {"id": pa.string(), "line": pa.int64()} | ({"text": pa.string()} if self.keep_text else {})
+        figures = dict.fromkeys(("log10_probability", "perplexity"), pa.float64())
+        return pa.schema(texts | dict.fromkeys(_COUNTS, pa.int64()) | figures | {"model": pa.string()})
+
+    def score(self, models: KenlmModels, texts: pa.RecordBatch) -> pa.RecordBatch:
+        """A row of `schema` for each model and each row of id, line and text."""
+        encoded, rows = self.tokenization.sentences(texts)
+        lines, size = as_lines(encoded), len(texts)
+        sentences = np.bincount(rows, minlength=size)
+        tokens = np.bincount(rows, encoded.lengths, size).astype(np.int64)
+        kept = [texts[name] for name in ("id", "line", "text") if name in self.schema.names]
+        by_model = []
+        for name, file in self.files.items():
+            model = models[file]
+            log10 = np.bincount(rows, _line_scores(model, lines), size).astype(np.float64)
+            unknown_places = np.flatnonzero(are_unknown(model, encoded.symbols).take(encoded.indices))
+            unknown = np.diff(np.searchsorted(unknown_places, np.cumsum(tokens)), prepend=0)
+            with np.errstate(over="ignore"):
+                perplexity = pa.array(10 ** (-log10 / (tokens + sentences).clip(min=1)), mask=sentences == 0)
+            scores = [sentences, tokens, unknown, log10, perplexity, pa.repeat(name, size)]
+            by_model.append(pa.record_batch([*kept, *scores], schema=self.schema))
+        return pa.concat_batches(by_model)
+
+    def streams(self, texts: pa.RecordBatch) -> dict[str, pa.Array]:
+        """All the sentences as one text, for cutting a model down to them."""
+        sentences = self.tokenization.sentences(texts)[0].decode()
+        return {"text": pa.ListArray.from_arrays([0, len(sentences)], sentences)}
+
+
 def score_files(
-    settings: Settings,
-    cache: StageCache,
     runner: Runner,
-    root: Location,
-    model: Location,
+    cache: StageCache,
+    reader: Reader,
+    tokenization: Tokenization,
+    settings: ScoreLmSettings,
     out: Location,
-    scratch: Location,
-) -> Any:
-    """Write a row for each text into `out`, and return their summary."""
-    score_lm_settings = settings.score_lm
-    language = settings.annotate.language if score_lm_settings.tokenize else None
-    scorer = PerplexityScorer(language, score_lm_settings.lowercase, score_lm_settings.keep_text)
+) -> list[dict[str, Any]]:
+    """Write a row for each text and model into `out`, and return each model's summary."""
+    files = {str(file): file for file in map(Location.parse, settings.model)}
+    arpa_bytes = sum(_arpa_bytes(runner, file) for file in files.values())
+    runner.on_spark |= arpa_bytes > _whole_bytes(settings, workers=1)
+    runner.choose(reader.text_bytes, tokenization.bytes_a_second)
+    scorer = PerplexityScorer(tokenization, files, settings.keep_text)
+    if not runner.on_spark:
+        return _summaries(files, _score_here(runner, scorer, reader.batches(), out))
+
+    from nli_spark.lm.scoring import Limits, map_with_models  # It imports PySpark and pandas.
+
+    workers = runner.cores if tasks_share_disk(runner.spark) else None
+    whole_bytes, schema = _whole_bytes(settings, workers), scorer.schema
+    with cache.scratch() as scratch, progress("Scoring"):
+        texts = reader.write(scratch / "texts")
+        if workers and arpa_bytes <= whole_bytes and all(file.is_local for file in files.values()):
+            runner.map_table(partial(scorer.score, KenlmModels()), texts, out, schema)
+        else:
+            scorer = replace(scorer, files={name: checked_model(cache, own) for name, own in files.items()})
+            models, limits = {"text": list(scorer.files.values())}, Limits(whole_bytes // len(files))
+            map_with_models(runner, scorer.score, texts, out, schema, scorer.streams, models, limits)
+    return _summaries(files, list(runner.map_batches(_sums, out)))
+
+
+def _arpa_bytes(runner: Runner, model: Location) -> int:
+    """About how much memory a model takes. A binary one takes none, as the system pages it in and out."""
     entry = model.stat()
     if entry is None or entry.is_dir:
         raise ModelError(f"{model} is no file. Give --lm an ARPA file, or a binary model of KenLM's.")
-    sources = find_sources(runner, root, visible_files(root, "--text"), scratch, "--text")
-    # The system pages a binary model in and out as it needs to.
-    model_bytes = 0 if first_bytes(runner, model).startswith(BINARY_START) else unpacked_bytes([entry])
-    files = [file for source in sources for file in source.files]
-    seconds = unpacked_bytes(files) * (_SECONDS_TO_TOKENIZE_A_BYTE if language else _SECONDS_FOR_A_BYTE)
-    is_small = not runner.is_worth_spark(seconds) and model_bytes <= _whole_bytes(settings, workers=1)
-    if is_small and root.is_local and all(source.format == "plain" for source in sources):
-        return summary(_score_here(scorer, _names(root, sources), files, model, out))
-    return summary(
-        _score_on_spark(settings, cache, runner, scorer, root, sources, model, model_bytes, out, scratch)
-    )
+    return 0 if first_bytes(runner.session, model).startswith(KENLM_BINARY_START) else unpacked_bytes([entry])
 
 
-def _names(root: Location, sources: Sequence[Source]) -> dict[str, str]:
-    """What ids call each file, by the URI that it is read from, which may be a copy's."""
-    return {
-        file.location.uri: original.location.relative_to(root) or root.name
-        for source in sources
-        for file, original in zip(source.files, source.originals, strict=True)
-    }
-
-
-def _whole_bytes(settings: Settings, workers: int | None) -> int:
+def _whole_bytes(settings: ScoreLmSettings, workers: int | None) -> int:
     """The most ARPA text that a process loads whole. `workers` are on this machine, or None on a cluster."""
-    if megabytes := settings.score_lm.whole_megabytes:
-        return int(megabytes * 2**20)
+    if settings.whole_megabytes:
+        return int(settings.whole_megabytes * 2**20)
     if workers is None:
         return _WHOLE_BYTES_ON_A_CLUSTER
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // (2 * workers)
 
 
 def _score_here(
-    scorer: PerplexityScorer, names: dict[str, str], files: Sequence[Entry], model: Location, out: Location
-) -> dict[str, Any]:
-    with progress("Loading the model"):
-        loaded = KenlmModels()[model]
-    sums = Counter(dict.fromkeys(("texts", *SUMMED), 0))
+    runner: Runner, scorer: PerplexityScorer, texts: Iterable[pa.RecordBatch], out: Location
+) -> list[pa.Table]:
+    """Write the scores, and add them up on the way."""
+    sums = []
 
     def scored() -> Iterator[pa.RecordBatch]:
-        for texts in numbered(local_blocks(files), names):
-            scores = scorer.score(loaded, texts)
-            sums.update({"texts": len(scores)} | {name: pc.sum(scores[name]).as_py() for name in SUMMED})
+        for scores in runner.map_batches(partial(scorer.score, KenlmModels()), resized(texts, _BATCH_BYTES)):
+            sums.append(_sums(scores))
             yield scores
 
     with progress("Scoring"):
         write_parts(scored(), out)
-    if not sums["texts"]:
-        raise InputError(f"{files[0].location} holds no text. Give another --text.")
-    return dict(sums)
+    return sums
 
 
-def _score_on_spark(
-    settings: Settings,
-    cache: StageCache,
-    runner: Runner,
-    scorer: PerplexityScorer,
-    root: Location,
-    sources: Sequence[Source],
-    model: Location,
-    model_bytes: int,
-    out: Location,
-    scratch: Location,
-) -> dict[str, Any]:
-    from pyspark.sql import DataFrame, functions
+def _line_scores(model: kenlm.Model, lines: list[bytes]) -> np.ndarray:
+    """By KenLM's own sums, which are faster than `loading.score`: see benchmarks/lm_scorers.py."""
+    # A loop of Python's own lets other threads run, as KenLM never gives up Python's lock.
+    scores = np.array([model.score(line) for line in lines], np.float64)
+    for impossible in np.flatnonzero(np.isinf(scores)):
+        scores[impossible] = sum(max(word[0], LOWEST_LOG10) for word in model.full_scores(lines[impossible]))
+    return scores
 
-    from nli_spark.corpus.background.cleaning import Cleaner
-    from nli_spark.corpus.background.reading import check_tally, cleaned_texts, describe_broken, new_tally
-    from nli_spark.corpus.background.tasks import in_small_tasks
 
-    spark = runner.spark
-    tally, tables = new_tally(spark), []
-    total_bytes = sum(file.size for source in sources for file in source.files)
-    with naming_damaged_files(f"A file of {root}"), ExitStack() as stack:
-        for source in sources:
-            if source.format == "plain":
-                tables.append(
-                    numbered_on_spark(spark, source.files, _names(root, sources), scratch / "lines")
-                )
-                continue
-            # Only for documents: its small batches would slow the scoring of lines.
-            task_bytes = stack.enter_context(in_small_tasks(spark, total_bytes))
-            cleaner = Cleaner(source.format, namespaces=source.namespaces, whole=True)
-            documents = cleaned_texts(spark, root, source, cleaner, tally, task_bytes)
-            tables.append(documents.selectExpr("id", "cast(null as long) as line", "text"))
-        scored = _scored(
-            settings, cache, runner, scorer, reduce(DataFrame.unionByName, tables), model, model_bytes
+def _sums(scores: pa.RecordBatch) -> pa.Table:
+    """For each model, the number of texts and the sums of _SUMMED."""
+    totals = [("id", "count"), *((name, "sum") for name in _SUMMED)]
+    return pa.table(scores).group_by("model", use_threads=False).aggregate(totals)
+
+
+def _summaries(names: Iterable[str], sums: Sequence[pa.Table]) -> list[dict[str, Any]]:
+    """Unknown words and each </s> count towards the perplexity."""
+    table, summaries = pa.concat_tables(sums), []
+    for name in names:
+        own = table.filter(pc.equal(table["model"], name))
+        found = {column: pc.sum(own[f"{column}_sum"]).as_py() for column in _SUMMED}
+        predicted = found["tokens"] + found["sentences"]
+        perplexity = 10 ** (-found["log10_probability"] / predicted) if predicted else None
+        summaries.append(
+            {"model": name, "texts": pc.sum(own["id_count"]).as_py(), **found, "perplexity": perplexity}
         )
-        with progress("Scoring"):
-            scored.write.parquet(out.spark_uri)
-    if broken := dict(tally.value.broken):
-        log.warning("Broken records were skipped: %s.", describe_broken(broken))
-    totals = (functions.coalesce(functions.sum(name), functions.lit(0)).alias(name) for name in SUMMED)
-    [sums] = spark.read.parquet(out.spark_glob).select(functions.count("*").alias("texts"), *totals).collect()
-    check_tally(root, replace(tally.value, articles=sums["texts"]), flag="--text")
-    return sums.asDict() | ({"broken_records": broken} if broken else {})
-
-
-def _scored(
-    settings: Settings,
-    cache: StageCache,
-    runner: Runner,
-    scorer: PerplexityScorer,
-    texts: "DataFrame",
-    model: Location,
-    model_bytes: int,
-) -> "DataFrame":
-    from nli_spark.features.own_models import checked_model
-    from nli_spark.lm.batches import resized
-    from nli_spark.lm.scoring import Limits, with_models
-    from nli_spark.spark.jvm import from_arrow_schema
-    from nli_spark.spark.shipping import Shipped
-
-    spark = runner.spark
-    workers = spark.sparkContext.defaultParallelism if tasks_share_disk(spark) else None
-    limits = Limits(whole_bytes=_whole_bytes(settings, workers))
-    is_at_hand = workers and model.is_local and model_bytes <= limits.whole_bytes
-    file = model if is_at_hand else checked_model(cache, model)
-
-    def scored(group: "DataFrame", models: KenlmModels) -> "DataFrame":
-        shipped = Shipped(spark, "language models", models, lambda content: content)
-
-        def score(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            return (scorer.score(shipped.get()[file], batch) for batch in resized(batches, _BATCH_BYTES))
-
-        return group.mapInArrow(score, from_arrow_schema(scorer.schema))
-
-    if is_at_hand:
-        return scored(texts, KenlmModels())
-    return with_models(texts, lambda batch: {"text": scorer.symbols(batch)}, {"text": [file]}, scored, limits)
+    return summaries

@@ -20,7 +20,12 @@ MAX_ORDER = 8
 
 class LmSettings(Section):
     text: str | None = None
-    """For `build_lm`: a file or a folder of UTF-8 text, with one tokenized sentence a line."""
+    """For `build_lm`: a sentence a line, documents in any format that `--background` takes, or the output of
+    `annotate`."""
+    tokenize: bool = False
+    """For `build_lm`: split the text by our sentence and token rules. Otherwise it is tokenized already."""
+    lowercase: bool = False
+    """For `build_lm`: put the text in lower case first."""
     order: int = Field(default=3, ge=1, le=MAX_ORDER)
     """For `build_lm`: the length of the longest n-grams, from 1 to 8."""
     smoothing: Smoothing = "modified-kneser-ney"
@@ -31,6 +36,8 @@ class LmSettings(Section):
     last serves the higher orders: `0 0 1` drops singletons from order 3 up."""
     vocabulary: int | None = Field(default=None, ge=1)
     """For `build_lm`: keep this many of the most frequent words, and count the others as `<unk>`."""
+    vocabulary_from: str | None = None
+    """For `build_lm`: a list of words or an ARPA model. Exactly its words are the vocabulary."""
 
     @field_validator("prune", mode="before")
     @classmethod
@@ -40,10 +47,10 @@ class LmSettings(Section):
 
 
 class ScoreLmSettings(Section):
-    model: str | None = None
-    """For `score_lm`: an ARPA file, which may be compressed, or a binary model of KenLM's."""
+    model: tuple[str, ...] = ()
+    """For `score_lm`: one or more ARPA files or binary models of KenLM's, which may be compressed."""
     text: str | None = None
-    """For `score_lm`: plain lines, or documents in any format that `--background` takes."""
+    """For `score_lm`: the text to score, in any format that `build_lm` takes."""
     tokenize: bool = False
     """For `score_lm`: split the text by our sentence and token rules. Otherwise it is tokenized already."""
     lowercase: bool = False
@@ -53,3 +60,8 @@ class ScoreLmSettings(Section):
     whole_megabytes: float | None = Field(default=None, gt=0)
     """For `score_lm`: a larger ARPA file is cut down to the texts. Unset, it is a worker's share of half this
     machine's memory, or 256 on a cluster."""
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _as_several(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value

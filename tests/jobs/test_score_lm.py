@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from nli_spark.corpus import lines
+from nli_spark.corpus.background import reading
 from nli_spark.errors import InputError, ModelError
 from nli_spark.storage.location import Location
 
@@ -56,8 +56,8 @@ def test_each_line_has_its_number_and_kenlms_score(score, tmp_path, flags):
 
 @pytest.mark.parametrize("flags", [(), ON_SPARK], ids=["in process", "on Spark"])
 def test_lines_are_numbered_across_the_splits_of_each_file(score, tmp_path, monkeypatch, flags):
-    splits = lines.splits
-    monkeypatch.setattr(lines, "splits", lambda files: splits(files, 50))
+    monkeypatch.setattr(reading, "split_bytes", lambda total, cores: 100)
+    monkeypatch.setattr(reading, "BLOCK_BYTES", 50)
     (tmp_path / "text/more").mkdir(parents=True)
     (tmp_path / "text/a.txt").write_text("".join(f"line {number}\n" for number in range(1, 41)))
     (tmp_path / "text/more/b.txt.gz").write_bytes(gzip.compress(b"line 1\nline 2\n"))
@@ -66,14 +66,15 @@ def test_lines_are_numbered_across_the_splits_of_each_file(score, tmp_path, monk
     assert {"a.txt:40", "more/b.txt.gz:2"} <= set(rows.index)
 
 
-def test_documents_keep_their_ids_in_every_format(score, tmp_path):
+@pytest.mark.parametrize("flags", [(), ON_SPARK], ids=["in process", "on Spark"])
+def test_documents_keep_their_ids_in_every_format(score, tmp_path, flags):
     text, long = tmp_path / "text", KNOWN * 200
     text.mkdir()
     records = [{"id": 7, "text": "\n\n".join(long)}, {"id": "empty", "text": ""}]
     (text / "a.jsonl").write_text("\n".join([*map(json.dumps, records), "{broken"]))
     pd.DataFrame({"id": ["p1", "p2"], "text": [KNOWN[0], None]}).to_parquet(text / "b.parquet")
     (text / "wiki_00").write_text(f'<doc id="12" url="u" title="T">\nT\n\n{KNOWN[1]}\n</doc>\n')
-    rows, summary = score(text)
+    rows, summary = score(text, *flags)
     assert sorted(rows.index) == ["12", "7", "empty", "p1", "p2"] and "text" not in rows
     assert (rows["sentences"]["7"], rows["tokens"]["7"]) == (len(long), by_kenlm(long)[1])
     assert_agrees(rows.loc["p1"], KNOWN[:1])
@@ -85,7 +86,7 @@ def test_documents_keep_their_ids_in_every_format(score, tmp_path):
 @pytest.mark.parametrize("shares_disk", [True, False], ids=["on this machine", "as on a cluster"])
 def test_a_binary_model_of_any_size_scores_on_spark(score, monkeypatch, shares_disk):
     model = Path(__file__).parent.parent / "fixtures/own-models/tokens.bin"
-    for module in ("text_scoring", "lm.scoring"):
+    for module in ("lm.text_scoring", "lm.scoring"):
         monkeypatch.setattr(f"nli_spark.{module}.tasks_share_disk", lambda spark: shares_disk)
     _, summary = score(
         "sample:sentences.txt", *ON_SPARK, "--set", "score_lm.whole_megabytes=1e-5", model=model
@@ -119,6 +120,37 @@ def test_raw_text_is_tokenized_on_request(score, tmp_path):
     assert_agrees(rows.iloc[0], ["the town is n't big .", "it is old !"])
 
 
+def test_a_model_knows_the_special_words_of_its_own_text(run, score, tmp_path):
+    (tmp_path / "text.txt").write_text("the <unk> sat <s> on </s> a\vmat\n" * 20)
+    run("build_lm", "--text", tmp_path / "text.txt", "--out", tmp_path / "own.arpa")
+    _, summary = score(tmp_path / "text.txt", model=tmp_path / "own.arpa")
+    assert (summary["tokens"], summary["unknown_tokens"]) == (7 * 20, 0) and summary["perplexity"] < 1.1
+
+
+def test_lines_that_are_wrapped_in_markers_score_as_plain_ones(score, tmp_path):
+    (tmp_path / "text.txt").write_text("".join(f"<s> {line} </s>\n" for line in KNOWN))
+    assert_agrees(score(tmp_path / "text.txt")[1], KNOWN)
+
+
+def test_every_model_that_is_given_scores_every_text(score, tmp_path):
+    other = MODEL.with_name("order-5-pruned.arpa.gz")
+    (tmp_path / "text.txt").write_text("\n".join(KNOWN))
+    rows, summary = score(tmp_path / "text.txt", "--lm", other)
+    for model, found in zip((MODEL, other), summary["models"], strict=True):
+        own = rows[rows["model"] == found["model"]]["log10_probability"]
+        assert found["model"] == str(model.resolve()) and len(own) == len(KNOWN)
+        assert own.sum() == pytest.approx(by_kenlm(KNOWN, model)[0]) == found["log10_probability"]
+
+
+def test_a_probability_of_zero_counts_as_the_format_writes_it(score, tmp_path):
+    (tmp_path / "own.arpa").write_text(
+        "\\data\\\nngram 1=3\nngram 2=0\n\n\\1-grams:\n-inf\t<unk>\n0\t<s>\n-1\t</s>\n\n\\2-grams:\n"
+        "\n\\end\\\n"
+    )
+    (tmp_path / "text.txt").write_text("owl\n")
+    assert score(tmp_path / "text.txt", model=tmp_path / "own.arpa")[1]["log10_probability"] == -100
+
+
 def test_mistakes_are_named(score, tmp_path):
     (tmp_path / "text.txt").write_bytes("Grüße\n".encode("cp1252"))
     with pytest.raises(InputError, match="not text in UTF-8"):
@@ -130,5 +162,5 @@ def test_mistakes_are_named(score, tmp_path):
         score("sample:sentences.txt", model=tmp_path / "missing.arpa")
     with pytest.raises(ModelError, match="no ARPA"):
         score("sample:sentences.txt", model="sample:sentences.txt")
-    with pytest.raises(InputError, match="holds a language model"):
+    with pytest.raises(InputError, match="is a language model"):
         score(MODEL)

@@ -9,8 +9,8 @@ from typing import get_args
 import pyarrow as pa
 from hypothesis import strategies
 
-from nli_spark.lm.local import estimate_arpa
-from nli_spark.lm.spec import ModelSpec
+from nli_spark.lm.estimation import estimate_arpa
+from nli_spark.lm.smoothing import ModelSpec
 from nli_spark.settings.lm import Smoothing
 
 METHODS = get_args(Smoothing)
@@ -25,9 +25,9 @@ corpora = strategies.lists(
 def specs(draw, smoothing):
     order = draw(strategies.integers(1, 8))
     prune = draw(strategies.lists(strategies.integers(0, 3), max_size=order))
-    return ModelSpec(
-        order, smoothing, tuple(sorted(prune)), draw(strategies.none() | strategies.integers(1, 5))
-    )
+    words = strategies.sets(strategies.sampled_from("abcdyz"), min_size=1).map(sorted).map(tuple)
+    vocabulary = draw(strategies.none() | strategies.integers(1, 5) | words)
+    return ModelSpec(order, smoothing, tuple(sorted(prune)), vocabulary)
 
 
 def zipf_sentences(count, words=300, seed=0):

@@ -17,6 +17,8 @@ def reference_model(sentences, spec):
     for ngram, count in counts.items():
         followers[ngram[:-1]][ngram[-1]] = count
     thresholds = [*spec.prune, *(spec.prune[-1:] or [0]) * spec.order]
+    given = spec.vocabulary if isinstance(spec.vocabulary, tuple) else ()
+    thresholds[0] *= not given
     discounts = [
         order_discounts([count for ngram, count in counts.items() if len(ngram) == n], spec.smoothing)
         for n in range(1, spec.order + 1)
@@ -30,7 +32,8 @@ def reference_model(sentences, spec):
         }
         spare = 1 - sum(shares.values())
         if not context:
-            shares.setdefault("<unk>", 0)
+            unseen = {"<unk>", *(word for word in given if word not in shares)}
+            shares = dict.fromkeys(unseen, 0) | shares
             below = {word: Fraction(1, len(shares)) for word in shares}
         else:
             below = {word: probability[(*context[1:], word)] for word in shares}
@@ -38,7 +41,7 @@ def reference_model(sentences, spec):
             shares = {word: share + spare * below[word] for word, share in shares.items()}
             weight[context] = spare
         elif not context:
-            shares["<unk>"] += spare
+            shares |= {word: shares[word] + spare / len(unseen) for word in unseen}
         elif sum(below.values()) == 1:
             shares = {word: share / (1 - spare) for word, share in shares.items()}
         else:
@@ -49,7 +52,9 @@ def reference_model(sentences, spec):
 
 def capped(sentences, cap):
     frequency = Counter(word for sentence in sentences for word in sentence)
-    known = set(sorted(frequency, key=lambda word: (-frequency[word], word))[:cap])
+    known = (
+        cap if isinstance(cap, tuple) else sorted(frequency, key=lambda word: (-frequency[word], word))[:cap]
+    )
     return [[word if word in known else "<unk>" for word in sentence] for sentence in sentences]
 
 

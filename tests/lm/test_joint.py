@@ -2,10 +2,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from nli_spark.lm.estimation import estimate_arpa
 from nli_spark.lm.joint import JointModel
 from nli_spark.lm.loading import load_model, score
-from nli_spark.lm.local import estimate_arpa
-from nli_spark.lm.spec import ModelSpec
+from nli_spark.lm.smoothing import ModelSpec
 from tests.lm.models import SENTENCES, zipf_sentences
 
 

@@ -7,11 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nli_spark.lm import smoothing as array_formulas
-from nli_spark.lm.leave_one_out import CountedTexts, formulas
-from nli_spark.lm.leave_one_out.index import ROOT, index_ngrams
-from nli_spark.lm.local import estimate_arpa
-from nli_spark.lm.spec import ModelSpec
+from nli_spark.lm.estimation import estimate_arpa
+from nli_spark.lm.leave_one_out import CountedTexts
+from nli_spark.lm.smoothing import ModelSpec
 from nli_spark.settings.lm import Smoothing
 
 METHODS = get_args(Smoothing)
@@ -92,19 +90,9 @@ def test_a_model_that_is_left_with_nothing_knows_nothing(smoothing):
     assert scores.log10[0, :2].tolist() == [-99, -99]
 
 
-def test_the_index_holds_each_ngram_once_however_often_it_grows():
-    texts = random_texts(1, 500, words=300)
-    padded = [("<s>", *sentence, "</s>") for text in texts for sentence in text]
-    distinct = {line[i : i + n] for line in padded for n in range(1, 6) for i in range(len(line) - n + 1)}
-    index = index_ngrams(pa.array(texts, TEXTS), 5)
-    assert len(index.suffix) - 1 == len(distinct) > 1 << 14
-    longer = np.flatnonzero(index.context != ROOT)
-    assert (index.suffix[index.context[longer]] == index.context[index.suffix[longer]]).all()
-
-
-@pytest.mark.parametrize("smoothing", [name for name in METHODS if array_formulas.uses_adjusted_counts(name)])
-def test_compiled_discounts_are_the_estimators(smoothing):
-    of_counts = np.indices((6, 6, 6, 6)).reshape(4, -1).T
-    method = formulas.FORMULAS[smoothing], array_formulas.is_interpolated(smoothing)
-    compiled = [formulas.discounts(*method, np.array([0, *row])) for row in of_counts]
-    np.testing.assert_allclose(compiled, array_formulas.discounts(smoothing, of_counts)[0])
+def test_many_ngrams_outgrow_the_first_table_and_score_as_under_a_real_rebuild(tmp_path):
+    texts, spec = random_texts(1, 500, words=300), ModelSpec(5, "modified-kneser-ney")
+    rows = np.arange(len(texts))
+    scores = CountedTexts(pa.array(texts, TEXTS), 5).score(rows, rows, spec.smoothing, rows[-1:])
+    expected = [log10 for log10, _ in rebuilt_scores(texts[:-1], texts[-1], spec, tmp_path)]
+    np.testing.assert_allclose(scores.log10[0], expected, atol=1e-4, rtol=0)

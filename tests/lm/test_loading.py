@@ -20,6 +20,7 @@ AS_SAVED = {
     "no last line end": ARPA.rstrip(),
     "gzip": gzip.compress(ARPA),
     "binary": (OWN / "tokens.bin").read_bytes(),
+    "gzipped binary": gzip.compress((OWN / "tokens.bin").read_bytes()),
 }
 
 
@@ -43,19 +44,27 @@ def test_unigrams_alone_and_a_probability_just_over_one_are_loaded():
     assert load_model(arpa, "own").score("owl fox") == -0.25 - 2 - 0.5
 
 
+def test_a_back_off_of_minus_infinity_is_the_formats_zero():
+    written = (re.sub(rb"\towl\t\S+", b"\towl\t" + number, ARPA) for number in (b"-inf", b"-99"))
+    infinite, finite = (load_model(content, "own").score("owl the") for content in written)
+    assert infinite == finite < -99
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         (b"The owl saw a mouse.\n", "is no ARPA model"),
         (b"\xff\xfe" + ARPA.decode().encode("utf-16-le"), "is no ARPA model"),
         (ARPA[: ARPA.index(b"\n\\3-grams")], "ends among its 2-grams"),
+        (b"iARPA\n\n" + ARPA, "IRSTLM's `compile-lm"),
+        (AS_SAVED["gzipped binary"][:-30], "cut short"),
         (gzip.compress(ARPA)[:-30], "cut short"),
         (AS_SAVED["binary"][:-100], "binary model .* cut short"),
         (re.sub(rb"ngram 2=\d+", b"ngram 2=1", ARPA), "declares 1 2-grams, and has"),
         (ARPA.replace(b"\towl\t", b"\towl owl\t"), r"line \d+: this is no 1-gram"),
         (ARPA.replace(b"\towl\t", b"\thawk\t"), "each n-gram's words"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_damaged_model_is_refused_with_the_cause_and_none_of_its_words(content, cause):
     with pytest.raises(ModelError, match=f"^own.*{cause}") as refusal:

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings, strategies
 
 from nli_spark.errors import InputError
+from nli_spark.lm.estimation import estimate_arpa
 from nli_spark.lm.loading import load_model
-from nli_spark.lm.local import estimate_arpa
-from nli_spark.lm.spec import ModelSpec
+from nli_spark.lm.smoothing import ModelSpec
 from tests.lm.models import (
     METHODS,
     SENTENCES,

@@ -1,18 +1,21 @@
+import gzip
+
 import pyarrow as pa
 import pytest
 
 from nli_spark.errors import ModelError
-from nli_spark.lm.loading import load_model
-from nli_spark.lm.local import estimate_arpa
-from nli_spark.lm.parts import as_stored
-from nli_spark.lm.scoring import Limits, score_texts
-from nli_spark.lm.spec import ModelSpec
+from nli_spark.lm.estimation import estimate_arpa
+from nli_spark.lm.loading import load_model, score
+from nli_spark.lm.scoring import Limits, map_with_models
+from nli_spark.lm.smoothing import ModelSpec
 from nli_spark.storage.location import Location
+from nli_spark.storage.parts import read_parts, write_parts
 from tests.lm.models import SENTENCES, zipf_sentences
 
 SPECS = {"whole.arpa": ModelSpec(4, "kneser-ney"), "capped.arpa.gz": ModelSpec(3, "ristad", vocabulary=20)}
 TEXTS = [zipf_sentences(number % 4, words=400, seed=number) for number in range(12)]
-COLUMNS = pa.schema({"log10": pa.list_(pa.list_(pa.float32())), "unknown": pa.list_(pa.list_(pa.bool_()))})
+SOURCE = pa.schema({"id": pa.int64(), "words": pa.list_(SENTENCES)})
+SCORED = SOURCE.append(pa.field("log10", pa.list_(pa.list_(pa.float32()))))
 
 
 @pytest.fixture(scope="module")
@@ -20,23 +23,25 @@ def files(tmp_path_factory):
     folder = Location.parse(tmp_path_factory.mktemp("models"))
     for name, spec in SPECS.items():
         arpa = estimate_arpa(pa.array(zipf_sentences(300, seed=99), SENTENCES), spec)
-        (folder / name).write_bytes(as_stored(arpa, folder / name))
+        (folder / name).write_bytes(gzip.compress(arpa) if name.endswith(".gz") else arpa)
     return [folder / name for name in SPECS]
 
 
-def scored_rows(spark, texts, files, limits):
-    def summarise(batch, scores):
-        found = scores["words"]
-        spans = list(map(slice, found.offsets, found.offsets[1:]))
-        return [
-            pa.array([values[:, span].tolist() for span in spans]) for values in (found.log10, found.unknown)
-        ]
+def scored_rows(runner, texts, files, limits, tmp_path):
+    def work(models, batch):
+        found = score([models[file] for file in files], batch["words"])
+        log10 = [found.log10[:, span].tolist() for span in map(slice, found.offsets, found.offsets[1:])]
+        return pa.record_batch([*batch.columns, log10], schema=SCORED)
 
-    table = spark.createDataFrame(list(enumerate(texts)), "id int, words array<array<string>>").coalesce(1)
-    scored = score_texts(
-        table, lambda batch: {"words": batch.column("words")}, {"words": files}, summarise, COLUMNS, limits
+    source, target = Location.parse(tmp_path / "source"), Location.parse(tmp_path / "target")
+    write_parts([pa.record_batch([range(len(texts)), texts], schema=SOURCE)], source)
+    models = {"words": files}
+    map_with_models(
+        runner, work, source, target, SCORED, lambda batch: {"words": batch["words"]}, models, limits
     )
-    return sorted(scored.collect())
+    return sorted(
+        (row for batch in read_parts(target) for row in batch.to_pylist()), key=lambda row: row["id"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -44,21 +49,20 @@ def scored_rows(spark, texts, files, limits):
     [Limits(), Limits(whole_bytes=0), Limits(whole_bytes=0, reach=330)],
     ids=["whole", "cut", "groups"],
 )
-def test_every_text_gets_the_scores_of_a_bare_kenlm(spark, files, limits):
-    rows = scored_rows(spark, TEXTS, files, limits)
-    assert [row.words for row in rows] == TEXTS
+def test_every_text_gets_the_scores_of_a_bare_kenlm(spark_runner, files, limits, tmp_path):
+    rows = scored_rows(spark_runner, TEXTS, files, limits, tmp_path)
+    assert [row["words"] for row in rows] == TEXTS
     for number, file in enumerate(files):
         model = load_model(file.read_bytes(), file.name)
         for row in rows:
-            expected = [found for words in row.words for found in model.full_scores(" ".join(words))]
-            assert row.log10[number] == [score for score, _, _ in expected]
-            assert row.unknown[number] == [unknown for _, _, unknown in expected]
+            expected = [found[0] for words in row["words"] for found in model.full_scores(" ".join(words))]
+            assert row["log10"][number] == expected
 
 
-def test_an_empty_table_needs_no_cut(spark, files):
-    assert scored_rows(spark, [], files, Limits(whole_bytes=0)) == []
+def test_an_empty_table_needs_no_cut(spark_runner, files, tmp_path):
+    assert scored_rows(spark_runner, [], files, Limits(whole_bytes=0), tmp_path) == []
 
 
-def test_a_missing_model_is_named(spark, tmp_path):
+def test_a_missing_model_is_named(spark_runner, tmp_path):
     with pytest.raises(ModelError, match=r"gone\.arpa does not exist"):
-        scored_rows(spark, TEXTS, [Location.parse(tmp_path / "gone.arpa")], Limits())
+        scored_rows(spark_runner, TEXTS, [Location.parse(tmp_path / "gone.arpa")], Limits(), tmp_path)

@@ -1,9 +1,9 @@
 import pyarrow as pa
 from hypothesis import given, settings, strategies
 
+from nli_spark.lm.estimation import estimate_arpa
 from nli_spark.lm.loading import load_model, score
-from nli_spark.lm.local import estimate_arpa
-from nli_spark.lm.spec import ModelSpec
+from nli_spark.lm.smoothing import ModelSpec
 from nli_spark.lm.symbols import MARK, escape, unescape
 from tests.lm.models import SENTENCES
 

@@ -1,97 +1,275 @@
-"""A source's articles as a table. Spark splits and streams the files, and tasks clean the records."""
+"""A user's files as a table of texts. They are cut into records here or by Spark, and cleaned in one way.
 
+PySpark is imported only on the way to Spark, as that takes longer than reading a small text does.
+"""
+
+from __future__ import annotations
+
+import codecs
+import re
+import shutil
+from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import Any
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, BinaryIO
+from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
-from pyspark import Accumulator
-from pyspark.accumulators import AddingAccumulatorParam
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
-from nli_spark.corpus.background.cleaning import Cleaner, Tally
-from nli_spark.corpus.background.records import ENDS
-from nli_spark.corpus.background.sources import Source
-from nli_spark.corpus.compression import ending
-from nli_spark.corpus.reach import damaged, spark_location
+from nli_spark.corpus.background.records import Cleaner, Tally
+from nli_spark.corpus.background.sources import Layout, find_layouts, lacks_codec, unpacked_bytes
+from nli_spark.corpus.compression import READ_ERRORS, content_ending, damaged, ending, open_bytes
 from nli_spark.errors import InputError
-from nli_spark.storage.location import Location
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Entry, Location
+from nli_spark.storage.parts import write_parts
 
-_TEXTS_IN_A_BATCH = 1024
-_CLEANED_SCHEMA = pa.schema([("id", pa.string()), ("text", pa.string())])
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+MIB = 2**20
+SMALL_ROW_GROUPS = {"parquet.block.size": 8 * MIB}  # They let the next stage split a table's files again.
+BLOCK_BYTES, _MAX_RECORD_BYTES, _RECORDS_IN_A_BATCH = 8 * MIB, 200_000_000, 256
+_DAMAGE = re.compile(
+    r"while reading file|FAILED_READ_FILE|hadoop\.io\.compress|not a Parquet file|not read footer"
+)
+_FAILED_FILE = re.compile(r"while reading file (\S+?)\.\s")
 
 
-def new_tally(spark: SparkSession) -> Accumulator:
-    zero: Any = Tally()
-    return spark.sparkContext.accumulator(Tally(), AddingAccumulatorParam(zero))
+@dataclass
+class Reader:
+    """Reads the text at `root` once, as rows of TEXTS_SCHEMA. An unknown format is refused at once."""
 
+    runner: Runner
+    root: Location
+    flag: str  # that names the text, for messages
+    cleaner: Cleaner
+    wants_tokens: bool = False  # whether a table's `tokens` serve in place of its `text`
+    tally: Tally = field(default_factory=Tally)
 
-def cleaned_texts(
-    spark: SparkSession, root: Location, source: Source, cleaner: Cleaner, tally: Accumulator, task_bytes: int
-) -> DataFrame:
-    """Rows of id and text."""
+    def __post_init__(self) -> None:
+        self._layouts = find_layouts(self.runner.session, self.root, self.flag)
+        self.text_bytes = unpacked_bytes(file for files in self._layouts.values() for file in files)
 
-    def clean(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        counts = Tally()
-        texts = (
-            text
-            for batch in batches
-            for record, file, row_id in zip(*(column.to_pylist() for column in batch.columns), strict=True)
-            for text in cleaner.texts(record or b"", file, counts, row_id)
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """The texts, read in this process."""
+        for layout, files in self._layouts.items():
+            for file in files:
+                for records in self._records(file.location, layout):
+                    records = records.append_column(
+                        "file", pa.repeat(self._name(file.location), len(records))
+                    )
+                    yield self.cleaner.clean(records, layout.format, layout.namespaces, self.tally)
+        self._check()
+
+    def write(self, folder: Location) -> Location:
+        """Write the texts as Parquet into this folder, on Spark if the runner says so. Returns the folder."""
+        if not self.runner.on_spark:
+            write_parts((texts for texts in self.batches() if len(texts)), folder)
+            return folder
+        copies = folder.parent / "copies"
+        for layout, files in self._layouts.items():
+            names = {
+                _within_reach(file, copies / str(n)): self._name(file.location)
+                for n, file in enumerate(files)
+            }
+            suspect = files[0].location if len(files) == 1 else f"A file of {self.root}"
+            with _naming_damaged_files(suspect):
+                self._write_on_spark(layout, names, folder)
+            copies.delete()
+        self._check()
+        return folder
+
+    @property
+    def broken(self) -> str:
+        """The records that were skipped, by cause."""
+        return ", ".join(f"{count:,} ({cause})" for cause, count in sorted(self.tally.broken.items()))
+
+    def _name(self, file: Location) -> str:
+        return file.relative_to(self.root) or self.root.name
+
+    def _columns(self, types: dict[str, str]) -> dict[str, str]:
+        """The columns that serve as `record` and `id`, given a table's types in Arrow's or Spark's words."""
+        names = {name.lower(): name for name in types}
+        found = {"id": names["id"]} if "id" in names else {}
+        if self.wants_tokens and re.fullmatch(r"((list|array)<(\w+: )?){2}string>>", types.get("tokens", "")):
+            return found | {"record": "tokens"}
+        if "text" in names and re.search(r"^\w*(string|binary)|values=string", types[names["text"]]):
+            return found | {"record": names["text"]}
+        raise InputError(f"{self.root} has no `text` column of strings, only {', '.join(types)}. Rename one.")
+
+    def _records(self, file: Location, layout: Layout) -> Iterator[pa.RecordBatch]:
+        try:
+            with file.reading() as path, open_bytes(path) as content:
+                if layout.format != "parquet":
+                    yield from _cut_records(content, layout.record_end, file)
+                    return
+                table = pq.ParquetFile(content)
+                columns = self._columns({own.name: str(own.type) for own in table.schema_arrow})
+                for batch in table.iter_batches(16 * _RECORDS_IN_A_BATCH, columns=list(columns.values())):
+                    ids = {"id": batch[columns["id"]].cast(pa.string())} if "id" in columns else {}
+                    yield pa.record_batch({"record": batch[columns["record"]], **ids})
+        except (*READ_ERRORS, pa.ArrowInvalid) as error:
+            raise damaged(file, error) from error
+
+    def _write_on_spark(self, layout: Layout, names: dict[Entry, str], folder: Location) -> None:
+        from pyspark.accumulators import AddingAccumulatorParam
+
+        spark, cleaner = self.runner.spark, self.cleaner
+        zero: Any = Tally()
+        tally = spark.sparkContext.accumulator(Tally(), AddingAccumulatorParam(zero))
+
+        def clean(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            own = Tally()
+            yield from (cleaner.clean(records, layout.format, layout.namespaces, own) for records in batches)
+            tally.add(own)
+
+        rows = 10_000 if layout.format == "plain" else _RECORDS_IN_A_BATCH
+        with in_small_tasks(spark, sum(file.size for file in names), rows) as task_bytes:
+            records = self._records_on_spark(layout, names, task_bytes)
+            texts = records.mapInArrow(clean, "id string, line long, text string")
+            texts.write.options(**SMALL_ROW_GROUPS).parquet(folder.spark_uri, mode="append")
+        self.tally += tally.value
+
+    def _records_on_spark(self, layout: Layout, names: dict[Entry, str], task_bytes: int) -> DataFrame:
+        spark, paths = self.runner.spark, [file.location.spark_glob for file in names]
+        if layout.format == "parquet":
+            table = spark.read.parquet(*paths, mergeSchema=True)
+            columns = self._columns(dict(table.dtypes))
+            ids = ["cast(id as string) as id"] if "id" in columns else []
+            return table.selectExpr(f"{columns['record']} as record", "'' as file", *ids)
+        # Hadoop reads each record once if its end is one byte, and no task is smaller than a bzip2 block.
+        table = spark.read.text(paths, lineSep=layout.record_end.decode())
+        table = table.selectExpr(
+            "cast(value as binary) as record", "_metadata.file_path as file", "_metadata"
         )
-        while some := list(islice(texts, _TEXTS_IN_A_BATCH)):
-            yield pa.record_batch(list(map(list, zip(*some, strict=True))), schema=_CLEANED_SCHEMA)
-        tally.add(counts)
+        if self.cleaner.whole and layout.format == "plain":
+            return _with_line_numbers(table, names)
+        # With a longer end it may read a bzip2 split's first record twice (HADOOP-18321). And gzip cannot be
+        # split, while parsing wikitext costs far more than moving it.
+        table, endings = table.drop("_metadata"), {ending(file.location.name) for file in names}
+        may_repeat = ".bz2" in endings and len(layout.record_end) > 1
+        if may_repeat or (".gz" in endings and layout.format == "dump"):
+            table = table.repartition(sum(file.size for file in names) // task_bytes + 1, "record")
+        return table.distinct() if may_repeat else table
 
-    records = _records(spark, root, source)
-    # Gzip cannot be split, and parsing wikitext costs far more than moving it.
-    whole = sum(file.size for file in source.files if ending(file.location.name) == ".gz")
-    if source.format == "dump" and whole > task_bytes:
-        records = records.repartition(whole // task_bytes + 1)
-    return records.mapInArrow(clean, "id string, text string")
-
-
-def _records(spark: SparkSession, root: Location, source: Source) -> DataFrame:
-    paths = [file.location.spark_glob for file in source.files]
-    row_id = F.lit(None)
-    if source.format == "parquet":
-        table = spark.read.parquet(*paths, mergeSchema=True)
-        if not {("text", "string"), ("text", "binary")} & {
-            (name.lower(), kind) for name, kind in table.dtypes
-        }:
+    def _check(self) -> None:
+        tally, root = self.tally, self.root
+        for file, unclosed in sorted(tally.open_dumps.items()):
+            if unclosed:
+                raise damaged(_location(file) if ":/" in file else file, "it does not end with </mediawiki>")
+        if tally.broken.total() > tally.articles + tally.outside_sample:
             raise InputError(
-                f"{root} has no `text` column of strings, only {', '.join(table.columns)}. Rename one."
+                f"Most records of {root} are broken: {self.broken}. "
+                "Check its format, and that it is saved as UTF-8."
             )
-        record = table["text"]
-        if "id" in map(str.lower, table.columns):
-            row_id = table["id"]
-    else:
-        table = spark.read.text(paths, lineSep=ENDS.get(source.format))
-        record = table["value"]
-    # As bytes, so that a record that is not UTF-8 can be counted.
-    file = F.input_file_name() if source.format == "dump" else F.lit("")
-    return table.select(
-        record.cast("binary").alias("record"), file.alias("file"), row_id.cast("string").alias("id")
+        if tally.outside_sample and not tally.articles:
+            share = self.cleaner.share
+            raise InputError(
+                f"--sample {share} keeps none of the {tally.outside_sample} articles of {root}. Raise it."
+            )
+        if not tally.articles:
+            raise InputError(f"{root} holds no text: it has no article or line. Give another {self.flag}.")
+
+
+def split_bytes(total: int, cores: int) -> int:
+    """A few tasks for each core, none very long, and none smaller than a bzip2 block (HADOOP-18400)."""
+    return min(max(total // (4 * cores), MIB), 32 * MIB)
+
+
+@contextmanager
+def in_small_tasks(spark: SparkSession, total_bytes: int, rows: int = _RECORDS_IN_A_BATCH) -> Iterator[int]:
+    """In this block, Spark reads files of this total size in tasks of the size that it gives.
+
+    Spark's own sizes suit work that is as quick as reading. They would leave cores idle, and progress at 0%.
+    """
+    split = split_bytes(total_bytes, spark.sparkContext.defaultParallelism)
+    options = {
+        "spark.sql.files.maxPartitionBytes": split,
+        "spark.sql.files.minPartitionNum": 1,  # More would make the tasks of a small file smaller still.
+        "spark.sql.files.openCostInBytes": MIB // 16,
+        "spark.sql.execution.arrow.maxRecordsPerBatch": rows,
+    }
+    earlier = {name: spark.conf.get(name, None) for name in options}
+    try:
+        for name, value in options.items():
+            spark.conf.set(name, value)
+        yield split
+    finally:
+        for name, setting in earlier.items():
+            if setting is None:
+                spark.conf.unset(name)
+            else:
+                spark.conf.set(name, setting)
+
+
+def _cut_records(content: BinaryIO, end: bytes, file: Location) -> Iterator[pa.RecordBatch]:
+    """Batches of `record` and its number as `line`, cut as Spark's text reader cuts them."""
+    rest, seen = content.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8), 0
+    while (more := content.read(BLOCK_BYTES)) or rest:
+        whole, found, rest = (rest + (more or (b"" if rest.endswith(end) else end))).rpartition(end)
+        if len(rest) > _MAX_RECORD_BYTES:
+            raise InputError(f"{file} has a line or record of over {_MAX_RECORD_BYTES:,} bytes. Divide it.")
+        if found:
+            records = pc.split_pattern(pa.array([whole], pa.binary()), end).flatten()
+            yield pa.record_batch({"record": records, "line": np.arange(len(records)) + seen + 1})
+            seen += len(records)
+
+
+def _with_line_numbers(table: DataFrame, names: dict[Entry, str]) -> DataFrame:
+    """Each line with its file's name and its number. A first reading counts the lines of every split."""
+    rows = table.selectExpr(
+        "record",
+        "file as path",
+        "_metadata.file_block_start as split",
+        "monotonically_increasing_id() as row",
     )
-
-
-def check_tally(root: Location, tally: Tally, share: float = 1, flag: str = "--background") -> None:
-    for file, unclosed in sorted(tally.open_dumps.items()):
-        if unclosed:
-            raise damaged(spark_location(file), "it does not end with </mediawiki>")
-    if tally.broken.total() > tally.articles + tally.outside_sample:
-        raise InputError(
-            f"Most records of {root} are broken: {describe_broken(tally.broken)}. "
-            "Check its format, and that it is saved as UTF-8."
+    by_location = {Location.parse(file.location.uri): name for file, name in names.items()}
+    shifts, seen = [], Counter[str]()
+    for own in sorted(rows.groupBy("path", "split").agg({"row": "min", "*": "count"}).collect()):
+        shifts.append(
+            (own.path, own.split, by_location[_location(own.path)], seen[own.path] + 1 - own["min(row)"])
         )
-    if tally.outside_sample and not tally.articles:
-        raise InputError(
-            f"--sample {share} keeps none of the {tally.outside_sample} articles of {root}. Raise it."
-        )
-    if not tally.articles:
-        raise InputError(f"{root} holds no article with any text. Give another {flag}.")
+        seen[own.path] += own["count(1)"]
+    splits = table.sparkSession.createDataFrame(shifts, "path string, split long, file string, shift long")
+    numbered = rows.join(splits.hint("broadcast"), ["path", "split"], "inner")
+    return numbered.selectExpr("record", "file", "row + shift as line")
 
 
-def describe_broken(broken: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} ({cause})" for cause, count in sorted(broken.items()))
+def _within_reach(file: Entry, copy: Location) -> Entry:
+    """The file, or an unpacked copy where executors could not open it. Hadoop hides or refuses some names."""
+    name, copy = file.location.name, Location(copy.uri + content_ending(file.location.name))
+    is_awkward = lacks_codec(file.location) or name.startswith((".", "_")) or ":" in name
+    # Work in a shared store is the sign of executors that do not see this disk.
+    if not is_awkward and (copy.is_local or not file.location.is_local):
+        return file
+    with file.location.reading() as path, copy.writing() as draft, draft.open("wb") as target:
+        try:
+            with open_bytes(path) as content:
+                shutil.copyfileobj(content, target)
+        except READ_ERRORS as error:
+            raise damaged(file.location, error) from error
+        return Entry(copy, False, target.tell(), file.modified)
+
+
+@contextmanager
+def _naming_damaged_files(suspect: object) -> Iterator[None]:
+    """Spark names the file for some kinds of damage only. For the others, the message names `suspect`."""
+    from nli_spark.spark import jvm
+
+    try:
+        yield
+    except jvm.ERRORS as error:
+        if not _DAMAGE.search(str(error)):
+            raise
+        named = _FAILED_FILE.search(str(error))
+        raise damaged(_location(named[1]) if named else suspect, "Spark's log has the cause") from error
+
+
+def _location(uri: str) -> Location:
+    """From a file's name as Spark reports it."""
+    return Location.parse(uri if uri.startswith("file:") else unquote(uri))

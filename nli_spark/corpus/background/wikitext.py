@@ -10,7 +10,6 @@ from mwparserfromhell.definitions import is_single
 from mwparserfromhell.parser import ParserError
 from mwparserfromhell.wikicode import Wikicode
 
-from nli_spark.corpus.background.records import BrokenRecordError
 from nli_spark.corpus.background.templates import HOLE, template_text, without_holes
 
 # The parser reads to the end of the page for each unclosed bracket or tag, and cannot be interrupted.
@@ -43,6 +42,10 @@ _STYLE = re.compile(r"''+|__[A-Z]+__")
 # What is left of a bracket that held only templates, or began with them: "Paris ( ; ) is".
 _EMPTY_BRACKETS = re.compile(r" ?\([ ,;]*\)|(?<=\()[ ,;]+")
 _HIDDEN_NAMESPACE = re.compile(r'<namespace key="(?:6|14)"[^<>]*>([^<>]+)<')
+
+
+class BrokenRecordError(Exception):
+    """Its message is the cause, by which such records are counted."""
 
 
 def hidden_namespaces(start_of_dump: str) -> frozenset[str]:

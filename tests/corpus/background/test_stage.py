@@ -1,18 +1,20 @@
 import bz2
 import gzip
+import io
 import json
 import logging
 import lzma
 import random
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import given, strategies
 
-from nli_spark.corpus.background import tasks
-from nli_spark.corpus.background.cleaning import MAX_TEXT_CHARACTERS
-from nli_spark.corpus.background.stage import background_texts
-from nli_spark.corpus.schema import TEXT_SCHEMA
+from nli_spark.corpus.background import reading
+from nli_spark.corpus.background.records import MAX_TEXT_CHARACTERS
+from nli_spark.corpus.background.stage import background_stage
 from nli_spark.errors import InputError
 
 START = '<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/">\n<siteinfo></siteinfo>\n'
@@ -29,19 +31,26 @@ def long_texts(count):
     return [f"Page {generator.randbytes(500).hex()}" for _ in range(count)]
 
 
+ON_BOTH = pytest.mark.parametrize("where", ["runner", "spark_runner"])
+
+
 @pytest.fixture
-def texts_of(settings, cache, runner):
-    def read(path, **changes):
-        table, _ = background_texts(
-            settings.changed({"background.path": str(path), **changes}), cache, runner
-        )
-        assert table.columns == TEXT_SCHEMA.names
-        return sorted(row.text for row in table.collect())
+def rows_of(request, settings, cache):
+    def read(path, where="runner", **changes):
+        own = settings.changed({"background.path": str(path), **changes})
+        stage = background_stage(own, cache, request.getfixturevalue(where))
+        return [row for batch in stage.batches() for row in batch.to_pylist()]
 
     return read
 
 
-def test_every_format_in_one_folder(tmp_path, texts_of, caplog):
+@pytest.fixture
+def texts_of(rows_of):
+    return lambda *arguments, **changes: sorted(row["text"] for row in rows_of(*arguments, **changes))
+
+
+@ON_BOTH
+def test_every_format_in_one_folder(tmp_path, texts_of, caplog, where):
     caplog.set_level(logging.INFO)
     files = {
         "wiki.xml-p1p9.bz2": bz2.compress((START + page(1, "'''Dump'''.") + page(2, "a < b") + END).encode()),
@@ -62,40 +71,59 @@ def test_every_format_in_one_folder(tmp_path, texts_of, caplog):
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
     pq.write_table(pa.table({"Text": ["Parquet.", None]}), tmp_path / "table.parquet")
-    assert texts_of(tmp_path) == ["Doc.", "Dump.", "Json.", "Parquet.", "Plain.", "Xz.", "Zstd."]
+    assert texts_of(tmp_path, where) == ["Doc.", "Dump.", "Json.", "Parquet.", "Plain.", "Xz.", "Zstd."]
     assert "skipped: 1 (not UTF-8), 1 (not well-formed XML)" in caplog.text
     assert "background text: SHA256SUMS, wiki-multistream-index.txt.bz2, checks.txt and 3 more" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["wiki.xml", "wiki.xml.bz2", "multistream.xml.bz2", "wiki.xml.gz"])
 def test_a_dump_is_split_across_tasks_and_each_page_is_read_once(
-    tmp_path, settings, cache, runner, monkeypatch, name
+    tmp_path, spark, texts_of, monkeypatch, name
 ):
-    monkeypatch.setattr(tasks, "split_bytes", lambda total, cores: total // 3)
-    texts = long_texts(600)
-    streams = [
-        START,
-        *("".join(page(n, texts[n]) for n in range(at, at + 50)) for at in range(0, 600, 50)),
-        END,
-    ]
-    whole = "".join(streams).encode()
+    monkeypatch.setattr(reading, "split_bytes", lambda total, cores: total // 3)
+    # Short pages, so that bzip2's blocks often end within a </page>.
+    texts = [text[: 12 + number % 7] for number, text in enumerate(long_texts(3000))]
+    pages = [page(*numbered) for numbered in enumerate(texts)]
+    whole = "".join([START, *pages, END]).encode()
     content = {
         "wiki.xml": whole,
         "wiki.xml.bz2": bz2.compress(whole, 1),
-        "multistream.xml.bz2": b"".join(bz2.compress(stream.encode()) for stream in streams),
+        "multistream.xml.bz2": b"".join(
+            bz2.compress(whole[at : at + 5001]) for at in range(0, len(whole), 5001)
+        ),
         "wiki.xml.gz": gzip.compress(whole),
     }
     (tmp_path / name).write_bytes(content[name])
-    table, _ = background_texts(settings.changed({"background.path": str(tmp_path / name)}), cache, runner)
-    assert sorted(row.text for row in table.collect()) == sorted(texts)
-    assert len(table.inputFiles()) >= 3
-    assert runner.spark.conf.get("spark.sql.files.maxPartitionBytes", None) is None
+    assert texts_of(tmp_path / name, "spark_runner") == sorted(texts)
+    assert spark.conf.get("spark.sql.files.maxPartitionBytes", None) is None
 
 
+def test_each_line_of_a_bzip2_file_is_read_once_however_often_it_repeats(tmp_path, texts_of, monkeypatch):
+    monkeypatch.setattr(reading, "split_bytes", lambda total, cores: total // 7)
+    lines = [f"Line {number % 900}" for number in range(3000)]
+    whole = "\r\n".join(lines).encode()
+    streams = (bz2.compress(whole[at : at + 501]) for at in range(0, len(whole), 501))
+    (tmp_path / "lines.txt.bz2").write_bytes(b"".join(streams))
+    assert texts_of(tmp_path, "spark_runner") == sorted(lines)
+
+
+@given(
+    records=strategies.lists(strategies.text("aé<\n/", min_size=1, max_size=9), min_size=1, max_size=9),
+    size=strategies.integers(1, 20),
+    last_end=strategies.sampled_from(["", "</doc>"]),
+)
+def test_each_record_is_read_once_wherever_a_block_ends(records, size, last_end):
+    content = io.BytesIO(("</doc>".join(records) + last_end).encode())
+    with mock.patch.object(reading, "BLOCK_BYTES", size):
+        rows = [row for batch in reading._cut_records(content, b"</doc>", None) for row in batch.to_pylist()]
+    assert [(row["line"], row["record"].decode()) for row in rows] == list(enumerate(records, 1))
+
+
+@ON_BOTH
 @pytest.mark.parametrize(
     "cut", ["between pages", "in a page", "in a block", "between streams", "plain bz2", "plain gz", "parquet"]
 )
-def test_a_truncated_file_is_an_error(tmp_path, texts_of, cut):
+def test_a_truncated_file_is_an_error(tmp_path, texts_of, cut, where):
     dump = (START + "".join(page(*numbered) for numbered in enumerate(long_texts(300)))).encode()
     lines = "\n".join(long_texts(300)).encode()
     name, content = {
@@ -108,12 +136,12 @@ def test_a_truncated_file_is_an_error(tmp_path, texts_of, cut):
         "parquet": ("cut one.parquet", b"PAR1\x15" + lines[:1000]),
     }[cut]
     (tmp_path / name).write_bytes(content)
-    with pytest.raises(InputError, match=f"{tmp_path / name} is cut short"):
-        texts_of(tmp_path)
+    with pytest.raises(InputError, match=f"{name} is cut short"):
+        texts_of(tmp_path, where)
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
-def test_a_cirrus_dump_gives_its_articles_with_their_ids(tmp_path, settings, cache, runner, caplog, line_end):
+def test_a_cirrus_dump_gives_its_articles_with_their_ids(tmp_path, rows_of, caplog, line_end):
     rows = [
         {"index": {"_type": "_doc", "_id": "12"}},
         {"namespace": 0, "title": "Owl", "text": "Owls hunt.  ^ A note."},
@@ -126,8 +154,7 @@ def test_a_cirrus_dump_gives_its_articles_with_their_ids(tmp_path, settings, cac
     ]
     lines = "".join(json.dumps(row) + line_end for row in rows)
     (tmp_path / "wiki_content-00000.json.bz2").write_bytes(bz2.compress(lines.encode()))
-    table, _ = background_texts(settings.changed({"background.path": str(tmp_path)}), cache, runner)
-    found = {row.id: row.text for row in table.collect()}
+    found = {row["id"]: row["text"] for row in rows_of(tmp_path)}
     assert found == {"12-0": "Owls hunt.", "14-0": 'It says {"index": 1}.'}
     assert "Broken" not in caplog.text
 

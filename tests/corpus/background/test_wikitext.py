@@ -1,7 +1,6 @@
 import pytest
 
-from nli_spark.corpus.background.records import BrokenRecordError
-from nli_spark.corpus.background.wikitext import hidden_namespaces, prose
+from nli_spark.corpus.background.wikitext import BrokenRecordError, hidden_namespaces, prose
 
 
 @pytest.mark.parametrize(

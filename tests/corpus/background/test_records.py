@@ -1,9 +1,10 @@
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from nli_spark.corpus.background import records
-from nli_spark.corpus.background.cleaning import Cleaner, Tally, pieces
+from nli_spark.corpus.background.records import Cleaner, Tally, pieces
 
 
 def page(text, inner="<ns>0</ns>"):
@@ -11,8 +12,9 @@ def page(text, inner="<ns>0</ns>"):
 
 
 def cleaned(form, *some_records, **options):
-    tally, cleaner = Tally(), Cleaner(form, **options)
-    return [text for record in some_records for text in cleaner.texts(record, "file", tally)], tally
+    tally, batch = Tally(), pa.record_batch({"record": some_records, "file": ["file"] * len(some_records)})
+    texts = Cleaner(**options).clean(batch, form, frozenset(), tally)
+    return [(row["id"], row["text"]) for row in texts.to_pylist()], tally
 
 
 @pytest.mark.parametrize(

@@ -113,9 +113,8 @@ def write_counts(
     general = general_text(settings, cache, runner, corpus)
     background = background_stage(settings, cache, runner).batches() if settings.background.path else ()
     with progress("Counting what each L1 overuses"):
-        count_usage(corpus, general, background, settings.explain.max_words, settings.seed).write(
-            folder / COUNTS_FILE
-        )
+        counts = count_usage(corpus, general, background, settings.explain.max_words, settings.seed)
+        counts.write(folder / COUNTS_FILE)
 
 
 def count_usage(
@@ -135,14 +134,6 @@ def count_usage(
     is_shared = summed_by(groups, uses, groups.max() + 1).getnnz(axis=0) >= LEAST_WRITERS
     patterns, uses = found.table[is_shared].reset_index(drop=True), uses[:, is_shared]
 
-    # A group whose essays have two L1s is a writer of each.
-    by_writer = essays.groupby(["target", "group"])
-    words = by_writer["words"].sum()
-    writer_uses = summed_by(by_writer.ngroup().to_numpy(), uses, len(words))
-
-    def of_each_l1(matrix: sparse.csr_matrix) -> sparse.csr_matrix:
-        return summed_by(words.index.get_level_values("target").to_numpy(), matrix, len(corpus.labels))
-
     background_uses, background_words = _count_background(background, corpus.annotator, patterns, max_words)
     summary = Summary(
         l1s={corpus.labels[target]: _size(own) for target, own in essays.groupby("target")},
@@ -154,15 +145,27 @@ def count_usage(
         background_words=background_words,
         uncounted_essays=len(corpus.essays) - len(essays),
     )
-    return UsageCounts(
-        summary,
-        patterns.assign(background_uses=background_uses),
-        uses=of_each_l1(writer_uses),
-        writers=of_each_l1(writer_uses.sign()),
-        squares=of_each_l1(writer_uses.power(2)),
-        products=of_each_l1(writer_uses.multiply(words.to_numpy()[:, None]).tocsr()),
-        prompt_uses=summed_by(prompts, uses, prompts.max() + 1),
+    patterns["background_uses"] = background_uses
+    prompt_uses = summed_by(prompts, uses, prompts.max() + 1)
+    return UsageCounts(summary, patterns, *_sums_over_writers(essays, uses), prompt_uses)
+
+
+def _sums_over_writers(essays: pd.DataFrame, uses: sparse.csr_matrix) -> list[sparse.csr_matrix]:
+    """The `uses`, `writers`, `squares` and `products` of each L1, from the (essays, patterns) uses."""
+    by_writer = essays.groupby(["target", "group"])  # A group whose essays have two L1s is a writer of each.
+    words = by_writer["words"].sum()
+    own, l1s = (
+        summed_by(by_writer.ngroup().to_numpy(), uses, len(words)),
+        words.index.codes[0].astype(np.int64),
     )
+    terms = (own, own.sign(), own.power(2), own.multiply(words.to_numpy()[:, None]).tocsr())
+    totals, writers, squares, products = (
+        summed_by(l1s, term, l1s.max() + 1).sorted_indices() for term in terms
+    )
+    # A few writers' own lengths would show which patterns are one person's, so their L1's mean stands in.
+    means = words.groupby(l1s).mean().round().to_numpy(np.int64).repeat(np.diff(totals.indptr))
+    products.data = np.where(writers.data < LEAST_WRITERS, totals.data * means, products.data)
+    return [totals, writers, squares, products]
 
 
 def _sample(essays: pd.DataFrame, max_words: int, seed: int) -> pd.DataFrame:

@@ -41,11 +41,18 @@ def test_the_model_holds_nothing_that_few_writers_wrote_and_no_count_of_one_writ
     essays["author"] = essays["id"].mask(essays.index < 9, "prolific")
     essays.loc[:8, "text"] += " my secret hideout is quuxville" * 6
     essays.loc[30:33, "text"] += " xylophone" * 6
+    essays.loc[[0, *range(60, 65)], "text"] += " apples"
+    essays.loc[[20, *range(60, 65)], "text"] += " pears"
     usage = usage_of(essays)
     stored = pd.read_parquet(tmp_path / "model" / COUNTS_FILE)
     assert "zorblax" in set(stored["ngram"])
     assert not stored["ngram"].str.contains("secret|hideout|quuxville|xylophone").any()
     assert {row for counts in stored["uses"] for row, _ in counts} == {0, 1, 2}
+    # Where one writer of an L1 has a pattern, nothing tells which one: not even the length of their essays.
+    cells = stored.explode(["uses", "writers", "products"]).query(
+        "writers.str[0] == 0 and writers.str[1] == 1"
+    )
+    assert len(cells) > 1 and (cells["products"].str[1] / cells["uses"].str[1]).nunique() == 1
     # The prompt that one writer answered has no row of its own.
     assert {row for counts in stored["prompt_uses"] for row, _ in counts} == {0, 1}
     assert usage.summary.finds_names

@@ -65,9 +65,8 @@ def audit(settings: Settings, cache: StageCache, runner: Runner) -> dict[str, An
     def check(name: str, own: Settings, essays: Corpus, protocol: Protocol) -> None:
         found = cross_validate(own, cache, runner, essays, protocol, calibrated=False)
         # Always resampled by author, so that every interval is paired with the reference's.
-        figures[name] = metrics.figures(
-            replace(found, groups=corpus.groups[protocol.tested]), len(corpus.labels)
-        )
+        by_author = replace(found, groups=corpus.groups[protocol.tested])
+        figures[name] = metrics.figures(by_author, len(corpus.labels))
 
     check("grouped", plain, corpus, grouped)
     by_text = pd.factorize(corpus.essays["digest"])[0].astype(np.int64)

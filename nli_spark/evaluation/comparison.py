@@ -193,7 +193,5 @@ def _warnings(names: list[str], evaluations: Sequence[StoredEvaluation]) -> list
                 f"{changed:,} essays have another number of words in {name} than in {names[0]}. "
                 "Check that the ids name the same texts."
             )
-    for name, each in zip(names, evaluations, strict=True):
-        if each.summary.get("adapted"):
-            warnings.append(f"{name} was adapted to unlabelled texts.")
-    return warnings
+    adapted = (name for name, each in zip(names, evaluations, strict=True) if each.summary.get("adapted"))
+    return warnings + [f"{name} was adapted to unlabelled texts." for name in adapted]

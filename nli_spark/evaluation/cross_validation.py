@@ -15,6 +15,7 @@ from nli_spark.spark.runner import Runner
 from nli_spark.storage.arrays import Arrays, load_arrays, save_arrays
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
+from nli_spark.systems.adaptation import adapted
 from nli_spark.systems.calibration import Calibration, fit_calibration
 from nli_spark.systems.interface import HeldOut, Rows, Scores, Split
 from nli_spark.systems.registry import system_class
@@ -38,13 +39,18 @@ def cross_validate(
 
     def predict() -> Arrays:
         system = system_class(settings.system)(settings, cache, runner, corpus)
+        adapts = settings.evaluate.adapt
         has_choice = [len(np.unique(corpus.targets[split.train])) > 1 for split in protocol.splits]
         to_learn = [split for split, choice in zip(protocol.splits, has_choice, strict=True) if choice]
-        results = iter(system.held_out(to_learn, calibrated or settings.evaluate.adapt) if to_learn else [])
+        results = iter(system.held_out(to_learn, calibrated or adapts) if to_learn else [])
         by_split = []
         for split, choice in zip(protocol.splits, has_choice, strict=True):
             held_out = next(results) if choice else _without_choice(corpus, split)
-            by_split.append(_answers(corpus, split, held_out, calibrated))
+            final = adapted(settings, runner, corpus, split, held_out) if adapts and choice else held_out
+            by_split.append(_answers(corpus, split, final, calibrated))
+            if adapts:
+                by_split[-1]["unadapted"] = held_out.scores.argmax(axis=1)
+                by_split[-1]["is_adapted"] = np.full(len(split.test), final is not held_out)
         return {name: np.concatenate([found[name] for found in by_split]) for name in by_split[0]}
 
     key = [_key(settings, corpus, protocol), calibrated]
@@ -74,7 +80,7 @@ def baseline_settings(settings: Settings) -> Settings | None:
     """Those of the unadapted TF-IDF system that stands beside this one, if it is wanted."""
     if not settings.evaluate.baseline or settings.system == "tfidf":
         return None
-    return settings.changed({"system": "tfidf", "evaluate.adapt": False})
+    return settings.changed({"system": "tfidf", "evaluate.adapt": False, "adapt_to": None})
 
 
 def writers_answers(calibration: Calibration, scores: Scores, words: Rows, authors: pd.Series) -> Rows:

@@ -32,6 +32,7 @@ class Predictions:
     probabilities: Floats | None = None  # (items, L1s)
     of_writer: Rows | None = None  # the answer for all the held-out essays of the item's author
     unadapted: Rows | None = None  # the answer before adapting
+    is_adapted: NDArray[np.bool_] | None = None  # whether adapting was applied to the item's test set
 
     def only(self, kept: NDArray[np.bool_]) -> Self:
         """Some of the answers, with nothing but their truth and groups."""

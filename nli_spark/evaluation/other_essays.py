@@ -107,10 +107,12 @@ def trained_and_tested(settings: Settings, cache: StageCache, runner: Runner) ->
     def trained(own: Settings) -> Model:
         """It is kept as a stage, so that one model serves several test corpora."""
         key = [training_key(own, corpus), held_out.stage.fingerprint if own.adapt_to else None]
-        stage = cache.stage(
-            "Making the model", key, lambda folder: train_model(own, cache, runner, folder / "model")
-        )
+        stage = cache.stage("Making the model", key, lambda at: train_model(own, cache, runner, at / "model"))
         return load_model(own, cache, runner, stage.folder / "model")
+
+    def answers(own: Settings) -> Rows:
+        scores, _ = _scores(trained(own), held_out, cache, runner)
+        return _positions(trial.labels, corpus.labels)[scores.argmax(axis=1)]
 
     def shared(column: str) -> int:
         theirs, ours = (essays[column].dropna().map(label_key) for essays in (held_out.essays, corpus.essays))
@@ -120,14 +122,9 @@ def trained_and_tested(settings: Settings, cache: StageCache, runner: Runner) ->
     trial = _tested(trained(tested), held_out, cache, runner, saw_prompts=shared("prompt") > 0)
     predictions, baseline, warnings = trial.predictions, None, [*corpus.warnings, *trial.warnings]
     if settings.evaluate.adapt:
-        scores, _ = _scores(trained(settings), held_out, cache, runner)
-        predictions = replace(
-            predictions, unadapted=_positions(trial.labels, corpus.labels)[scores.argmax(axis=1)]
-        )
+        predictions = replace(predictions, unadapted=answers(settings))
     if tfidf := baseline_settings(settings):
-        scores, _ = _scores(trained(tfidf), held_out, cache, runner)
-        answers = _positions(trial.labels, corpus.labels)[scores.argmax(axis=1)]
-        baseline = Predictions(predictions.truth, answers, predictions.groups)
+        baseline = Predictions(predictions.truth, answers(tfidf), predictions.groups)
     if essays := shared("author"):
         warnings.append(
             f"{essays:,} test essays have an author whom the training essays name too. "
@@ -168,6 +165,7 @@ def _tested(
         groups=writer_groups(essays),
         probabilities=probabilities,
         of_writer=known[writers_answers(model.calibration, scores, words, essays["author"])],
+        is_adapted=np.full(len(essays), bool((model.details.get("adaptation") or {}).get("adapter"))),
     )
     folds, recorded = settings.evaluate.folds, settings.for_the_record()
     return Trial(
@@ -176,7 +174,6 @@ def _tested(
         labels=labels,
         essays=essays,
         predictions=predictions,
-        adapted=bool(model.details["settings"].get("adapt_to")),
         baseline=None,
         prompt_alone=prompt_alone_in_new_folds(essays, predictions, folds, settings.seed, saw_prompts),
         training_essays=sum(model.details["essays"].values()),

@@ -61,6 +61,7 @@ def summarise(trial: Trial) -> dict[str, Any]:
     unadapted = (
         None if predictions.unadapted is None else replace(predictions, predicted=predictions.unadapted)
     )
+    adapted_essays = 0 if predictions.is_adapted is None else int(predictions.is_adapted.sum())
     return {
         "format_version": EVALUATION_FORMAT,
         "system": trial.system,
@@ -81,7 +82,8 @@ def summarise(trial: Trial) -> dict[str, Any]:
         "top_three_accuracy": float((_top_three(trial) == predictions.truth[:, None]).any(axis=1).mean()),
         "majority_accuracy": max(overall.essays) / len(essays),
         **metrics.calibration_error(confidence, right, predictions.groups).named("calibration_error"),
-        "adapted": trial.adapted,
+        "adapted": adapted_essays > 0,
+        "adapted_essays": adapted_essays,
         "unadapted": _beside(overall, trial.system, unadapted, trial.labels) if unadapted else None,
         "baseline": _beside(overall, "tfidf", trial.baseline, trial.labels) if trial.baseline else None,
         "prompt_alone": prompt_alone,

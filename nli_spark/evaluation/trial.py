@@ -34,7 +34,6 @@ class Trial:
     labels: tuple[str, ...]
     essays: pd.DataFrame  # the held-out ones, as `predictions` orders them; `fold` names what held each out
     predictions: Predictions
-    adapted: bool
     baseline: Predictions | None
     prompt_alone: PromptAlone | None
     training_essays: int
@@ -74,7 +73,6 @@ def cross_validated(settings: Settings, cache: StageCache, runner: Runner) -> Tr
         labels=corpus.labels,
         essays=corpus.essays.iloc[protocol.tested].reset_index(drop=True).assign(fold=folds),
         predictions=predictions,
-        adapted=own.adapt,
         baseline=baseline,
         prompt_alone=_prompt_alone(corpus, protocol, predictions, own.folds, settings.seed),
         training_essays=len(protocol.trained_on),

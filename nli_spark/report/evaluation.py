@@ -101,7 +101,12 @@ def _remarks(summary: Summary) -> Iterator[str]:
     if summary["left_out"]:
         yield left_out_text(summary["left_out"])
     if summary["adapted"]:
-        yield "The system was adapted to unlabelled texts, so each answer depends on those texts too."
+        yield (
+            f"For {summary['adapted_essays']:,} of the {summary['essays']:,} essays, the system was adapted "
+            "to unlabelled texts, so their answers depend on those texts too."
+        )
+    elif summary["unadapted"]:
+        yield "The system was not adapted, because a trial on the training essays showed no gain."
     if untested := [label for label, found in summary["per_l1"].items() if not found["essays"]]:
         yield f"No held-out essay has the L1 {', '.join(untested)}. {summary['macro_f1_rule']}"
     if without := summary["essays_without_author"]:

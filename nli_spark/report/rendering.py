@@ -141,8 +141,8 @@ def cell_text(cell: Cell) -> str:
 
 
 def printable(text: str) -> str:
-    """With a space for each line break or other control character."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    """With a space for each line break or other control character. Persian needs the joiners."""
+    return "".join(each if each.isprintable() or each in "\u200c\u200d" else " " for each in text)
 
 
 def _latex_column(cells: Sequence[Cell], is_numeric: bool) -> str:

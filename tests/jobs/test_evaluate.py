@@ -9,6 +9,7 @@ from sklearn.metrics import accuracy_score, f1_score
 
 from nli_spark.errors import InputError
 from tests.invented import invented_essays, invented_text, saved
+from tests.systems.test_adaptation import new_texts
 
 SYSTEMS = ["tfidf", "cross-entropy", "stacked", "ensemble"]
 
@@ -133,6 +134,19 @@ def test_a_split_is_calibrated_as_a_model_of_its_training_essays_is(run, tmp_pat
     _, held_out = evaluate(run, essays, tmp_path, "tfidf")
     _, of_model = evaluate(run, essays, tmp_path, "tfidf", "--test", tmp_path / "essays.csv")
     pd.testing.assert_frame_equal(held_out.filter(like="p_"), of_model.filter(like="p_"), atol=1e-3)
+
+
+@pytest.mark.parametrize("way", ["split", "--test"])
+def test_an_adapted_figure_has_the_unadapted_one_beside_it(run, tmp_path, way):
+    essays, texts = invented_essays(150).assign(split="train"), new_texts((60, 60, 60)).assign(split="test")
+    flags = ["--test", saved(texts, tmp_path, "new.csv")] if way == "--test" else []
+    essays = essays if flags else pd.concat([essays, texts])
+    plain, _ = evaluate(run, essays, tmp_path, "tfidf", *flags)
+    adapted, _ = evaluate(run, essays, tmp_path, "tfidf", *flags, "--adapt")
+    assert (plain["adapted"], plain["unadapted"], adapted["adapted"]) == (False, None, True)
+    assert adapted["unadapted"]["macro_f1"] == plain["macro_f1"] < adapted["macro_f1"]
+    page = (tmp_path / "out/report.html").read_text()
+    assert "For 180 of the 180 essays, the system was adapted" in page and "Macro-F1 unadapted" in page
 
 
 def test_inspect_foresees_the_columns_that_stop_evaluate(run, tmp_path, capsys):

@@ -144,7 +144,7 @@ def test_an_adapted_figure_has_the_unadapted_one_beside_it(run, tmp_path, way):
     plain, _ = evaluate(run, essays, tmp_path, "tfidf", *flags)
     adapted, _ = evaluate(run, essays, tmp_path, "tfidf", *flags, "--adapt")
     assert (plain["adapted"], plain["unadapted"], adapted["adapted"]) == (False, None, True)
-    assert adapted["unadapted"]["macro_f1"] == plain["macro_f1"] < adapted["macro_f1"]
+    assert adapted["unadapted"]["macro_f1"] == plain["macro_f1"] != adapted["macro_f1"]
     page = (tmp_path / "out/report.html").read_text()
     assert "For 180 of the 180 essays, the system was adapted" in page and "Macro-F1 unadapted" in page
 

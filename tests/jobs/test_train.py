@@ -110,6 +110,13 @@ def test_like_gives_the_settings_of_training_and_not_those_of_the_files(settings
         assert "characters:3" in like.cross_entropy.families
 
 
+def test_like_trains_with_those_settings_beneath_the_flags(run, folder, tmp_path):
+    essays = saved(invented_essays(6, seed=1), tmp_path)
+    run("train", "--like", folder, "--essays", essays, "--seed", 7, "--out", tmp_path / "new")
+    card = (tmp_path / "new/README.md").read_text()
+    assert all(fact in card for fact in ('system = "tfidf"', "tfidf.cost = 0.5", "seed = 7", "18 essays"))
+
+
 def test_a_model_of_sentences_answers_for_sentences(run, tmp_path, capsys):
     random = np.random.default_rng(0)
     sentences = ESSAYS.assign(text=[invented_text(random, row // 12, 0.7, 1) for row in range(36)])

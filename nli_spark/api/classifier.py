@@ -23,7 +23,7 @@ from nli_spark.api.arguments import (
 from nli_spark.corpus.columns import name_key
 from nli_spark.corpus.labels import label_key, some_of
 from nli_spark.corpus.schema import TEXT_SCHEMA
-from nli_spark.explain.usage import write_usage
+from nli_spark.explain.counts import write_counts
 from nli_spark.model.abstaining import TOO_LONG
 from nli_spark.model.model import load_model
 from nli_spark.model.training import train_model
@@ -95,7 +95,7 @@ class NliClassifier(ClassifierMixin, BaseEstimator):
                 with_essays(settings, cache, lambda: batches_of(essays)),
                 Location.parse(own_folder.name),
             )
-            train_model(stored, cache, _runner(settings), out, write_usage, weights)
+            train_model(stored, cache, _runner(settings), out, write_counts, weights)
         self._own_folder = own_folder
         self._open(out)
         # The settings may have left some labels out, or renamed them.

@@ -22,7 +22,7 @@ from nli_spark.api.arguments import (
 )
 from nli_spark.corpus.schema import TEXT_SCHEMA
 from nli_spark.errors import ModelError
-from nli_spark.explain.usage import write_usage
+from nli_spark.explain.counts import write_counts
 from nli_spark.model.model import Model, load_model
 from nli_spark.model.scorer import ScoringStep
 from nli_spark.model.training import train_model
@@ -140,7 +140,7 @@ def train(
         training = with_essays(chosen, cache, lambda: batches_of(essays))
     else:
         training = chosen.changed({"essays.path": location_of(essays, "essays").uri})
-    train_model(training, cache, Runner(lambda: spark, chosen.spark), folder, write_usage)
+    train_model(training, cache, Runner(lambda: spark, chosen.spark), folder, write_counts)
     return _as_stage(spark, chosen, folder)
 
 

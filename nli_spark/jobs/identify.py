@@ -41,13 +41,19 @@ def run(settings: Settings, cache: StageCache, runner: Runner, _: Location) -> N
         print(line)
     if model.notice:
         log.info(model.notice)
+    _report_unread(texts, settings)
 
-    unread = [text["reason"] for text in texts if "predicted" not in text]
-    if len(unread) == len(texts):
+
+def _report_unread(texts: list[dict[str, Any]], settings: Settings) -> None:
+    from nli_spark.corpus.schema import EMPTY
+
+    reasons = [text["reason"] for text in texts if "predicted" not in text]
+    if len(reasons) == len(texts):
         raise InputError(f"{settings.essays.name or 'Standard input'} has no text that can be read.")
-    if unread:
-        message = f"{len(unread):,} of {len(texts):,} texts could not be read. Of the first: {unread[0]}."
-        if len(unread) / len(texts) > settings.predict.max_rejected:
+    # In a file with a text on each line, an empty line is no fault.
+    if faults := [reason for reason in reasons if (reason, settings.essays.format) != (EMPTY, "lines")]:
+        message = f"{len(faults):,} of {len(texts):,} texts could not be read. Of the first: {faults[0]}."
+        if len(faults) / len(texts) > settings.predict.max_rejected:
             raise TooManyRejectsError(message)
         log.warning(message)
 

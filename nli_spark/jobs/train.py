@@ -16,12 +16,14 @@ if TYPE_CHECKING:
 
 
 def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    from nli_spark.model.card import adaptation_text
+
     model = _trained(settings, cache, runner, out)
     essays, labels = sum(model.details["essays"].values()), model.labels
     print(f"Trained {model.system} on {essays:,} essays of {len(labels)} L1s: {', '.join(labels)}")
     print(f"Model {model.fingerprint} is in {out}")
-    if model.notice:
-        print(model.notice)
+    for remark in filter(None, (adaptation_text(model.details), model.notice)):
+        print(remark)
 
 
 def named_model(settings: Settings, cache: StageCache, runner: Runner) -> "Model":
@@ -38,17 +40,17 @@ def named_model(settings: Settings, cache: StageCache, runner: Runner) -> "Model
 
 
 def _trained(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> "Model":
-    from nli_spark.explain.usage import write_usage
+    from nli_spark.explain.counts import write_counts
     from nli_spark.model.model import load_model
     from nli_spark.model.training import train_model
 
-    train_model(settings, cache, runner, out, write_usage)
+    train_model(settings, cache, runner, out, write_counts)
     return load_model(settings, cache, runner, out)
 
 
 JOB = Job(
     summary="Train a classifier on labelled essays, and save it as one movable folder.",
     example="--essays essays.csv --out model",
-    flags=(*TRAINING, Flag("--like", "like", "MODEL")),
+    flags=(*TRAINING, Flag("--like", "like", "MODEL"), Flag("--adapt-to", "adapt_to", "TEXTS")),
     run=run,
 )

@@ -73,6 +73,7 @@ def card_text(details: Mapping[str, Any]) -> str:
         f"The training data's fingerprint is {details.get('training_data', 'not recorded')}.",
         "## Held-out figure",
         _held_out_text(details.get("held_out")),
+        adaptation_text(details),
         "## Settings",
         "All others have their defaults, and `_manifest.json` lists them. `train --like` uses them again.",
         "\n".join(f"    {key} = {json.dumps(value, ensure_ascii=False)}" for key, value in changed.items()),
@@ -82,6 +83,20 @@ def card_text(details: Mapping[str, Any]) -> str:
         _PROPER_USE,
     ]
     return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def adaptation_text(details: Mapping[str, Any]) -> str | None:
+    """What came of `--adapt-to`, if it was given."""
+    if not (record := details.get("adaptation")):
+        return None
+    outcome = "was adapted" if record["adapter"] else "was not adapted"
+    reason = "There were too few held-out training essays to rehearse on."
+    if rehearsal := record["rehearsal"]:
+        reason = (
+            f"In a rehearsal on {rehearsal['essays']:,} held-out training essays, accuracy was "
+            f"{rehearsal['unadapted']:.1%} unadapted and {rehearsal['adapted']:.1%} adapted."
+        )
+    return f"The model {outcome} to the {record['texts']:,} unlabelled texts.\n{reason}"
 
 
 def _held_out_text(figure: Mapping[str, Any] | None) -> str:

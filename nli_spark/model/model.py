@@ -147,10 +147,12 @@ class Model:
 
     @cached_property
     def classifier(self) -> Classifier:
-        folder, description = self.folder / CLASSIFIER_FOLDER, self.details["classifier"]
-        return classifier_class(self.system).load(
-            self._settings, self._cache, self._runner, folder, description
-        )
+        arguments = self._settings, self._cache, self._runner, self.folder / CLASSIFIER_FOLDER
+        if self.details.get("adaptation", {}).get("adapter"):
+            from nli_spark.systems.adaptation import AdaptedClassifier  # Other models need not wait for it.
+
+            return AdaptedClassifier.load(*arguments, self.details)
+        return classifier_class(self.system).load(*arguments, self.details["classifier"])
 
     @cached_property
     def _scoring_annotator(self) -> Annotator:
@@ -163,18 +165,6 @@ class Model:
     @cached_property
     def _familiarity(self) -> Familiarity:
         return Familiarity(**(self.folder / FAMILIARITY_FILE).read_json())
-
-    # These go once their callers have moved.
-    needs_session = False
-
-    def seconds_for(self, characters: int) -> float:
-        return characters / 2e6
-
-    def prepared(self, texts: pa.RecordBatch) -> Iterable[pa.RecordBatch]:
-        return map(self.scorer(UndeterminedSettings()).annotated, in_blocks([texts]))
-
-    def predict(self, texts: Any, undetermined: UndeterminedSettings) -> Any:
-        return ScoringStep(self.scorer(undetermined), texts.columns).on_frame(texts, texts.schema.fields)
 
 
 def load_model(settings: Settings, cache: StageCache, runner: Runner, folder: Location) -> Model:

@@ -69,9 +69,6 @@ class Scorer:
             texts = with_column(texts, name, pa.array(values, pa.string()))
         return self.annotator.annotate(texts.append_column(_WAS_TOO_LONG, pa.array(too_long, pa.bool_())))
 
-    def answer(self, essays: pa.RecordBatch) -> pa.RecordBatch:  # Goes once explain has moved.
-        return self.verdicts(essays)
-
     def verdicts(self, essays: pa.RecordBatch) -> pa.RecordBatch:
         """A row of VERDICT_SCHEMA for each row that `annotated` gave."""
         scores = self.classifier.scores(essays, kenlm_scores(essays, self.classifier.kenlm_files, self.kenlm))

@@ -27,8 +27,8 @@ from nli_spark.storage.fingerprints import fingerprint
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import publish
 from nli_spark.storage.stages import StageCache
+from nli_spark.systems.adaptation import adapt_model
 from nli_spark.systems.calibration import fit_calibration
-from nli_spark.systems.interface import InnerScores
 from nli_spark.systems.registry import system_class
 
 WriteCounts = Callable[[Settings, StageCache, Runner, Corpus, Location], None]
@@ -56,6 +56,11 @@ def train_model(
             corpus = replace(corpus, weights=own, fingerprint=fingerprint(corpus.fingerprint, own))
         with progress(f"Training {settings.system}"):
             classifier, inner = system(settings, cache, runner, corpus).fit(folder / CLASSIFIER_FOLDER)
+            held_out = held_out_figure(corpus, inner)
+            if settings.adapt_to:
+                draft.details["adaptation"], inner = adapt_model(
+                    settings, cache, runner, corpus, inner, folder / CLASSIFIER_FOLDER
+                )
             (folder / FAMILIARITY_FILE).write_json(asdict(learn_familiarity(corpus, runner)))
             if write_counts:
                 write_counts(settings, cache, runner, corpus, folder)
@@ -71,7 +76,9 @@ def train_model(
                 for name in system.categories(settings)
             },
             **_record_essays(corpus, folder),
-            **_from_held_out_scores(corpus, inner),
+            calibration=asdict(fit_calibration(corpus, inner)),
+            min_words=fewest_words(corpus, inner),
+            held_out=held_out,
             notice=sample_notice(settings),
             settings=settings.for_the_record(),
             versions=versions(),
@@ -88,11 +95,3 @@ def _record_essays(corpus: Corpus, folder: Location) -> dict[str, Any]:
     save_arrays(folder / TRAINING_TEXTS_FILE, {"fingerprints": fingerprints})
     sizes = essays["l1"].value_counts().sort_index().to_dict()
     return {"labels": corpus.labels, "essays": sizes, "training_data": training_data}
-
-
-def _from_held_out_scores(corpus: Corpus, inner: InnerScores) -> dict[str, Any]:
-    return {
-        "calibration": asdict(fit_calibration(corpus, inner)),
-        "min_words": fewest_words(corpus, inner),
-        "held_out": held_out_figure(corpus, inner),
-    }

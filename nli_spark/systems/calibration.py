@@ -128,32 +128,3 @@ def _fit_to_texts(scores: Scores, targets: Rows, words: NDArray[np.number]) -> C
     fitted = minimize(loss, prior, jac=True, method="L-BFGS-B", bounds=bounds).x
     (common, exponent), own, bonus = np.split(fitted, [2, 2 + labels])
     return Calibration((common + own - exponent * mean_log_words).tolist(), bonus.tolist(), float(exponent))
-
-
-# These two go once evaluation has moved.
-def probabilities(scores: Scores, temperature: float) -> Scores:
-    return Calibration(-np.log(temperature)).probabilities(scores, np.ones(len(scores)))
-
-
-def fit_temperature(scores: Scores, targets: Rows) -> float:
-    """The temperature that gives out-of-fold scores their highest likelihood."""
-    from scipy.optimize import minimize_scalar  # Workers import this module, and only apply a temperature.
-
-    usable = np.isfinite(scores[np.arange(len(targets)), targets])
-    scores, targets = scores[usable], targets[usable]
-    possible = np.isfinite(scores)
-    gaps = np.where(possible, scores - scores.max(axis=1, keepdims=True), 0.0)
-    if not gaps.any():
-        return 1.0
-    # Platt's softened targets: a few essays that were all right do not justify certainty.
-    doubt = 2 / (len(targets) + 2)
-    wanted = doubt * possible / possible.sum(axis=1, keepdims=True)
-    wanted[np.arange(len(targets)), targets] += 1 - doubt
-
-    def loss(log_temperature: float) -> float:
-        scaled = gaps / np.exp(log_temperature)
-        return float(np.log((possible * np.exp(scaled)).sum(axis=1)).sum() - (wanted * scaled).sum())
-
-    centre = np.log(np.abs(gaps).mean())
-    bounds = (centre - _SHARPNESS_RANGE, centre + _SHARPNESS_RANGE)
-    return float(np.exp(minimize_scalar(loss, bounds=bounds, method="bounded").x))

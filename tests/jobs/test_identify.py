@@ -72,7 +72,7 @@ def test_standard_input_is_answered_with_no_java_no_spark_and_nothing_written(mo
 
 
 def test_labels_are_one_for_each_line_and_a_short_text_has_its_best_guess(identify, monkeypatch, capsys):
-    lines = [*NEW["text"][::-1], "", " ".join(WORDS[64:67]), *[NEW["text"][0]] * 6]
+    lines = [*NEW["text"][::-1], "", " ".join(WORDS[64:67])]
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("\n".join(lines).encode())))
     capsys.readouterr()
     identify("--format", "lines", "--labels")
@@ -81,9 +81,7 @@ def test_labels_are_one_for_each_line_and_a_short_text_has_its_best_guess(identi
         "Beta",
         "Alpha",
         "undetermined",
-        "Beta",
-        *["Alpha"] * 6,
-    ]
+        "Beta"]
 
 
 def test_each_writer_gets_one_answer_from_all_their_essays(identify, tmp_path, capsys):

@@ -31,10 +31,9 @@ from nli_spark.progress import log
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
 from nli_spark.spark.session import check_session, find_or_start_session
-from nli_spark.storage.folders import job_folders
 from nli_spark.storage.location import Location
 from nli_spark.storage.parts import read_parts
-from nli_spark.storage.stages import StageCache
+from nli_spark.storage.stages import StageCache, job_folders
 
 _CALLERS_ROW = "_callers_row"
 _ADDED_COLUMNS = [name for name in VERDICT_SCHEMA.names if name != "word_count"]

@@ -76,12 +76,7 @@ def test_labels_are_one_for_each_line_and_a_short_text_has_its_best_guess(identi
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("\n".join(lines).encode())))
     capsys.readouterr()
     identify("--format", "lines", "--labels")
-    assert capsys.readouterr().out.split() == [
-        "Gamma",
-        "Beta",
-        "Alpha",
-        "undetermined",
-        "Beta"]
+    assert capsys.readouterr().out.split() == ["Gamma", "Beta", "Alpha", "undetermined", "Beta"]
 
 
 def test_each_writer_gets_one_answer_from_all_their_essays(identify, tmp_path, capsys):

@@ -1,144 +1,98 @@
-"""Which words are expected in a token's place, as "at" may be where a learner has written "in"."""
+"""Pairs of an expected and a written word, as where "at" is usual and a learner has written "in"."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
+import pandas as pd
 
-from nli_spark.features.general_text import GeneralText
-from nli_spark.features.sparse.counts import NgramCounts
-from nli_spark.features.sparse.hashing import Keys, Positions, offsets_of, pair_keys, string_keys
-from nli_spark.features.tokens import EDGE, Ints, TokenFeatures, Tokens, packed, unpacked
-from nli_spark.storage.arrays import Arrays
+from nli_spark.features.sparse.counts import (
+    NO_KEY,
+    Keys,
+    NgramCounts,
+    Positions,
+    Values,
+    columns_of,
+    offsets_of,
+    pair_keys,
+)
+from nli_spark.features.sparse.text import Occurrences, TextNgrams
 
-Codes = NDArray[np.int64]
-_LIKELIEST = 6
-_UNKNOWN = -2
-_CONTEXT_KINDS = 4
-_TEXTS_AT_ONCE = 500
-# Of general text. The rarer ones would make the model far larger, and are seldom met.
-_MOST_TRIGRAMS = 300_000
+_LIKELIEST = 4  # words that are expected in one context
+_EDGE_OF_TEXT = np.uint64(1)
 
 
 @dataclass(frozen=True)
 class Substitutions:
-    """The token at `places[i]` stands where `expected[i]` has `probabilities[i]` in one of its contexts."""
+    """A word has two contexts: the word before it, and the word after it.
 
-    places: Positions
-    expected: Ints  # places in `Expectations.words`
-    probabilities: NDArray[np.float32]
+    Each word that is expected in one of them, and was not written, adds its probability to a feature for the
+    pair (expected, written).
+    """
 
+    words: TextNgrams
+    contexts: Keys  # ascending
+    expected: Keys  # [contexts, _LIKELIEST], filled up with NO_KEY
+    probabilities: Values  # of that shape
 
-@dataclass(frozen=True)
-class Expectations:
-    """The likeliest words after a word, before a word, after two words, and between two."""
-
-    words: list[str]
-    contexts: Codes  # ascending
-    starts: Ints  # of each context's words, and the end of the last
-    expected: Ints
-    probabilities: NDArray[np.float32]
+    name = "words where others are expected"
 
     @classmethod
-    def fit(cls, tokens: Tokens, general: GeneralText | None) -> Self:
-        """From the essays' own tokens. General text, if there is any, weighs as much as all of them."""
-        numbers, words = tokens.numbers, {word: number for number, word in enumerate(tokens.words)}
-        size = len(words.keys() | set(general.words if general else ()))
-        codes = _codes_around(tokens, numbers, size).T.ravel()
-        targets, weights = np.tile(numbers, _CONTEXT_KINDS), np.ones(len(codes))
-        if general:
-            joint = np.array([*(words.setdefault(word, len(words)) for word in general.words), EDGE])
-            commonest = np.argsort(-general.trigram_shares, kind="stable")[:_MOST_TRIGRAMS]
-            first, second, third = joint[general.trigrams[:, commonest]]
-            of_third, of_second = (
-                _context_codes(first, second, third, size),
-                _context_codes(first, first, third, size),
-            )
-            codes = np.concatenate([codes, of_third[:, 0], of_second[:, 1], of_third[:, 2], of_second[:, 3]])
-            targets = np.concatenate([targets, third, second, third, second])
-            uses = general.trigram_shares[commonest] * len(numbers)
-            weights = np.append(weights, np.tile(uses, _CONTEXT_KINDS))
-        is_word = targets != EDGE
-        return cls(list(words), *_likeliest(codes[is_word], targets[is_word], weights[is_word], size))
-
-    def substitutions(self, tokens: Tokens) -> Substitutions:
-        """Each expected word that differs from the written one."""
-        known = np.array([self._numbers.get(word, _UNKNOWN) for word in tokens.words], dtype=np.int32)
-        written = known[tokens.numbers]
-        encoded = pa.array(_codes_around(tokens, written, len(self.words)).ravel()).dictionary_encode()
-        codes = encoded.dictionary.to_numpy()
-        found = np.searchsorted(self.contexts, codes).clip(max=len(self.contexts) - 1)
-        sizes = np.where(self.contexts[found] == codes, self.starts[found + 1] - self.starts[found], 0)
-        starts, sizes = (values[encoded.indices.to_numpy()] for values in (self.starts[found], sizes))
-        entries = (starts - offsets_of(sizes)[:-1]).repeat(sizes) + np.arange(sizes.sum())
-        places = (np.arange(len(sizes)) // _CONTEXT_KINDS).repeat(sizes)
-        differs = self.expected[entries] != written[places]
-        return Substitutions(
-            places[differs], self.expected[entries[differs]], self.probabilities[entries[differs]]
+    def fit(cls, texts: Sequence[str], writers: Positions, min_writers: int) -> Self:
+        """A word is expected only where at least `min_writers` writers have put it."""
+        words = TextNgrams("words", 1, lowercase=True)
+        written, offsets = _words_of(words, texts)
+        uses = pd.DataFrame(
+            {
+                "context": _contexts(written, offsets).ravel(),
+                "word": written.repeat(2),
+                "writer": writers.repeat(2 * np.diff(offsets)),
+            }
         )
+        pairs = uses.groupby(["context", "word"])["writer"].agg(["size", "nunique"]).reset_index()
+        pairs["probability"] = pairs["size"] / pairs.groupby("context")["size"].transform("sum")
+        pairs = pairs[pairs["nunique"] >= min_writers].sort_values("size", ascending=False, kind="stable")
+        pairs = pairs.assign(rank=pairs.groupby("context").cumcount())
+        pairs = pairs[pairs["rank"] < _LIKELIEST]
 
-    def features(self, tokens: Tokens) -> TokenFeatures:
-        """One for each pair of an expected and a written word."""
-        found = self.substitutions(tokens)
-        written = string_keys(pa.array(tokens.words, pa.string()))[tokens.numbers[found.places]]
-        return TokenFeatures(
-            found.places, pair_keys(self._keys[found.expected], written), found.probabilities
-        )
+        contexts, rows = np.unique(pairs["context"], return_inverse=True)
+        expected = np.full((len(contexts), _LIKELIEST), NO_KEY)
+        probabilities = np.zeros(expected.shape, dtype=np.float32)
+        expected[rows, pairs["rank"]] = pairs["word"]
+        probabilities[rows, pairs["rank"]] = pairs["probability"]
+        return cls(words, contexts, expected, probabilities)
 
-    def count(self, texts: pa.Array) -> NgramCounts:
-        """The features of each text of a `tokens` column, a few texts at a time: a token has up to 24."""
-        blocks = (
-            Tokens.of(texts[start:][:_TEXTS_AT_ONCE]) for start in range(0, len(texts) + 1, _TEXTS_AT_ONCE)
-        )
-        return NgramCounts.stacked([self.features(tokens).by_text(tokens) for tokens in blocks], min_count=0)
+    def count(self, texts: Sequence[str]) -> NgramCounts:
+        written, offsets = _words_of(self.words, texts)
+        places, keys, amounts = self._pairs(written, offsets)
+        return NgramCounts.of(keys[:, None], np.searchsorted(places, offsets), amounts)
 
-    def to_arrays(self) -> Arrays:
-        tables = ("contexts", "starts", "expected", "probabilities")
-        return {**packed(self.words), **{name: getattr(self, name) for name in tables}}
+    def occurrences(self, text: str) -> Occurrences:
+        """A pair occurs where its written word stands."""
+        written, starts, ends = self.words.symbols([text])
+        places, keys, _ = self._pairs(written, np.array([0, len(written)]))
+        return Occurrences(keys, starts[places], ends[places])
 
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        words = unpacked(arrays["characters"], arrays["word_ends"])
-        return cls(words, arrays["contexts"], arrays["starts"], arrays["expected"], arrays["probabilities"])
-
-    @cached_property
-    def _numbers(self) -> dict[str, int]:
-        return {word: number for number, word in enumerate(self.words)}
-
-    @cached_property
-    def _keys(self) -> Keys:
-        return string_keys(pa.array(self.words, pa.string()))
-
-
-def _codes_around(tokens: Tokens, numbers: Ints, words: int) -> Codes:
-    two_before, before, after = (tokens.neighbours(numbers, distance) for distance in (-2, -1, 1))
-    return _context_codes(two_before, before, after, words)
+    def _pairs(self, written: Keys, offsets: Positions) -> tuple[Positions, Keys, Values]:
+        """For each pair: the written word's place, ascending, the pair's key, and the probability."""
+        rows = columns_of(_contexts(written, offsets).ravel(), self.contexts)
+        places, rows = np.flatnonzero(rows >= 0) // 2, rows[rows >= 0]
+        expected = self.expected[rows]
+        differs = (expected != NO_KEY) & (expected != written[places, None])
+        places = places.repeat(differs.sum(axis=1))
+        return places, pair_keys(expected[differs], written[places]), self.probabilities[rows][differs]
 
 
-def _context_codes(two_before: Ints, before: Ints, after: Ints, words: int) -> Codes:
-    """A row for each token, with a number for each of its contexts. Those of unknown words match none."""
-    nothing, radix = np.zeros_like(before), words - _UNKNOWN
-    pairs = [(nothing, before), (nothing, after), (two_before, before), (before, after)]
-    columns = [
-        ((left.astype(np.int64) - _UNKNOWN) * radix + right - _UNKNOWN) * _CONTEXT_KINDS + kind
-        for kind, (left, right) in enumerate(pairs)
-    ]
-    return np.column_stack(columns)
+def _words_of(words: TextNgrams, texts: Sequence[str]) -> tuple[Keys, Positions]:
+    """The keys of the texts' words, end to end, and the offset of each text among them."""
+    keys, starts, _ = words.symbols(texts)
+    return keys, np.searchsorted(starts, offsets_of([len(text) for text in texts]))
 
 
-def _likeliest(
-    contexts: Codes, targets: Ints, weights: NDArray[np.float64], words: int
-) -> tuple[Codes, Ints, Ints, NDArray[np.float32]]:
-    """The distinct contexts, where the words of each start, those words, and their probabilities."""
-    distinct, context_numbers = np.unique(contexts, return_inverse=True)
-    pairs, pair_numbers = np.unique(context_numbers * words + targets, return_inverse=True)
-    owners, expected = np.divmod(pairs, words)
-    probabilities = np.bincount(pair_numbers, weights) / np.bincount(context_numbers, weights)[owners]
-    ranked = np.argsort(owners - probabilities / 2, kind="stable")
-    sizes = np.bincount(owners)
-    kept = ranked[np.arange(len(ranked)) - offsets_of(sizes)[owners] < _LIKELIEST]
-    starts = offsets_of(np.minimum(sizes, _LIKELIEST)).astype(np.int32)
-    return distinct, starts, expected[kept].astype(np.int32), probabilities[kept].astype(np.float32)
+def _contexts(written: Keys, offsets: Positions) -> Keys:
+    """[words, 2]: the key of the word before, and that of the word after with its bits flipped."""
+    before, after = np.roll(written, 1), np.roll(written, -1)
+    before[offsets[offsets < len(written)]] = _EDGE_OF_TEXT
+    after[offsets[offsets > 0] - 1] = _EDGE_OF_TEXT
+    return np.column_stack([before, ~after])

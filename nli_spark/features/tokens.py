@@ -1,7 +1,6 @@
-"""Texts as numbered tokens in lower case, and features that belong to single tokens."""
+"""Texts as numbered tokens in lower case."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -9,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nli_spark.features.sparse.counts import NgramCounts
-from nli_spark.features.sparse.hashing import Keys, Positions, offsets_of
+from nli_spark.features.sparse.hashing import Positions, offsets_of
 
 Ints = NDArray[np.int32]
 EDGE = -1  # stands for what lies beyond a sentence
@@ -40,27 +38,3 @@ class Tokens:
         lengths, places = np.diff(self.sentence_offsets), np.arange(len(values)) + distance
         starts, ends = self.sentence_offsets[:-1].repeat(lengths), self.sentence_offsets[1:].repeat(lengths)
         return np.where((starts <= places) & (places < ends), values.take(places, mode="clip"), EDGE)
-
-
-@dataclass(frozen=True)
-class TokenFeatures:
-    """The token at `places[i]` adds `amounts[i]` to the feature `keys[i]`. The places ascend."""
-
-    places: Positions
-    keys: Keys
-    amounts: NDArray[np.float32]
-
-    def by_text(self, tokens: Tokens) -> NgramCounts:
-        offsets = np.searchsorted(self.places, tokens.text_offsets)
-        return NgramCounts.of(self.keys[:, None], offsets, self.amounts)
-
-
-def packed(words: list[str]) -> dict[str, NDArray[np.integer]]:
-    """Strings as arrays that an npz file can hold. `unpacked` gives them back."""
-    content = np.frombuffer("".join(words).encode(), np.uint8)
-    return {"characters": content, "word_ends": offsets_of([len(word) for word in words])}
-
-
-def unpacked(characters: NDArray[np.uint8], word_ends: Positions) -> list[str]:
-    content, ends = characters.tobytes().decode(), word_ends.tolist()
-    return [content[start:end] for start, end in pairwise(ends)]

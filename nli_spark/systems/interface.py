@@ -1,9 +1,10 @@
-"""What a system is given, and what it must be able to do."""
+"""What a system is given, what it must be able to do, and the systems by name."""
 
+import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ from nli_spark.annotate.schema import Layer
 from nli_spark.features.streams import Family
 from nli_spark.features.terms import Contributions, Question
 from nli_spark.lm.token_scores import TokenScores
-from nli_spark.settings import Settings
+from nli_spark.settings import Settings, SystemName
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
@@ -22,6 +23,8 @@ from nli_spark.storage.stages import StageCache
 Rows = NDArray[np.int64]
 Scores = NDArray[np.float64]  # a row for each essay, a column for each label; the highest wins
 KenlmScores = Mapping[Family, TokenScores]
+
+SYSTEMS: tuple[SystemName, ...] = get_args(SystemName)
 
 
 @dataclass(frozen=True)
@@ -118,3 +121,16 @@ class Classifier(ABC):
     def explain(self, question: Question) -> Contributions:
         """Take one essay's scores apart. It is called only where `why_unexplained` is None."""
         raise NotImplementedError
+
+
+def system_class(name: SystemName) -> type[System]:
+    return _module(name, "system").SYSTEM
+
+
+def classifier_class(name: SystemName) -> type[Classifier]:
+    return _module(name, "classifier").CLASSIFIER
+
+
+def _module(name: SystemName, part: str) -> Any:
+    """A system's package has its name, and is imported only when it is asked for."""
+    return importlib.import_module(f"nli_spark.systems.{name.replace('-', '_')}.{part}")

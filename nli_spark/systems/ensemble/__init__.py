@@ -1,1 +1,1 @@
-"""The default system: kernel ridge on characters and on words, and language models, combined out of fold."""
+"""The default system: linear models of several views of the raw text, combined on left-out scores."""

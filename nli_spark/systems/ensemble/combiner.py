@@ -1,145 +1,159 @@
-"""One linear map from the members' scores to the ensemble's, fitted on scores from out of fold.
+"""The linear map from the members' scores to the ensemble's, fitted on scores of left-out texts.
 
-It is a logistic regression in two parts. Each member has one weight, which is not negative and is drawn
-towards a prior. A full matrix, drawn hard towards zero, corrects that sum: it learns which L1s are confused
-with which, as far as the essays are enough to show it.
+With s[m] for member m's scores of a text, one for each L1, scaled to unit variance:
+
+    scores = sum over m of (weights[m] * s[m] + s[m] @ corrections[m]) + intercepts
+
+`weights[m]` is one number, never negative, for how far member m is trusted.
+`corrections[m]` is a matrix that moves evidence between L1s which the member confuses.
+The `intercepts` say how readily each L1 is answered.
+
+The weights and corrections are those of a multinomial logistic regression in which every L1 counts the same.
+The intercepts are then chosen for macro-F1.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
+from nli_spark.features.terms import Floats
 from nli_spark.systems.folds import grouped_splits
 from nli_spark.systems.interface import Rows, Scores
+from nli_spark.systems.linear import LinearModel
 
-Floats = NDArray[np.float64]
-
-# Penalties on the sum of the essays' losses, so that their pull fades as the corpus grows.
-_MEMBER_PENALTY = 20.0
+# Squared distances from the priors are added to the regression's loss with these factors. The loss is a sum
+# over writers, so the priors matter less in a larger corpus.
+_WEIGHT_PENALTY = 20.0
 _CORRECTION_PENALTY = 150.0
-_INTERCEPT_PENALTY = 1.0
-# So that the rounding errors of a member with nothing to say are not scaled up to unit size.
-_LEAST_SPREAD = 0.01
-# How closely the smooth stand-in for "the highest score wins" follows it, in spreads of the scores.
-_SHARPNESS = 8.0
-_FOLDS = 5
+_BIAS_PENALTY = 1.0
+# What an intercept must gain in F1. It does not fade, as no corpus shows what texts from elsewhere are like.
+_INTERCEPT_PENALTY = 0.02
+_LEAST_SPREAD = 0.01  # or the rounding errors of a member with nothing to say would be scaled up
+_SHARPNESS = 8.0  # of the softmax that stands in for "the highest score wins", on scores of unit variance
+_FOLDS = 3
 
 
 @dataclass(frozen=True)
 class Combiner:
-    centre: Floats  # the mean of each column of the input
-    weights: Floats  # a row for each of those, a column for each label
-    intercepts: Floats
-    member_weights: Floats  # for scores of unit spread
-    widths: Sequence[int]  # how many of the columns each member has
+    weights: Floats  # [members]
+    corrections: Floats | None  # [members, L1s, L1s]
+    intercepts: Floats  # [L1s]
+    spreads: Floats  # [members]: the standard deviation of each one's scores
 
-    def scores(self, columns: Floats) -> Scores:
-        return (columns - self.centre) @ self.weights + self.intercepts
+    def scores(self, by_member: Floats) -> Scores:
+        """[texts, L1s] from [members, texts, L1s]."""
+        return sum((self._share(place, own) for place, own in enumerate(by_member)), self.intercepts)
 
-    def parts(self) -> list[tuple[Floats, Floats]]:
-        """Each member's centre and weights."""
-        bounds = np.cumsum(self.widths)[:-1]
-        return list(zip(np.split(self.centre, bounds), np.split(self.weights, bounds), strict=True))
+    def folded(self, place: int, linear: LinearModel) -> LinearModel:
+        """The linear model whose scores are this member's term of the sum."""
+        return LinearModel(self._share(place, linear.weights), self._share(place, linear.intercepts))
 
-
-@dataclass(frozen=True)
-class CombinerTrainer:
-    """The input has each member's columns in turn: one for each label, and then any further ones."""
-
-    priors: Sequence[float]  # each member's weight before any essay is seen
-    widths: Sequence[int]
-    label_sizes: Rows  # the training essays of each label
-    learns_confusions: bool = True  # without, there is no full matrix
-
-    def fit(self, columns: Floats, targets: Rows) -> Combiner:
-        labels = len(self.label_sizes)
-        # Every L1 weighs the same, and all essays together as much as their number.
-        importance = 1 / np.bincount(targets)[targets]
-        importance /= importance.sum()
-        centre = importance @ columns
-        spreads = self._spreads(columns - centre, importance)
-        scaled = (columns - centre) / spreads
-        member_weights, weights, intercepts = self._regress(scaled, targets, importance * len(targets))
-        if len(targets) and labels > 1:
-            intercepts += macro_f1_offsets(scaled @ weights + intercepts, self.label_sizes)
-        return Combiner(centre, weights / spreads[:, None], intercepts, member_weights, self.widths)
-
-    def out_of_fold(self, columns: Floats, targets: Rows, groups: Rows, seed: int) -> Scores:
-        """Each essay's scores from a combiner that did not see its group either."""
-        scores = np.empty((len(targets), len(self.label_sizes)))
-        rows = np.arange(len(targets))
-        for split in grouped_splits(rows, targets, groups, _FOLDS, seed) if len(rows) else []:
-            combiner = self.fit(columns[split.train], targets[split.train])
-            scores[split.test] = combiner.scores(columns[split.test])
-        return scores
-
-    @property
-    def _score_columns(self) -> Rows:
-        """At [member, label], the column with that member's score for that label."""
-        starts = np.cumsum(self.widths) - self.widths
-        return starts[:, None] + np.arange(len(self.label_sizes))
-
-    def _spreads(self, centred: Floats, importance: Floats) -> Floats:
-        """Each column's deviation. A member's scores have one in common, which keeps them comparable."""
-        variances = importance @ centred**2
-        variances[self._score_columns] = variances[self._score_columns].mean(axis=1, keepdims=True)
-        return np.sqrt(variances + _LEAST_SPREAD**2)
-
-    def _regress(self, columns: Floats, targets: Rows, importance: Floats) -> tuple[Floats, Floats, Floats]:
-        """The members' weights, the whole matrix, and the intercepts."""
-        members, labels, width = len(self.priors), len(self.label_sizes), columns.shape[1]
-        sizes = [members, width * labels, labels]
-        prior = np.concatenate([self.priors, np.zeros(sum(sizes[1:]))])
-        penalties = np.repeat([_MEMBER_PENALTY, _CORRECTION_PENALTY, _INTERCEPT_PENALTY], sizes)
-        # The cells of the matrix that take each member's score for a label to that same label.
-        own_cells = self._score_columns.ravel(), np.tile(np.arange(labels), members)
-        truth = np.eye(labels)[targets]
-
-        def unpacked(parameters: Floats) -> tuple[Floats, Floats, Floats]:
-            member_weights, corrections, intercepts = np.split(parameters.copy(), np.cumsum(sizes[:-1]))
-            weights = corrections.reshape(width, labels)
-            weights[own_cells] += np.repeat(member_weights, labels)
-            return member_weights, weights, intercepts
-
-        def loss(parameters: Floats) -> tuple[float, Floats]:
-            _, weights, intercepts = unpacked(parameters)
-            log_chances = log_softmax(columns @ weights + intercepts, axis=1)
-            errors = (np.exp(log_chances) - truth) * importance[:, None]
-            by_cell = columns.T @ errors
-            by_member = by_cell[own_cells].reshape(members, labels).sum(axis=1)
-            pull = penalties * (parameters - prior)
-            value = pull @ (parameters - prior) / 2 - importance @ (log_chances * truth).sum(axis=1)
-            return value, pull + np.concatenate([by_member, by_cell.ravel(), errors.sum(axis=0)])
-
-        free = (None, None)
-        correction = free if self.learns_confusions else (0, 0)
-        bounds = [(0, None)] * members + [correction] * sizes[1] + [free] * labels
-        return unpacked(minimize(loss, prior, jac=True, method="L-BFGS-B", bounds=bounds).x)
+    def _share(self, place: int, scores: Floats) -> Floats:
+        share = float(self.weights[place]) * scores
+        if self.corrections is not None:
+            share += scores @ self.corrections[place].astype(scores.dtype)
+        return share / float(self.spreads[place])
 
 
-def macro_f1_offsets(scores: Scores, label_sizes: Rows) -> Floats:
-    """What to add to each label's score for the best expected macro-F1.
+def fit_combiner(
+    left_out: Floats,
+    targets: Rows,
+    groups: Rows,
+    priors: Sequence[float],
+    seed: int,
+    weights: Floats | None = None,
+    corrects: bool = True,
+) -> tuple[Combiner, Scores]:
+    """The combiner, and each text's scores from one that did not see its group either.
 
-    `scores` are log-probabilities for equally frequent L1s. Taken as they are, they give a rare L1 too many
-    essays, and with the true frequencies too few. The expectation is over the scores' own probabilities and
-    not over the true labels, which leaves little noise to fit.
+    `left_out` is [members, texts, L1s]: each text's scores from members that did not see its group. A sample
+    will do, if the L1s have their true shares in it. `priors` are the members' weights before any text is
+    seen, and `weights` are those of the texts. Corrections need at least a text for each pair of L1s.
     """
-    chances = softmax(scores + np.log(label_sizes), axis=1)
-    spread = float(np.std(scores - scores.mean(axis=1, keepdims=True)))
-    sharpness = _SHARPNESS / max(spread, _LEAST_SPREAD)
+    _, texts, labels = left_out.shape
+    text_weights = np.ones(texts) if weights is None else weights
+    corrects = corrects and texts >= labels**2
 
-    def loss(offsets: Floats) -> tuple[float, Floats]:
-        chosen = softmax(sharpness * (scores + offsets), axis=1)
-        totals = chosen.sum(axis=0) + chances.sum(axis=0)
-        f1 = 2 * (chosen * chances).sum(axis=0) / totals
-        gains = (2 * chances - f1) / totals
+    def fitted(rows: Rows) -> Combiner:
+        writers = len(np.unique(groups[rows]))
+        return _fit(left_out[:, rows], targets[rows], text_weights[rows], writers, priors, corrects)
+
+    rows, inner = np.arange(texts), np.empty((texts, labels))
+    for split in grouped_splits(rows, targets, groups, _FOLDS, seed) if texts else []:
+        inner[split.test] = fitted(split.train).scores(left_out[:, split.test])
+    return fitted(rows), inner
+
+
+def _fit(
+    left_out: Floats, targets: Rows, weights: Floats, writers: int, priors: Sequence[float], corrects: bool
+) -> Combiner:
+    members, texts, labels = left_out.shape
+    if not texts:
+        return Combiner(np.array(priors), None, np.zeros(labels), np.ones(members))
+    sizes = np.bincount(targets, minlength=labels)
+    importance = weights / sizes[targets]
+    importance /= importance.sum()
+    departures = left_out - (importance @ left_out)[:, None]
+    spreads = np.sqrt((importance @ departures**2).mean(axis=1) + _LEAST_SPREAD**2)
+    # One writer's texts are far from independent, so the texts together count as much as their writers.
+    member_weights, corrections, biases = _regress(
+        left_out / spreads[:, None, None], targets, writers * importance, priors, corrects
+    )
+    scores = Combiner(member_weights, corrections, np.zeros(labels), spreads).scores(left_out)
+    probabilities = softmax(scores + biases + np.log(sizes.clip(min=1)), axis=1)
+    return Combiner(member_weights, corrections, _macro_f1_intercepts(scores, probabilities, biases), spreads)
+
+
+def _regress(
+    scaled: Floats, targets: Rows, importance: Floats, priors: Sequence[float], corrects: bool
+) -> tuple[Floats, Floats | None, Floats]:
+    """The weights, corrections and biases that minimise the penalised cross-entropy."""
+    members, texts, labels = scaled.shape
+    sizes = [members, members * labels**2 if corrects else 0, labels]
+    prior = np.concatenate([priors, np.zeros(sum(sizes[1:]))])
+    penalties = np.repeat([_WEIGHT_PENALTY, _CORRECTION_PENALTY, _BIAS_PENALTY], sizes)
+    truth = np.arange(texts), targets
+
+    def unpacked(parameters: Floats) -> tuple[Floats, Floats | None, Floats]:
+        weights, corrections, biases = np.split(parameters, np.cumsum(sizes[:-1]))
+        return weights, corrections.reshape(members, labels, labels) if corrects else None, biases
+
+    def loss_and_gradient(parameters: Floats) -> tuple[float, Floats]:
+        weights, corrections, biases = unpacked(parameters)
+        logits = np.tensordot(weights, scaled, 1) + biases
+        if corrections is not None:
+            logits += (scaled @ corrections).sum(axis=0)
+        log_probabilities = log_softmax(logits, axis=1)
+        errors = np.exp(log_probabilities)
+        errors[truth] -= 1
+        errors *= importance[:, None]
+        of_corrections = (scaled.mT @ errors).ravel() if corrects else []
+        gradient = np.concatenate([np.tensordot(scaled, errors, 2), of_corrections, errors.sum(axis=0)])
+        pull = penalties * (parameters - prior)
+        return pull @ (parameters - prior) / 2 - importance @ log_probabilities[truth], pull + gradient
+
+    bounds = [(0, None)] * members + [(None, None)] * sum(sizes[1:])
+    return unpacked(minimize(loss_and_gradient, prior, jac=True, method="L-BFGS-B", bounds=bounds).x)
+
+
+def _macro_f1_intercepts(scores: Scores, probabilities: Scores, start: Floats) -> Floats:
+    """What to add to each L1's score for the best expected macro-F1.
+
+    With p the texts' probabilities of an L1, and c how far each is given that L1, its expected F1 is
+    2 sum(c p) / (sum(c) + sum(p)). Using p in place of the true labels leaves little noise to fit.
+    """
+    sharpness = _SHARPNESS / max(float(np.std(scores - scores.mean(axis=1, keepdims=True))), _LEAST_SPREAD)
+
+    def loss_and_gradient(intercepts: Floats) -> tuple[float, Floats]:
+        chosen = softmax(sharpness * (scores + intercepts), axis=1)
+        totals = chosen.sum(axis=0) + probabilities.sum(axis=0)
+        f1 = 2 * (chosen * probabilities).sum(axis=0) / totals
+        gains = (2 * probabilities - f1) / totals
         slopes = sharpness * (chosen * (gains - (gains * chosen).sum(axis=1, keepdims=True))).sum(axis=0)
-        pull = _INTERCEPT_PENALTY * offsets / len(scores)
-        return pull @ offsets / 2 - f1.sum(), pull - slopes
+        pull = _INTERCEPT_PENALTY * intercepts
+        return pull @ intercepts / 2 - f1.sum(), pull - slopes
 
-    offsets: Floats = minimize(loss, np.zeros(len(label_sizes)), jac=True, method="L-BFGS-B").x
-    return offsets
+    return minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B").x

@@ -1,104 +1,72 @@
-"""What the ensemble asks of each of its members."""
+"""The members of a trained ensemble."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, Protocol, Self
 
+import numpy as np
 import pyarrow as pa
 
-from nli_spark.annotate.corpus import Corpus
-from nli_spark.features.cross_entropy import Table
-from nli_spark.features.streams import Family
-from nli_spark.features.terms import Contributions, Question
-from nli_spark.settings import Settings
-from nli_spark.spark.runner import Runner
+from nli_spark.features.sparse.text import TextNgrams
+from nli_spark.features.sparse.weighting import Damping, Tfidf
+from nli_spark.features.substitutions import Substitutions
+from nli_spark.features.terms import BASELINE, Contributions, Floats, Question, Terms, feature_terms
+from nli_spark.storage.arrays import load_arrays, nested, part, save_arrays
 from nli_spark.storage.location import Location
-from nli_spark.storage.stages import StageCache
-from nli_spark.systems.interface import KenlmScores, Rows, Scores, Split
+from nli_spark.systems.interface import KenlmScores, Scores
+from nli_spark.systems.linear import LinearModel
 
-Prepared = TypeVar("Prepared")
+MIN_WRITERS = 2  # of any feature in a model, which must hold nothing that only one writer wrote
+CHARACTERS = TextNgrams("characters", 5, lowercase=False, layout=True)
+WORDS = TextNgrams("words", 2, lowercase=True)
+MEMBERS: tuple[tuple[TextNgrams, Damping], ...] = ((CHARACTERS, "log"), (WORDS, "presence"))
 
-
-@dataclass(frozen=True)
-class Fold:
-    """Some of a corpus's essays to learn from, and some to score."""
-
-    train: Rows
-    test: Rows
-    # The rest is by position in `train`.
-    targets: Rows  # numbered among the labels that occur
-    writers: Rows  # numbered from 0
-    sample: Rows | None  # in a large corpus, those essays that the combiner learns from; else all are
-    # Each one's test essays are scored by a fit on its training essays, less their writer. They cover the
-    # sample, if there is one. Otherwise an essay that none tests is scored without its writer alone.
-    inner_splits: Sequence[Split] = ()
+Features = TextNgrams | Substitutions
 
 
-@dataclass(frozen=True)
-class Fit:
-    """A member's columns: one for each of the fold's labels, and then any further ones."""
+class Member(Protocol):
+    """The combiners are multiplied into a member's weights, so an ensemble only adds its members' scores."""
 
-    member: "Member"  # with what it has learned
-    left_out: Table  # of the fold's sample, each essay from a fit that did not see its writer
-    test: Table
-
-
-class Member(ABC, Generic[Prepared]):
-    """One view of an essay. It is made with its settings alone; `fit` and `load` give one that can score."""
-
-    kind: ClassVar[str]  # names its class in a model's manifest
-    prior: ClassVar[float]  # its weight in the combiner before any essay is seen
-
-    @property
-    @abstractmethod
-    def name(self) -> str:
-        """Unique in an ensemble, and fit for a file's name once a colon is replaced."""
-
-    @property
-    def kenlm_files(self) -> Mapping[Family, Sequence[Location]]:
-        """The models whose scores it needs to be handed."""
-        return {}
-
-    @abstractmethod
-    def prepare(
-        self, settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, folds: Sequence[Fold]
-    ) -> Sequence[Prepared]:
-        """Do the work that grows with the corpus, and give what `fit` needs for each fold."""
-
-    @abstractmethod
-    def fit(self, prepared: Prepared, fold: Fold) -> Fit:
-        """Learn from the fold's training essays. It may run in another process."""
-
-    @abstractmethod
-    def combined(self, centre: Table, weights: Table) -> Self:
-        """The member whose scores are (columns - centre) @ weights: its part of the ensemble's."""
-
-    @abstractmethod
     def scores(self, block: pa.RecordBatch, kenlm_scores: KenlmScores) -> Scores:
-        """For some annotated essays."""
+        """[texts, columns], with a column for each L1 under each of the ensemble's combiners."""
 
-    @abstractmethod
-    def explain(self, question: Question, found: Contributions) -> None:
-        """Add its terms to `found`."""
+    def explain(self, question: Question, contrast: Floats, found: Contributions) -> None:
+        """Add to `found` the terms whose sum is `scores @ contrast` for the question's text."""
 
-    @abstractmethod
-    def save(
-        self, settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, folder: Location
-    ) -> dict[str, Any]:
-        """Write its files, once it is fitted on the whole corpus. Return the JSON that `load` needs."""
+
+@dataclass(frozen=True)
+class KernelMember:
+    """A linear model of TF-IDF rows. The dot product of two rows is their texts' spectrum kernel."""
+
+    features: Features
+    tfidf: Tfidf
+    linear: LinearModel
+
+    def scores(self, block: pa.RecordBatch, kenlm_scores: KenlmScores) -> Scores:
+        return self.linear.scores(self.tfidf.transform(self.features.count(block["text"].to_pylist())))
+
+    def explain(self, question: Question, contrast: Floats, found: Contributions) -> None:
+        row = self.tfidf.transform(self.features.count([question.text]))
+        weights = self.linear.weights[row.indices] @ contrast
+        terms = feature_terms(self.features.occurrences(question.text), self.tfidf.keys, row, weights)
+        if earlier := found.in_text.get(self.features.name):
+            terms = Terms(*map(np.append, vars(earlier).values(), vars(terms).values()))
+        found.in_text[self.features.name] = terms
+        found.elsewhere[BASELINE] += float(self.linear.intercepts @ contrast)
+
+    def save(self, file: Location) -> dict[str, Any]:
+        """Write its arrays, and return the JSON that `load` needs with them."""
+        parts = {"tfidf": self.tfidf.to_arrays(), "linear": vars(self.linear)}
+        ngrams = self.features
+        if isinstance(ngrams, Substitutions):
+            parts["substitutions"] = {name: each for name, each in vars(ngrams).items() if name != "words"}
+            ngrams = ngrams.words
+        save_arrays(file, nested(parts))
+        return {"kind": "kernel", "file": file.name, "ngrams": vars(ngrams)}
 
     @classmethod
-    @abstractmethod
-    def load(
-        cls,
-        settings: Settings,
-        cache: StageCache,
-        runner: Runner,
-        folder: Location,
-        description: dict[str, Any],
-    ) -> Self:
-        """Open what `save` wrote."""
-
-    def file_in(self, folder: Location) -> Location:
-        return folder / f"{self.name.replace(':', '_')}.npz"
+    def load(cls, file: Location, description: Mapping[str, Any]) -> Self:
+        arrays, ngrams = load_arrays(file), TextNgrams.stored(description["ngrams"])
+        tables = part(arrays, "substitutions")
+        features = Substitutions(ngrams, **tables) if tables else ngrams
+        return cls(features, Tfidf.from_arrays(part(arrays, "tfidf")), LinearModel(**part(arrays, "linear")))

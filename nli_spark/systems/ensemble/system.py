@@ -1,174 +1,156 @@
-"""Cross-validation and training of the ensemble, and which members it has."""
+"""Cross-validation and training of the ensemble."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from nli_spark.annotate.corpus import Corpus
 from nli_spark.annotate.schema import Layer
-from nli_spark.features.background import background_models, general_text, has_background
-from nli_spark.features.general_text import GeneralText
-from nli_spark.features.sparse.text import TextNgrams
-from nli_spark.features.stored_models import check_reference
-from nli_spark.features.streams import Family, layers_of
-from nli_spark.lm.loading import require_loadable
+from nli_spark.corpus.trainable import require_memory
+from nli_spark.features.sparse.counts import NgramCounts
 from nli_spark.progress import log, progress
 from nli_spark.settings import Settings
 from nli_spark.storage.location import Location
-from nli_spark.systems.ensemble.frame_member import FrameMember
-from nli_spark.systems.ensemble.inner_splits import MOST_PROMPT_SETS, fold_of, prompt_splits
-from nli_spark.systems.ensemble.kernel_member import KernelMember
-from nli_spark.systems.ensemble.language_member import LanguageMember
-from nli_spark.systems.ensemble.member import Fold, Member
-from nli_spark.systems.ensemble.substitution_member import SubstitutionMember
-from nli_spark.systems.ensemble.training import train
-from nli_spark.systems.interface import HeldOut, InnerScores, Rows, Scores, Split, System
-from nli_spark.systems.linear.fitting import in_parallel
-
-KERNELS = (
-    KernelMember(TextNgrams("characters", 5, lowercase=False, layout=True), damping="log"),
-    KernelMember(TextNgrams("words", 2, lowercase=True), damping="presence"),
+from nli_spark.systems.ensemble.classifier import EnsembleClassifier
+from nli_spark.systems.ensemble.combiner import Combiner, fit_combiner
+from nli_spark.systems.ensemble.member import KernelMember
+from nli_spark.systems.ensemble.prompts import SINGLE_WORDS, KnownPrompts, blended
+from nli_spark.systems.ensemble.training import (
+    OF_ANY_TEXT,
+    OF_ESSAYS,
+    Fit,
+    Fold,
+    count_texts,
+    fit_member,
+    plan_fold,
 )
-_FRAMES = FrameMember(TextNgrams("words", 3, lowercase=True), damping="root")
-_FEATURES_OF_A_WORD = 15  # non-zero ones in all the kernels, about
+from nli_spark.systems.interface import HeldOut, InnerScores, Scores, Split, System
+from nli_spark.systems.linear import LinearModel
 
-Task = tuple[Fold, Sequence[Any]]  # with what each member has prepared for it
+_BYTES_OF_A_PAIR_OF_ESSAYS = 20  # in the kernel of one member, at its peak
+
+
+@dataclass(frozen=True)
+class _Combined:
+    """One fold's ensemble. Its L1s are those of the fold's training essays."""
+
+    fits: Sequence[Fit]
+    combiners: Sequence[Combiner]  # with `prompts` two, for known prompts and for new ones; else one
+    prompts: KnownPrompts | None
+    inner: InnerScores
 
 
 class EnsembleSystem(System):
     @staticmethod
     def layers(settings: Settings) -> frozenset[Layer]:
-        families = _wanted_families(settings)
-        if settings.new_prompts:
-            # Tags, where the settings name a tagger, then serve the explanations alone.
-            return layers_of(families) | {"tokens"}
-        if not families:
-            return frozenset()
-        check_reference(settings.cross_entropy)
-        require_loadable(max(family.order for family in families))
-        return layers_of(families)
+        """It reads raw text. Where the user names a tagger, the tags serve `explain`'s lists."""
+        annotate = settings.annotate
+        wants_tags = annotate.tagger != "none" and (
+            annotate.tagger or annotate.treebank or annotate.annotator
+        )
+        return frozenset({"tokens", "tags"} if wants_tags else ())
 
     @staticmethod
     def usable_layers(settings: Settings, corpus: Corpus) -> frozenset[Layer]:
-        """Only the annotator's: new essays and the background need not be CoNLL-U, as these may be."""
-        return corpus.annotator.layers
+        return frozenset()
 
     def held_out(self, splits: Sequence[Split], calibrated: bool = True) -> list[HeldOut]:
-        tasks, corpus = self._tasks(splits), self.corpus
-        fit = partial(_held_out, self._members, self.settings)
-        with progress("Fitting the ensemble"):
-            results = in_parallel(fit, tasks, _FEATURES_OF_A_WORD * corpus.words)
-
-        def for_every_label(known: Scores, split: Split) -> Scores:
-            padded = np.full((len(known), len(corpus.labels)), -np.inf)
-            padded[:, np.unique(corpus.targets[split.train])] = known
-            return padded
-
-        return [
-            HeldOut(
-                for_every_label(test, split), InnerScores(inner.rows, for_every_label(inner.scores, split))
-            )
-            for (test, inner), split in zip(results, splits, strict=True)
-        ]
+        results = []
+        for split, combined in zip(splits, self._fit_folds(splits), strict=True):
+            by_member = np.array([fit.test for fit in combined.fits])
+            scores = [combiner.scores(by_member) for combiner in combined.combiners]
+            if combined.prompts:
+                scores = [
+                    blended(scores, combined.prompts.probability([self._texts[row] for row in split.test]))
+                ]
+            inner = replace(combined.inner, scores=self._for_every_l1(combined.inner.scores, split))
+            results.append(HeldOut(self._for_every_l1(scores[0], split), inner))
+        return results
 
     def fit(self, folder: Location) -> tuple[dict[str, Any], InnerScores]:
         rows = np.arange(len(self.corpus.targets))
-        [(fold, prepared)] = self._tasks([Split("all", rows, rows[:0])])
-        with progress("Fitting the ensemble"):
-            trained = train(self._members, prepared, fold, self.settings)
-        combiner, names = trained.combiner, [member.name for member in trained.members]
-        members = [
-            member.combined(*own) for member, own in zip(trained.members, combiner.parts(), strict=True)
-        ]
-        description = {
-            "members": [
-                {
-                    "kind": member.kind,
-                    **member.save(self.settings, self.cache, self.runner, self.corpus, folder),
-                }
-                for member in members
-            ],
-            "intercepts": combiner.intercepts.tolist(),
-            "member_weights": dict(zip(names, combiner.member_weights.tolist(), strict=True)),
-        }
-        return description, trained.inner
+        [combined] = self._fit_folds([Split("all", rows, rows[:0])])
+        intercepts = np.concatenate([combiner.intercepts for combiner in combined.combiners])
+        description = EnsembleClassifier(_members(combined), intercepts, combined.prompts).save(folder)
+        names = [fit.name for fit in combined.fits]
+        keys = "member_weights", "member_weights_on_new_prompts"
+        for key, combiner in zip(keys, combined.combiners, strict=False):
+            description[key] = dict(zip(names, combiner.weights.tolist(), strict=True))
+        return description, combined.inner
+
+    def _fit_folds(self, splits: Sequence[Split]) -> list[_Combined]:
+        folds = [plan_fold(self.settings, self.corpus, split) for split in splits]
+        recipes = OF_ANY_TEXT + OF_ESSAYS
+        essays = max((len(fold.split.train) for fold in folds if fold.is_exact), default=0)
+        needed = _BYTES_OF_A_PAIR_OF_ESSAYS * essays**2 * len(recipes)
+        require_memory(needed, f"Inverting the kernels of {essays:,} essays", "Lower ensemble.kernel_essays.")
+        if self.settings.new_prompts and not all(map(_can_leave_out_prompts, folds)):
+            log.warning(
+                "Most essays' L1s were written on one prompt alone, or have no prompt, so none can be left "
+                "out. The ensemble is tuned without the writer alone, and on new prompts will be too sure."
+            )
+        with progress("Fitting the ensemble's members"):
+            by_recipe = list(self.runner.map_batches(partial(fit_member, self._texts, folds), recipes))
+        with progress("Combining the members"):
+            by_fold = (list(chain(*own)) for own in zip(*by_recipe, strict=True))
+            return [self._combined(fold, fits) for fold, fits in zip(folds, by_fold, strict=True)]
+
+    def _combined(self, fold: Fold, fits: Sequence[Fit]) -> _Combined:
+        examples, tested = fold.examples, fold.examples.splits[0].test
+        rows = fold.split.train[tested]
+        combine = partial(
+            fit_combiner,
+            targets=examples.targets[tested],
+            groups=examples.writers[tested],
+            priors=[fit.prior for fit in fits],
+            seed=self.settings.seed,
+            weights=examples.weights[tested],
+        )
+        # Which L1s are confused changes with the prompt, so there are no corrections for new prompts.
+        for_new = partial(combine, np.array([fit.without_prompt for fit in fits]), corrects=False)
+        for_known = partial(combine, np.array([fit.without_writer for fit in fits]))
+        if self.settings.new_prompts or not _can_leave_out_prompts(fold):
+            combiner, inner = for_new() if self.settings.new_prompts else for_known()
+            return _Combined(fits, [combiner], None, InnerScores(rows, inner))
+        combiners, both = zip(for_known(), for_new(), strict=True)
+        prompts, known = KnownPrompts.fit(self._words.take(fold.split.train), examples.writers, fold.prompts)
+        return _Combined(fits, combiners, prompts, InnerScores(rows, blended(both, known[tested])))
+
+    def _for_every_l1(self, scores: Scores, split: Split) -> Scores:
+        padded = np.full((len(scores), len(self.corpus.labels)), -np.inf)
+        padded[:, np.unique(self.corpus.targets[split.train])] = scores
+        return padded
 
     @cached_property
-    def _members(self) -> list[Member]:
-        annotator = self.corpus.annotator
-        families = [family for family in _wanted_families(self.settings) if family.layer in annotator.layers]
-        if self.settings.new_prompts:
-            # No language models: with the prompt left out, the combiner gives them next to no weight.
-            return [*KERNELS, _FRAMES, SubstitutionMember(self._general_text(families))]
-        if has_background(self.settings) and not families:
-            log.warning("With these settings the ensemble has no language models, and uses no background.")
-        background = (
-            background_models(self.settings, self.cache, self.runner, annotator, families) if families else {}
-        )
-        return [*KERNELS, *(LanguageMember(family, background.get(family)) for family in families)]
+    def _texts(self) -> list[str]:
+        return self.corpus.take(np.arange(len(self.corpus.targets)))["text"].to_pylist()
 
-    def _general_text(self, families: Sequence[Family]) -> GeneralText | None:
-        if of_tokens := [family for family in families if family.kind == "tokens"]:
-            # It refuses a background that does not fit these essays.
-            background_models(self.settings, self.cache, self.runner, self.corpus.annotator, [max(of_tokens)])
-        general = general_text(self.settings, self.cache, self.runner, self.corpus)
-        if has_background(self.settings) and not (general and general.trigrams.size):
-            log.warning(
-                "For new prompts the background is not used: it takes an ARPA model of tokens, with trigrams "
-                "within its first 256 MB."
-            )
-        return general
-
-    def _tasks(self, splits: Sequence[Split]) -> list[Task]:
-        corpus, settings = self.corpus, self.settings
-        most_essays = settings.ensemble.kernel_essays
-        prompts = _prompt_numbers(corpus) if settings.new_prompts else None
-        folds = [
-            fold_of(split, corpus.targets, corpus.groups, prompts, most_essays, settings.seed)
-            for split in splits
-        ]
-        members = self._members
-        with progress("Preparing the ensemble's members"):
-            prepared = [
-                member.prepare(self.settings, self.cache, self.runner, corpus, folds) for member in members
-            ]
-        return list(zip(folds, zip(*prepared, strict=True), strict=True))
+    @cached_property
+    def _words(self) -> NgramCounts:
+        return count_texts(SINGLE_WORDS, self._texts)
 
 
-def _held_out(members: Sequence[Member], settings: Settings, task: Task) -> tuple[Scores, InnerScores]:
-    """Only the scores, as the fitted members would be slow to send back from another process."""
-    fold, prepared = task
-    trained = train(members, prepared, fold, settings)
-    return trained.test_scores, trained.inner
+def _can_leave_out_prompts(fold: Fold) -> bool:
+    by_writer, *by_prompt = fold.examples.splits
+    return 2 * sum(len(split.test) for split in by_prompt) > len(by_writer.test)
 
 
-def _prompt_numbers(corpus: Corpus) -> Rows:
-    """Essays with no prompt count as one more prompt."""
-    prompts, names = pd.factorize(corpus.essays["prompt"], use_na_sentinel=False)
-    splits = prompt_splits(corpus.targets, corpus.groups, prompts, MOST_PROMPT_SETS)
-    if 2 * sum(len(split.test) for split in splits) < len(prompts):
-        cause = "Most essays' L1s were written on one prompt alone"
-        if len(names) == 1:
-            cause = f"The essays have {'no' if pd.isna(names[0]) else 'one'} prompt"
-        log.warning(
-            "%s, which is too few to leave any out. The ensemble is tuned without the writer alone there, "
-            "so on new prompts its probabilities will be too sure.",
-            cause,
-        )
-    return prompts
-
-
-def _wanted_families(settings: Settings) -> list[Family]:
-    """Those of the cross-entropy system, so that one `build_background` serves both.
-
-    Its character models are left out: they cost the most, and add nothing to the character kernel.
-    """
-    names = settings.cross_entropy.families if settings.ensemble.language_models else ()
-    families = [Family.parse(name, settings.cross_entropy.lowercase) for name in names]
-    return [family for family in families if family.kind != "characters"]
+def _members(combined: _Combined) -> list[KernelMember]:
+    """Multiply the combiners into the weights. The learners of the same features become one member."""
+    members = []
+    learned = [(place, fit.member) for place, fit in enumerate(combined.fits) if fit.member]
+    for _, group in groupby(learned, key=lambda each: each[1].features.name):
+        own, weights, intercepts = list(group), [], []
+        for combiner in combined.combiners:
+            shares = [combiner.folded(place, member.linear) for place, member in own]
+            weights.append(sum(share.weights for share in shares))
+            intercepts.append(sum(share.intercepts for share in shares))
+        members.append(replace(own[0][1], linear=LinearModel(np.hstack(weights), np.hstack(intercepts))))
+    return members
 
 
 SYSTEM = EnsembleSystem

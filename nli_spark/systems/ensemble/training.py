@@ -1,45 +1,185 @@
-"""The fit of one fold: each member's, and then the combiner's on their left-out scores."""
+"""The members of each fold: which it has, its inner splits, and their fits."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
+from nli_spark.annotate.corpus import Corpus
+from nli_spark.features.sparse.counts import NgramCounts
+from nli_spark.features.sparse.weighting import Damping, Tfidf
+from nli_spark.features.substitutions import Substitutions
+from nli_spark.features.terms import Floats
 from nli_spark.settings import Settings
-from nli_spark.systems.ensemble.combiner import Combiner, CombinerTrainer
-from nli_spark.systems.ensemble.member import Fold, Member
-from nli_spark.systems.interface import InnerScores, Scores
+from nli_spark.systems.ensemble.learners import Examples, exact_ridge, iterative_ridge, naive_bayes
+from nli_spark.systems.ensemble.member import CHARACTERS, MIN_WRITERS, WORDS, Features, KernelMember
+from nli_spark.systems.ensemble.prompts import SINGLE_WORDS
+from nli_spark.systems.folds import grouped_splits
+from nli_spark.systems.interface import Rows, Split
+
+MOST_PROMPT_SETS = 10
+_MOST_PROMPT_SETS_OF_A_SAMPLE = 3  # each takes a regression of its own
+_SAMPLE_EVERY = 4  # writers
+_SHORT_TEXT_WORDS = 30
+# A short text says less of its L1, so it is fitted less closely: the penalty is this over a text's words.
+_PENALTY_TIMES_WORDS = 15.0
+_LEAST_PENALTY = 0.05
+_NAIVE_BAYES_PRIOR = 0.1
+_FRAME_WORDS = 160
+_CHARACTERS_AT_ONCE = 500_000
 
 
 @dataclass(frozen=True)
-class Trained:
-    """Its columns are the labels that the training essays have."""
+class Recipe:
+    """How one member is made."""
 
-    members: list[Member]
-    combiner: Combiner
-    test_scores: Scores
-    inner: InnerScores
+    name: str
+    features: Callable[[Sequence[str], Rows], Features]  # from the training texts and their writers
+    damping: Damping
+    prior: float  # of its ridge regression's weight in the combiner
 
 
-def train(members: Sequence[Member], prepared: Sequence[Any], fold: Fold, settings: Settings) -> Trained:
-    """`prepared` has what each member's `prepare` gave for this fold."""
-    fits = [member.fit(own, fold) for member, own in zip(members, prepared, strict=True)]
-    scored = np.arange(len(fold.train)) if fold.sample is None else fold.sample
-    # Without an L1's only writer, no member knows that L1, and their scores say nothing of their worth.
-    telling = pd.Series(fold.writers).groupby(fold.targets).transform("nunique").to_numpy()[scored] > 1
-    scored, columns = scored[telling], np.hstack([fit.left_out[telling] for fit in fits])
-    trainer = CombinerTrainer(
-        priors=[member.prior for member in members],
-        widths=[fit.left_out.shape[1] for fit in fits],
-        label_sizes=np.bincount(fold.targets),
-        # Which L1s are confused with which changes with the prompt.
-        learns_confusions=not settings.new_prompts,
+def _frames(texts: Sequence[str], writers: Rows) -> Features:
+    """Word n-grams in which all but the words that most writers use are one blank, as in "the _ of _ ,"."""
+    words = count_texts(SINGLE_WORDS, texts)
+    users = words.users(writers)
+    commonest = np.argsort(-users, kind="stable")[:_FRAME_WORDS]
+    kept = words.keys[commonest[users[commonest] >= MIN_WRITERS]]
+    return replace(SINGLE_WORDS, order=3, kept_words=tuple(kept.tolist()))
+
+
+OF_ANY_TEXT = (
+    Recipe("characters", lambda texts, writers: CHARACTERS, "log", prior=0.6),
+    Recipe("words", lambda texts, writers: WORDS, "presence", prior=0.6),
+)
+OF_ESSAYS = (
+    Recipe(
+        "substitutions", lambda texts, writers: Substitutions.fit(texts, writers, MIN_WRITERS), "root", 0.5
+    ),
+    Recipe("frames", _frames, "root", prior=0.5),
+)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """The first of `examples.splits` leaves out writers alone. It tests all that the combiner learns from.
+
+    Each further one also leaves out a set of prompts.
+    """
+
+    split: Split
+    examples: Examples
+    prompts: Rows  # of the training texts, numbered from 0
+    is_exact: bool
+    recipes: Sequence[Recipe]
+    has_naive_bayes: bool
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What one learner has made of one member's features in one fold. Scores are [texts, L1s]."""
+
+    name: str
+    prior: float
+    without_writer: Floats  # of the texts that the combiner learns from
+    without_prompt: Floats  # of the same texts; without the writer alone where no prompt could be left out
+    test: Floats
+    member: KernelMember | None  # for a fold that tests nothing, and so is to be stored
+
+
+def plan_fold(settings: Settings, corpus: Corpus, split: Split) -> Fold:
+    """Every choice rests on the split's training essays alone."""
+    essays = corpus.essays.iloc[split.train]
+    targets, writers = (
+        np.unique(values[split.train], return_inverse=True)[1] for values in (corpus.targets, corpus.groups)
     )
-    combiner = trainer.fit(columns, fold.targets[scored])
-    inner = trainer.out_of_fold(columns, fold.targets[scored], fold.writers[scored], settings.seed)
-    test_scores = combiner.scores(np.hstack([fit.test for fit in fits]))
-    return Trained(
-        [fit.member for fit in fits], combiner, test_scores, InnerScores(fold.train[scored], inner)
-    )
+    # Essays with no prompt count as one more prompt.
+    prompts = pd.factorize(essays.reindex(columns=["prompt"])["prompt"], use_na_sentinel=False)[0]
+    weights = np.ones(len(targets)) if corpus.weights is None else corpus.weights[split.train]
+    is_exact = len(targets) <= settings.ensemble.kernel_essays
+    splits = _inner_splits(targets, writers, prompts, is_exact, settings.seed)
+    words = float(essays["words"].mean())
+    penalty = max(_PENALTY_TIMES_WORDS / words, _LEAST_PENALTY)
+    is_short, has_models = words < _SHORT_TEXT_WORDS, settings.ensemble.language_models
+    recipes = OF_ANY_TEXT + OF_ESSAYS if has_models and not is_short else OF_ANY_TEXT
+    examples = Examples(targets, writers, weights / weights.mean(), penalty, splits)
+    return Fold(split, examples, prompts, is_exact, recipes, has_naive_bayes=has_models and is_short)
+
+
+def prompt_splits(targets: Rows, writers: Rows, prompts: Rows, most_sets: int) -> list[Split]:
+    """One for each set of prompts. It tests the essays whose L1 has another writer outside the set.
+
+    The other essays' scores would say nothing of a member's worth, as it could not know their L1.
+    """
+    rows, splits = np.arange(len(targets)), []
+    for split in grouped_splits(rows, np.zeros_like(rows), prompts, most_sets, seed=0):
+        outside = pd.Series(writers[split.train]).groupby(targets[split.train]).nunique()
+        others = outside.reindex(targets[split.test], fill_value=0).to_numpy()
+        others = others - np.isin(writers[split.test], writers[split.train])
+        if (others > 0).any() and len(outside) > 1:
+            splits.append(Split(split.name, split.train, split.test[others > 0]))
+    return splits
+
+
+def _inner_splits(targets: Rows, writers: Rows, prompts: Rows, is_exact: bool, seed: int) -> list[Split]:
+    """Exact ridge regression can leave out each writer in turn. The iterative one leaves out a sample."""
+    rows = np.arange(len(targets))
+    # Without an L1's only writer no member knows that L1, so their scores say nothing of their worth.
+    tested = rows[pd.Series(writers).groupby(targets).transform("nunique") > 1]
+    train, most_sets = rows, MOST_PROMPT_SETS
+    if not is_exact:
+        l1s = pd.Series(targets[tested]).groupby(writers[tested]).first().sample(frac=1, random_state=seed)
+        is_sampled = np.isin(writers, l1s.index[l1s.groupby(l1s).cumcount() % _SAMPLE_EVERY == 0])
+        train, tested, most_sets = rows[~is_sampled], rows[is_sampled], _MOST_PROMPT_SETS_OF_A_SAMPLE
+    by_prompt = [
+        Split(split.name, np.intersect1d(split.train, train), np.intersect1d(split.test, tested))
+        for split in prompt_splits(targets, writers, prompts, most_sets)
+    ]
+    return [
+        Split("writers", train, tested),
+        *(each for each in by_prompt if len(each.train) and len(each.test)),
+    ]
+
+
+def fit_member(texts: Sequence[str], folds: Sequence[Fold], recipe: Recipe) -> list[list[Fit]]:
+    """For each fold, a fit by each of its learners. `texts` are the corpus's."""
+    fits: list[list[Fit]] = [[] for _ in folds]
+    counted = None
+    for fold, own in zip(folds, fits, strict=True):
+        if recipe.name not in (each.name for each in fold.recipes):
+            continue
+        features = recipe.features([texts[row] for row in fold.split.train], fold.examples.writers)
+        if features is not counted:
+            counted, counts = features, count_texts(features, texts)
+        own.extend(_fit_learners(recipe, features, counts, fold))
+    return fits
+
+
+def _fit_learners(recipe: Recipe, features: Features, counts: NgramCounts, fold: Fold) -> list[Fit]:
+    examples, training = fold.examples, counts.take(fold.split.train)
+    writers = examples.writers.max() + 1
+    tfidf = Tfidf.fit(counts.keys, training.users(examples.writers), writers, MIN_WRITERS)
+    tfidf = tfidf.for_kernel(writers, recipe.damping)
+    rows, test_rows = tfidf.transform(training), tfidf.transform(counts.take(fold.split.test))
+    del training
+    learners = [(recipe.name, recipe.prior, exact_ridge if fold.is_exact else iterative_ridge)]
+    if fold.has_naive_bayes:
+        learners.append((f"{recipe.name}, naive Bayes", _NAIVE_BAYES_PRIOR, naive_bayes))
+    (by_writer, *by_prompt), fits = examples.splits, []
+    for name, prior, learn in learners:
+        linear, (without_writer, *others) = learn(rows, examples)
+        without_prompt = without_writer.copy()
+        for split, scores in zip(by_prompt, others, strict=True):
+            without_prompt[np.searchsorted(by_writer.test, split.test)] = scores
+        member = None if len(fold.split.test) else KernelMember(features, tfidf, linear)
+        fits.append(Fit(name, prior, without_writer, without_prompt, linear.scores(test_rows), member))
+    return fits
+
+
+def count_texts(features: Features, texts: Sequence[str]) -> NgramCounts:
+    """A few texts at a time, as counting takes far more memory than the counts."""
+    blocks = np.cumsum([len(text) for text in texts]) // _CHARACTERS_AT_ONCE
+    bounds = [0, *np.flatnonzero(np.diff(blocks)) + 1, len(texts)]
+    return NgramCounts.stacked([features.count(texts[start:end]) for start, end in pairwise(bounds)], 0)

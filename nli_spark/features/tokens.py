@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nli_spark.features.sparse.hashing import Positions, offsets_of
+from nli_spark.features.sparse.counts import Positions, offsets_of
 
 Ints = NDArray[np.int32]
 EDGE = -1  # stands for what lies beyond a sentence

@@ -1,7 +1,7 @@
 """Adapting a trained system to unlabelled texts, by self-training.
 
-Naive Bayes on character n-grams labels the texts, adds the twentieth that it is surest of to its counts, and
-labels them again, until all are in. Its scores are then added to the system's, which they outweigh.
+Naive Bayes on character n-grams labels the texts, adds the surest twentieth of each label to its counts,
+and labels them again, until all are in. Its scores are then added to the system's, which they outweigh.
 
 Self-training lifts sentences from a new source by many points, and ruins long essays, which it sorts by
 topic. So it is first rehearsed on held-out training writers, and applied only if it keeps up there.
@@ -185,13 +185,26 @@ def _self_trained(
         counted = np.flatnonzero(guesses >= 0)
         without_own = features @ _log_likelihoods(np.maximum(counts - 1, 0), counts)
         scores[counted, guesses[counted]] = without_own[counted, guesses[counted]]
-        second, best = np.sort(scores, axis=1)[:, -2:].T
-        is_sure = best - second >= np.quantile(best - second, 1 - taken)
-        guesses = np.where(is_sure, scores.argmax(axis=1), -1)
+        guesses = _surest(scores, taken)
         counts = given + _label_counts(features, guesses, labels)
     weights = _log_likelihoods(counts, counts)
     weights = weight * (weights - weights.mean(axis=1, keepdims=True))
     return TfidfClassifier((_NGRAMS,), (presence,), LinearModel(weights.astype(np.float32), np.zeros(labels)))
+
+
+def _surest(scores: Scores, share: float) -> Rows:
+    """The best label for this share of each label's texts, by their lead over the next label, and else -1.
+
+    If the surest were taken from all the texts, one label would be first to learn the new source's common
+    words, and would then draw every text.
+    """
+    guesses = scores.argmax(axis=1)
+    second, best = np.sort(scores, axis=1)[:, -2:].T
+    leads = best - second
+    for label in np.unique(guesses):
+        own = np.flatnonzero(guesses == label)
+        guesses[own[leads[own] < np.quantile(leads[own], 1 - share)]] = -1
+    return guesses
 
 
 def _label_counts(features: sparse.csr_matrix, targets: Rows, labels: int) -> Scores:

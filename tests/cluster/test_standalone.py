@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow.fs
 import pytest
 
-from nli_spark.lm.distributed import Sizes
+from nli_spark.lm.estimation import SMALLEST_SHARD
 from nli_spark.storage.location import Location
 from tests.processes import LOOPBACK, QUICK_JVM, finished, kill_tree, running, wait_for
 
@@ -146,7 +146,7 @@ def test_killing_a_worker_during_a_build_gives_the_same_model(cluster, store, co
     chance, words = random.Random(0), [f"w{rank}" for rank in range(60)]
     weights = [1 / rank for rank in range(1, 61)]
     # Too much to be estimated on the driver.
-    lines = (" ".join(chance.choices(words, weights, k=20)) + "\n" for _ in range(Sizes().in_process // 20))
+    lines = (" ".join(chance.choices(words, weights, k=20)) + "\n" for _ in range(4 * SMALLEST_SHARD // 20))
     (tmp_path / "text.txt").write_text("".join(lines))
     pyarrow.fs.copy_files(
         str(tmp_path / "text.txt"), f"{store.bucket}/lm/text.txt", destination_filesystem=store.client

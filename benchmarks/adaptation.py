@@ -21,8 +21,7 @@ from nli_spark.spark.session import LazySession
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 from nli_spark.systems.adaptation import adapted
-from nli_spark.systems.interface import HeldOut, Rows, Split
-from nli_spark.systems.registry import system_class
+from nli_spark.systems.interface import HeldOut, Rows, Split, system_class
 
 
 def classrooms(targets: Rows) -> list[Rows]:

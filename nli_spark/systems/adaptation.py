@@ -32,9 +32,17 @@ from nli_spark.storage.batches import in_blocks
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 from nli_spark.systems.folds import grouped_splits
-from nli_spark.systems.interface import Classifier, HeldOut, InnerScores, KenlmScores, Rows, Scores, Split
+from nli_spark.systems.interface import (
+    Classifier,
+    HeldOut,
+    InnerScores,
+    KenlmScores,
+    Rows,
+    Scores,
+    Split,
+    classifier_class,
+)
 from nli_spark.systems.linear import LinearModel
-from nli_spark.systems.registry import classifier_class
 from nli_spark.systems.tfidf.classifier import TfidfClassifier
 
 _ADAPTER_FOLDER = "adapter"

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from tests.invented import invented_essays, invented_text, saved
 
@@ -29,10 +30,13 @@ def test_labels_that_follow_the_prompt_alone_are_exposed(run, tmp_path, capsys):
     assert "Much of the score comes from topic" in capsys.readouterr().out
 
 
-def test_labels_that_follow_the_language_pass_but_for_a_near_copy(run, tmp_path):
+@pytest.mark.parametrize(
+    "flags", [[], pytest.param(["--set", "spark.min_seconds=0"], marks=pytest.mark.integration)]
+)
+def test_labels_that_follow_the_language_pass_but_for_a_near_copy(run, tmp_path, flags):
     essays = invented_essays(20).assign(prompt=["P1", "P2", "P3", "P4"] * 15, fold=[0, 1, 2] * 20)
     essays.loc[1, ["id", "text"]] = ["<b>copy", essays.loc[0, "text"] + " Ban ban."]
-    audit = audit_of(run, essays, tmp_path)
+    audit = audit_of(run, essays, tmp_path, *flags)
     assert flagged(audit) == set()
     assert audit["near_duplicates"] == [
         {"first": "00000", "second": "<b>copy", "overlap": 37 / 39, "across_folds": True}

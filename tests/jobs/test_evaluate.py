@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 
 import numpy as np
 import pandas as pd
@@ -147,6 +148,19 @@ def test_an_adapted_figure_has_the_unadapted_one_beside_it(run, tmp_path, way):
     assert adapted["unadapted"]["macro_f1"] == plain["macro_f1"] != adapted["macro_f1"]
     page = (tmp_path / "out/report.html").read_text()
     assert "For 180 of the 180 essays, the system was adapted" in page and "Macro-F1 unadapted" in page
+
+
+def test_a_background_that_changed_is_noticed_though_its_size_and_time_are_restored(run, tmp_path, caplog):
+    (background := tmp_path / "general.txt").write_text("The cat saw the dog.\n")
+    flags = ["--essays", saved(invented_essays(3), tmp_path), "--system", "tfidf", "--background", background]
+    run("evaluate", *flags, "--out", tmp_path / "out")
+    before = background.stat()
+    background.write_text("The dog saw the cat.\n")
+    os.utime(background, ns=(before.st_atime_ns, before.st_mtime_ns))
+    caplog.set_level("INFO", "nli_spark")
+    for is_reused in False, True:
+        run("evaluate", *flags, "--out", tmp_path / "out")
+        assert ("Cross-validating tfidf: reused" in caplog.text) == is_reused
 
 
 def test_inspect_foresees_the_columns_that_stop_evaluate(run, tmp_path, capsys):

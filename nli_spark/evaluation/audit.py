@@ -18,7 +18,7 @@ from nli_spark.settings.annotate import AnnotateSettings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.fingerprints import fingerprint
 from nli_spark.storage.stages import StageCache
-from nli_spark.systems.registry import system_class
+from nli_spark.systems.interface import system_class
 
 AUDIT_FORMAT = 1
 _MOST_PROMPT_SETS = 10

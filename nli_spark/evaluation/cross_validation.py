@@ -17,8 +17,7 @@ from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 from nli_spark.systems.adaptation import adapted
 from nli_spark.systems.calibration import Calibration, fit_calibration
-from nli_spark.systems.interface import HeldOut, Rows, Scores, Split
-from nli_spark.systems.registry import system_class
+from nli_spark.systems.interface import HeldOut, Rows, Scores, Split, system_class
 
 # No system reads these, or they reach it only through the corpus and the splits.
 _IDLE_SETTINGS = {"out", "work", "model", "spark", "essays", "evaluate", "experiment", "predict", "explain"}

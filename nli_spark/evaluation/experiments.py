@@ -17,7 +17,7 @@ from nli_spark.settings import Settings
 from nli_spark.settings.files import read_config
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.stages import StageCache
-from nli_spark.systems.registry import system_class
+from nli_spark.systems.interface import system_class
 
 _FIGURES = ("accuracy", "precision", "recall", "macro_f1", "value", "low", "high")
 _PUBLISHED_FOLDS = 10

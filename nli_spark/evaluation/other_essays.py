@@ -28,7 +28,7 @@ from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.parts import read_parts
 from nli_spark.storage.stages import Stage, StageCache
-from nli_spark.systems.registry import system_class
+from nli_spark.systems.interface import system_class
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from nli_spark.spark.runner import Runner
 from nli_spark.storage.fingerprints import checksum
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import Stage, StageCache
-from nli_spark.systems.registry import system_class
+from nli_spark.systems.interface import system_class
 
 _SHARES_OF_WRITERS = (0.1, 0.25, 0.5, 0.75)
 

@@ -26,7 +26,6 @@ from nli_spark.corpus.words import lower_case_words
 from nli_spark.explain.patterns import LONGEST_NGRAM, Kind, find_patterns
 from nli_spark.explain.text import RunningText
 from nli_spark.features.background import general_text
-from nli_spark.features.general_text import GeneralText
 from nli_spark.features.sparse.counts import (
     NgramCounts,
     Positions,
@@ -35,7 +34,7 @@ from nli_spark.features.sparse.counts import (
     string_keys,
     summed_by,
 )
-from nli_spark.features.tokens import Tokens
+from nli_spark.features.tokens import GeneralText, Tokens
 from nli_spark.progress import progress
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner

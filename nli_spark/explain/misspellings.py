@@ -9,7 +9,7 @@ from itertools import takewhile
 import pandas as pd
 
 from nli_spark.explain.text import RunningText
-from nli_spark.features.general_text import GeneralText
+from nli_spark.features.tokens import GeneralText
 
 _LEAST_LETTERS = 4
 _MOST_LETTERS = 40

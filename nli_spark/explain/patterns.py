@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from nli_spark.explain.misspellings import edit_between, misspelt_words
 from nli_spark.explain.text import Flags, RunningText
-from nli_spark.features.general_text import GeneralText
 from nli_spark.features.sparse.counts import Positions, offsets_of
-from nli_spark.features.tokens import EDGE, Ints
+from nli_spark.features.tokens import EDGE, GeneralText, Ints
 
 Kind = Literal["function words", "punctuation", "tag sequences", "misspellings", "substitutions", "words"]
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nli_spark.explain.misspellings import corrections, edit_between
-from nli_spark.features.general_text import GeneralText
+from nli_spark.features.tokens import GeneralText
 
 
 @pytest.mark.parametrize(

@@ -1,26 +1,53 @@
-"""Normalised cross-entropy, D(t, Mi) = H(t, Mi) - H(t, MG) (Kríž et al., sections 4.2 and 4.3)."""
+"""The features of Kríž et al.: normalised cross-entropy, nine statistics, the prompt and the proficiency.
+
+D(t, Mi) = H(t, Mi) - H(t, MG), for a text t, an L1's model Mi and the background's MG (sections 4.2 and 4.3).
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nli_spark.features.streams import Family, stream
 from nli_spark.lm.loading import KenlmModels, score
 from nli_spark.lm.token_scores import TokenScores
-from nli_spark.storage.batches import as_lists
 from nli_spark.storage.location import Location
 
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
+CATEGORIES = ("prompt", "proficiency")
+STATISTICS = (
+    "sentences",
+    "tokens",
+    "characters",
+    "tokens_per_sentence",
+    "characters_per_token",
+    "distinct_tokens",
+    "distinct_lowercase_tokens",
+    "lexical_variety",
+    "lowercase_lexical_variety",
+)
 
-Table = NDArray[np.float64]
+
+def kenlm_scores(
+    batch: pa.RecordBatch, files: Mapping[Family, Sequence[Location]], models: KenlmModels
+) -> dict[Family, TokenScores]:
+    """Each family's stream of an annotated batch, under that family's models."""
+    return {
+        family: score([models[file] for file in own], stream(batch, family)) for family, own in files.items()
+    }
 
 
-def entropies(models: Iterable[TokenScores]) -> Table:
-    """H in bits a symbol, for each text and model, over the symbols that the model knows. NaN for none."""
+def side_by_side(models: Iterable[TokenScores]) -> TokenScores:
+    """Several models' scores of the same texts as one, in single precision to save memory."""
+    log10, unknown, offsets = zip(
+        *((model.log10.astype(np.float32), model.unknown, model.offsets) for model in models), strict=True
+    )
+    return TokenScores(np.concatenate(log10), np.concatenate(unknown), offsets[0])
+
+
+def entropies(models: Iterable[TokenScores]) -> NDArray[np.float64]:
+    """Texts x models: H in bits a symbol, over the symbols that the model knows. NaN where it knows none."""
     columns = []
     for scores in models:
         filled = np.flatnonzero(np.diff(scores.offsets))
@@ -35,12 +62,12 @@ def entropies(models: Iterable[TokenScores]) -> Table:
     return np.column_stack(columns)
 
 
-def normalised(table: Table) -> Table:
-    """D for each L1, from the entropies under the L1s' models and, in the last column, the background's."""
-    return table[:, :-1] - table[:, -1:]
+def normalised(entropy: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Texts x L1s: D, from the entropies under the L1s' models and, in the last column, the background's."""
+    return entropy[:, :-1] - entropy[:, -1:]
 
 
-def distance_terms(scores: TokenScores) -> Table:
+def distance_terms(scores: TokenScores) -> NDArray[np.float64]:
     """L1s x positions of one text: what each position adds to D(t, Mi). The last model is the background."""
     known = ~scores.unknown
     bits = -np.where(known, scores.log10, 0).astype(np.float64) / np.log10(2)
@@ -48,23 +75,31 @@ def distance_terms(scores: TokenScores) -> Table:
     return terms[:-1] - terms[-1]
 
 
-def kenlm_scores(
-    batch: pa.RecordBatch, files: Mapping[Family, Sequence[Location]], models: KenlmModels
-) -> dict[Family, TokenScores]:
-    """Each family's stream of an annotated batch, under that family's models."""
-    return {
-        family: score([models[file] for file in own], stream(batch, family)) for family, own in files.items()
-    }
+def text_statistics(texts: pa.ListArray) -> NDArray[np.float64]:
+    """Texts x STATISTICS (section 4.6), from a `tokens` column. A ratio is NaN for a text with no tokens."""
+    all_sentences = texts.flatten()
+    words = all_sentences.flatten()
+    text_of_sentence = np.repeat(np.arange(len(texts)), pc.list_value_length(texts).fill_null(0).to_numpy())
+    text_of_word = np.repeat(text_of_sentence, pc.list_value_length(all_sentences).to_numpy())
+
+    def count_distinct(forms: pa.Array) -> NDArray[np.int64]:
+        pairs = np.unique(text_of_word << 32 | forms.dictionary_encode().indices.to_numpy())
+        return np.bincount(pairs >> 32, minlength=len(texts))
+
+    sentences = np.bincount(text_of_sentence, minlength=len(texts))
+    tokens = np.bincount(text_of_word, minlength=len(texts))
+    characters = np.bincount(text_of_word, pc.utf8_length(words).to_numpy(), minlength=len(texts))
+    distinct, lowercase = count_distinct(words), count_distinct(pc.utf8_lower(words))
+    with np.errstate(invalid="ignore"):
+        lengths = [sentences, tokens, characters, tokens / sentences, characters / tokens]
+        return np.column_stack([*lengths, distinct, lowercase, distinct / tokens, lowercase / tokens])
 
 
-def with_entropies(annotated: "DataFrame", files: Mapping[Family, Sequence[Location]]) -> "DataFrame":
-    """Add a column named by each family's stem: an array of the entropies under its models."""
-    from nli_spark.lm.scoring import score_texts
+def known_values(values: Sequence[str | None]) -> list[str]:
+    return sorted({value for value in values if value})
 
-    return score_texts(
-        annotated,
-        lambda batch: {family.stem: stream(batch, family) for family in files},
-        {family.stem: own for family, own in files.items()},
-        lambda _, scores: [as_lists(entropies([scores[family.stem]])) for family in files],
-        pa.schema((family.stem, pa.list_(pa.float64())) for family in files),
-    )
+
+def indicators(values: Sequence[str | None], known: Sequence[str]) -> NDArray[np.float64]:
+    """A column for each known value. A missing or unseen value is NaN in all, and so has no effect."""
+    matches = np.array(values, dtype=object)[:, None] == np.array(known, dtype=object)
+    return np.where(matches.any(axis=1, keepdims=True), matches, np.nan)

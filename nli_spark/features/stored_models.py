@@ -1,67 +1,110 @@
-"""The ARPA files in a model's folder, and the background that it may only refer to."""
+"""Language models in folders: a trained model's, `build_background`'s, and a user's own files."""
 
+import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import Any, Self
 
-from nli_spark.errors import ModelError, SettingsError
-from nli_spark.features.model_sets import locate_files, open_background, stored_models
-from nli_spark.features.own_models import OwnModels
+from nli_spark.errors import ModelError
 from nli_spark.features.streams import Family
-from nli_spark.lm.loading import require_loadable
 from nli_spark.settings import Settings
-from nli_spark.settings.cross_entropy import CrossEntropySettings
+from nli_spark.storage.fingerprints import checksum, fingerprint
 from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import MANIFEST_NAME, open_output
+
+BACKGROUND_KIND = "background models"
+_OWN_NAME = re.compile(
+    r"((?:characters|tokens|suffixes[2-6]|tags)(?:_[1-8])?)\.(?:arpa|lm|bin|binary|klm)(?:\.(?:gz|bz2|xz))?",
+    re.IGNORECASE,
+)
 
 
-def check_reference(settings: CrossEntropySettings) -> None:
-    if settings.background_by_reference and not settings.background_models:
-        raise SettingsError(
-            "cross_entropy.background_by_reference has nothing to refer to. "
-            "Run build_background, and give its output as --background-models."
-        )
+def copy_models(models: Mapping[Family, Sequence[Location]], folder: Location) -> list[dict[str, Any]]:
+    """Copy each family's files into a folder of its own. Returns the JSON that `locate_files` takes."""
+    for family, files in models.items():
+        for file in files:
+            file.copy_to(folder / family.stem / file.name)
+    return describe_files(
+        {family: [f"{family.stem}/{file.name}" for file in own] for family, own in models.items()}
+    )
 
 
-def background_reference(
-    settings: CrossEntropySettings, families: Sequence[Family]
-) -> tuple[dict[str, str] | None, set[Family]]:
-    """What a model keeps in place of its background, if anything, and the families that this covers."""
-    if not (settings.background_by_reference and settings.background_models):
-        return None, set()
-    source = Location.parse(settings.background_models)
-    fingerprint, files = _given_models(source, families)
-    return {"path": source.uri, "fingerprint": fingerprint}, set(files)
+def describe_files(files: Mapping[Family, Sequence[str]]) -> list[dict[str, Any]]:
+    """JSON for each family's files, which are given as paths from their folder."""
+    return [{**asdict(family), "files": list(names)} for family, names in files.items()]
+
+
+def locate_files(described: Sequence[Mapping[str, Any]], folder: Location) -> dict[Family, list[Location]]:
+    return {
+        Family(entry["kind"], entry["order"], entry["lowercase"]): [folder / name for name in entry["files"]]
+        for entry in described
+    }
 
 
 def open_models(
     settings: Settings, folder: Location, description: dict[str, Any]
 ) -> dict[Family, list[Location]]:
+    """A trained model's files. The settings may say where a background that it only refers to has moved."""
     models = locate_files(description["families"], folder)
-    require_loadable(max(family.order for family in models))
-    if reference := description["background_reference"]:
-        for family, file in _referenced_background(settings, reference, list(models)).items():
-            models[family].append(file)
-    return models
-
-
-def _referenced_background(
-    settings: Settings, reference: Mapping[str, str], families: Sequence[Family]
-) -> dict[Family, Location]:
-    """The settings may say where the background has moved to. Its fingerprint decides whether it serves."""
+    if not (reference := description["background_reference"]):
+        return models
     source = Location.parse(settings.cross_entropy.background_models or reference["path"])
     remedy = "Say where they are now with --set cross_entropy.background_models=DIR, or train again."
     if not source.exists():
         raise ModelError(f"The model refers to background models in {source}, which is missing. {remedy}")
-    fingerprint, files = _given_models(source, families)
-    if fingerprint != reference["fingerprint"]:
+    given = GivenBackground.open(source)
+    if given.fingerprint != reference["fingerprint"]:
         raise ModelError(f"{source} holds other background models than those used in training. {remedy}")
+    for family, file in given.serving(list(models)).items():
+        models[family].append(file)
+    return models
+
+
+@dataclass(frozen=True)
+class GivenBackground:
+    """What --background-models names: the output of `build_background`, or the user's own files."""
+
+    path: Location
+    built: dict[Family, Location]
+    details: dict[str, Any]  # of `build_background`'s manifest
+    own: dict[str, Location]  # by a family's kind, such as "tokens", or by its stem, such as "tokens_3"
+    fingerprint: str
+
+    @classmethod
+    def open(cls, path: Location) -> Self:
+        if own := _own_files(path):
+            return cls(path, {}, {}, own, fingerprint({name: checksum(file) for name, file in own.items()}))
+        output = open_output(path, BACKGROUND_KIND)
+        files = locate_files(output.details["families"], output.folder)
+        return cls(
+            path, {family: file for family, [file] in files.items()}, output.details, {}, output.fingerprint
+        )
+
+    def serving(self, families: Sequence[Family]) -> dict[Family, Location]:
+        """The file of each family that has one. The order of a user's own need not be the family's."""
+        return {
+            family: file
+            for family in families
+            if (file := self.built.get(family) or self.own.get(family.stem) or self.own.get(family.kind))
+        }
+
+
+def _own_files(path: Location) -> dict[str, Location]:
+    """One file, which is of tokens unless its name says otherwise, or a folder's files that are so named."""
+    entry = path.stat()
+    if entry and not entry.is_dir:
+        return {_subject(path) or "tokens": path}
+    files: dict[str, Location] = {}
+    for child in [] if (path / MANIFEST_NAME).exists() else path.children():
+        if subject := _subject(child.location):
+            if subject in files:
+                raise ModelError(
+                    f"{path} has both {files[subject].name} and {child.location.name}. Keep one."
+                )
+            files[subject] = child.location
     return files
 
 
-def _given_models(source: Location, families: Sequence[Family]) -> tuple[str, dict[Family, Location]]:
-    """The fingerprint of what --background-models names, and its files for these families."""
-    if own := OwnModels.find(source):
-        return own.fingerprint, own.serving(families)
-    output = open_background(source)
-    return output.fingerprint, {
-        family: file for family, file in stored_models(output).items() if family in families
-    }
+def _subject(file: Location) -> str | None:
+    named = _OWN_NAME.fullmatch(file.name)
+    return named[1].lower() if named else None

@@ -10,7 +10,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nli_spark.annotate.schema import Layer
+from nli_spark.errors import SettingsError
+from nli_spark.lm.loading import require_loadable
 from nli_spark.lm.symbols import escape
+from nli_spark.settings.cross_entropy import CrossEntropySettings
 
 _SUFFIXES = "suffixes"
 
@@ -37,11 +40,6 @@ class Family:
         return f"{self.kind}_{self.order}"
 
     @property
-    def symbols_in_a_word(self) -> int:
-        """About how many, for estimates of time and memory."""
-        return 6 if self.kind == "characters" else 1
-
-    @property
     def layer(self) -> Layer:
         """The annotation that it reads, which is also the column's name."""
         return "tags" if self.kind == "tags" else "tokens"
@@ -49,6 +47,27 @@ class Family:
 
 def layers_of(families: Iterable[Family]) -> frozenset[Layer]:
     return frozenset({"tokens", *(family.layer for family in families)})
+
+
+def wanted_families(settings: CrossEntropySettings) -> list[Family]:
+    return [Family.parse(name, settings.lowercase) for name in settings.families]
+
+
+def wanted_layers(settings: CrossEntropySettings) -> frozenset[Layer]:
+    """It refuses an order that KenLM cannot load, so call it before any counting."""
+    families = wanted_families(settings)
+    require_loadable(max(family.order for family in families))
+    return layers_of(families)
+
+
+def usable_families(settings: CrossEntropySettings, layers: frozenset[Layer]) -> list[Family]:
+    families = [family for family in wanted_families(settings) if family.layer in layers]
+    if not families:
+        raise SettingsError(
+            f"cross_entropy.families has only {', '.join(settings.families)}, and there is no tagger. "
+            "Add --treebank or --tagger, or another family."
+        )
+    return families
 
 
 def stream(batch: pa.RecordBatch, family: Family) -> pa.ListArray:

@@ -12,31 +12,31 @@ from nli_spark.storage.stages import StageCache
 
 
 def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
-    from nli_spark.annotate.annotator import prepare_annotator
-    from nli_spark.features.background_building import tag_models, word_models
-    from nli_spark.features.model_sets import BACKGROUND_KIND, Annotation, describe_files
-    from nli_spark.systems.cross_entropy.families import usable_families, wanted_families, wanted_layers
+    from nli_spark.annotate.annotator import TOKENS, prepare_annotator
+    from nli_spark.features.background import AnnotationRecord, Background
+    from nli_spark.features.stored_models import BACKGROUND_KIND, describe_files
+    from nli_spark.features.streams import usable_families, wanted_families, wanted_layers
 
-    cross_entropy_settings = settings.cross_entropy
-    layers = wanted_layers(cross_entropy_settings)
+    own, background = settings.cross_entropy, Background(settings, cache, runner)
+    layers = wanted_layers(own)
     with publish(out, BACKGROUND_KIND, checksums=True) as draft:
-        tokenizer = prepare_annotator(settings, cache, runner, frozenset({"tokens"}))
+        tokenizer = prepare_annotator(settings, cache, runner, TOKENS)
         # Training a tagger takes minutes, and only one of the driver's cores.
         words, annotator = run_together(
-            lambda: word_models(settings, cache, runner, tokenizer, wanted_families(cross_entropy_settings)),
+            lambda: background.word_models(tokenizer, wanted_families(own)),
             lambda: prepare_annotator(settings, cache, runner, layers),
         )
-        families = usable_families(cross_entropy_settings, annotator.layers)
-        tags = tag_models(settings, cache, runner, annotator, families, words)
+        families = usable_families(own, annotator.layers)
+        tags = background.tag_models(annotator, families, words)
         for family, file in (words.files | tags.files).items():
             file.copy_to(draft.folder / f"{family.stem}.arpa")
         draft.details.update(
             families=describe_files({family: [f"{family.stem}.arpa"] for family in families}),
-            smoothing=cross_entropy_settings.smoothing,
+            smoothing=own.smoothing,
             tokens=words.tokens,
             tagged_tokens=tags.tokens,
             prune=words.threshold,
-            annotation=asdict(Annotation.of(annotator, settings.annotate)),
+            annotation=asdict(AnnotationRecord.of(annotator, settings.annotate)),
         )
     names = ", ".join(family.name for family in families)
     print(f"Background models of {words.tokens:,} tokens ({names}) are in {out}")

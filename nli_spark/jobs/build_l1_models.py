@@ -8,7 +8,7 @@ from nli_spark.storage.stages import StageCache
 
 
 def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
-    from nli_spark.systems.cross_entropy.l1_folder import L1Folder
+    from nli_spark.systems.cross_entropy.feature_table import L1Folder
 
     built = L1Folder.build(settings, cache, runner, out)
     names = ", ".join(family.name for family in built.models)

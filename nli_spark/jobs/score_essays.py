@@ -1,7 +1,7 @@
 """The job that writes the cross-entropy system's features, for use in other tools."""
 
 from nli_spark.jobs.job import ANNOTATION, BACKGROUND, BACKGROUND_MODELS, ESSAYS, READING, SAMPLE, Flag, Job
-from nli_spark.progress import log, progress
+from nli_spark.progress import log
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
@@ -10,24 +10,16 @@ from nli_spark.storage.stages import StageCache
 
 
 def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
-    from pyspark.sql import functions as F
-
     from nli_spark.annotate.corpus import sample_notice
-    from nli_spark.systems.cross_entropy.feature_table import feature_table
-    from nli_spark.systems.cross_entropy.l1_folder import L1Folder
+    from nli_spark.systems.cross_entropy.feature_table import L1Folder
 
-    with publish(out, "features") as draft:
+    with publish(out, "features") as draft, cache.scratch() as scratch:
         if given := settings.cross_entropy.l1_models:
             l1_folder = L1Folder.open(Location.parse(given))
         else:
             log.info("No --l1-models is given, so they are built from these essays.")
-            l1_folder = L1Folder.build(settings, cache, runner, draft.folder / "l1-models")
-        table, files = feature_table(settings, cache, runner, l1_folder), draft.folder / "features"
-        with progress("Writing the features"):
-            table.write.parquet(files.spark_uri)
-        (draft.folder / "l1-models").delete()
-        written = runner.spark.read.parquet(files.spark_glob)
-        [[essays, left_out]] = written.select(F.count("id"), F.count_if("left_out")).collect()
+            l1_folder = L1Folder.build(settings, cache, runner, scratch / "l1-models")
+        essays, left_out = l1_folder.write_features(settings, cache, runner, draft.folder / "features")
     print(f"The features of {essays:,} essays are in {out / 'features'}")
     if left_out:
         print(f"{left_out:,} share a text or an author with the L1 models, and were scored by leave-one-out.")

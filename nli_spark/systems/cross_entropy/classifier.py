@@ -6,34 +6,116 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from nli_spark.features.categories import indicators
-from nli_spark.features.cross_entropy import Table, distance_terms, entropies, normalised
-from nli_spark.features.statistics import STATISTICS, text_statistics
+from nli_spark.features.cross_entropy import (
+    STATISTICS,
+    distance_terms,
+    entropies,
+    indicators,
+    normalised,
+    text_statistics,
+)
 from nli_spark.features.stored_models import open_models
 from nli_spark.features.streams import Family
 from nli_spark.features.terms import BASELINE, Contributions, Question
+from nli_spark.lm.loading import require_loadable
 from nli_spark.settings import Settings
+from nli_spark.settings.cross_entropy import Kernel
 from nli_spark.spark.runner import Runner
-from nli_spark.storage.arrays import load_arrays
+from nli_spark.storage.arrays import Arrays, load_arrays
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
-from nli_spark.systems.cross_entropy.svm import Svm, standardise
 from nli_spark.systems.interface import Classifier, KenlmScores, Scores
 
 SVM_NAME = "svm.npz"
+REST = -1  # the opponent in one-vs-all
+POLYNOMIAL_DEGREE = 3
+POLYNOMIAL_OFFSET = 1.0
+_LEAD_OF_THE_WINNER = 1e-6
+
+
+@dataclass(frozen=True)
+class Svm:
+    """A trained multi-class SVM as plain arrays, which scores without scikit-learn."""
+
+    kernel: Kernel
+    trained: NDArray[np.bool_]  # by label: whether it had training essays
+    mean: NDArray[np.float64]
+    deviation: NDArray[np.float64]
+    sides: NDArray[np.int64]  # for each two-class machine, its positive label and its negative one
+    support: NDArray[np.float64]  # the scaled support vectors of all machines; none if linear
+    weights: NDArray[np.float64]  # support vectors x machines, or features x machines if linear
+    intercepts: NDArray[np.float64]
+
+    def scores(self, features: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Texts x labels: the smallest margin over any opponent. The winner of the vote is kept on top."""
+        margins = self.margins(features)
+        scores = np.tile(np.where(self.trained, np.inf, -np.inf), (len(features), 1))
+        votes = np.zeros_like(scores)
+        for margin, (positive, negative) in zip(margins.T, self.sides, strict=True):
+            scores[:, positive] = np.minimum(scores[:, positive], margin)
+            if negative != REST:
+                scores[:, negative] = np.minimum(scores[:, negative], -margin)
+                votes[np.arange(len(votes)), np.where(margin > 0, positive, negative)] += 1
+        scores[np.isposinf(scores)] = 0  # a label with no opponent
+        # Only where no label beats all others can the vote and the smallest margins disagree.
+        winners = np.where(votes == votes.max(axis=1, keepdims=True), scores, -np.inf).argmax(axis=1)
+        overruled = np.flatnonzero(winners != scores.argmax(axis=1))
+        scores[overruled, winners[overruled]] = scores[overruled].max(axis=1) + _LEAD_OF_THE_WINNER
+        return scores
+
+    def margins(self, features: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The decision value of each two-class machine."""
+        scaled = standardise(features, self.mean, self.deviation)
+        basis = scaled if self.kernel == "linear" else _kernel_values(self.kernel, scaled, self.support)
+        return basis @ self.weights + self.intercepts
+
+    def to_arrays(self) -> Arrays:
+        return {name: np.asarray(value) for name, value in vars(self).items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        fields: dict[str, Any] = {**arrays, "kernel": str(arrays["kernel"])}
+        return cls(**fields)
+
+    def machine_signs(self, label: int, against: int) -> NDArray[np.float64]:
+        """What each machine's margin adds to one label's lead over another."""
+
+        def machine(positive: int, negative: int) -> NDArray[np.float64]:
+            return (self.sides == (positive, negative)).all(axis=1).astype(np.float64)
+
+        return (
+            machine(label, against) - machine(against, label) + machine(label, REST) - machine(against, REST)
+        )
+
+
+def standardise(
+    features: NDArray[np.float64], mean: NDArray[np.float64], deviation: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """A feature that is NaN takes the training mean, and so adds nothing to a linear margin."""
+    return np.nan_to_num((features - mean) / deviation)
+
+
+def _kernel_values(
+    kernel: Kernel, left: NDArray[np.float64], right: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    gamma, products = 1 / left.shape[1], left @ right.T
+    if kernel == "poly":
+        return (gamma * products + POLYNOMIAL_OFFSET) ** POLYNOMIAL_DEGREE
+    return np.exp(-gamma * ((left**2).sum(axis=1)[:, None] + (right**2).sum(axis=1) - 2 * products))
 
 
 def feature_matrix(
-    entropy_tables: Sequence[Table],
-    statistics: Table | None,
+    by_family: Sequence[NDArray[np.float64]],
+    statistics: NDArray[np.float64] | None,
     categories: Mapping[str, Sequence[str | None]],
     known: Mapping[str, Sequence[str]],
-) -> Table:
-    """The SVM's input, laid out in this one place for training and for new essays."""
+) -> NDArray[np.float64]:
+    """Essays x features, laid out in this one place for training and for new essays."""
     return np.hstack(
         [
-            *map(normalised, entropy_tables),
+            *map(normalised, by_family),
             *([] if statistics is None else [statistics]),
             *(indicators(categories[name], known[name]) for name in sorted(known)),
         ]
@@ -56,10 +138,9 @@ class CrossEntropyClassifier(Classifier):
         folder: Location,
         description: dict[str, Any],
     ) -> Self:
-        models, svm = (
-            open_models(settings, folder, description),
-            Svm.from_arrays(load_arrays(folder / SVM_NAME)),
-        )
+        models = open_models(settings, folder, description)
+        require_loadable(max(family.order for family in models))
+        svm = Svm.from_arrays(load_arrays(folder / SVM_NAME))
         return cls(models, description["statistics"], description["categories"], svm)
 
     @property
@@ -94,7 +175,7 @@ class CrossEntropyClassifier(Classifier):
             found.elsewhere["prompt and proficiency"] = float(of_categories.sum())
         return found
 
-    def _features(self, block: pa.RecordBatch, kenlm_scores: KenlmScores) -> Table:
+    def _features(self, block: pa.RecordBatch, kenlm_scores: KenlmScores) -> NDArray[np.float64]:
         return feature_matrix(
             [entropies([kenlm_scores[family]]) for family in self.models],
             text_statistics(block["tokens"]) if self.statistics else None,

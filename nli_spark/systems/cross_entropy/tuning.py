@@ -5,17 +5,17 @@ from itertools import combinations, product
 
 import numpy as np
 from joblib import Parallel, delayed
+from numpy.typing import NDArray
 from sklearn.metrics import f1_score
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
 from nli_spark.settings.cross_entropy import Kernel, Multiclass
-from nli_spark.systems.cross_entropy.svm import (
+from nli_spark.systems.cross_entropy.classifier import (
     POLYNOMIAL_DEGREE,
     POLYNOMIAL_OFFSET,
     REST,
     Svm,
-    Table,
     standardise,
 )
 from nli_spark.systems.folds import grouped_splits
@@ -31,7 +31,7 @@ _INNER_FOLDS = 4
 _MOST_TUNING_ESSAYS = 3000
 
 
-def essay_weights(targets: Rows) -> Table:
+def essay_weights(targets: Rows) -> NDArray[np.float64]:
     """Halfway to equal classes. Unweighted, a rare L1 is seldom predicted; fully balanced, far too often."""
     weights = np.bincount(targets)[targets] ** -0.5
     return weights / weights.mean()
@@ -51,23 +51,34 @@ class SvmTrainer:
     multiclass: Multiclass
     seed: int
 
-    def tune(self, features: Table, targets: Rows, groups: Rows) -> Tuned:
+    def tune(
+        self,
+        features: NDArray[np.float64],
+        targets: Rows,
+        groups: Rows,
+        weights: NDArray[np.float64] | None = None,
+    ) -> Tuned:
         """Train at the cost with the best macro-F1 on inner folds. A tie goes to the lowest."""
-        costs = COSTS[self.kernel]
+        costs, weights = COSTS[self.kernel], np.ones(len(targets)) if weights is None else weights
         splits = grouped_splits(np.arange(len(targets)), targets, groups, _INNER_FOLDS, self.seed)
         trials = list(product(range(len(costs)), [split for split in splits if len(split.train)]))
         samples = [self._sample(split.train, targets) for _, split in trials]
         svms = Parallel(n_jobs=-1, prefer="threads")(
-            delayed(self.train)(features[rows], targets[rows], costs[number])
+            delayed(self.train)(features[rows], targets[rows], costs[number], weights[rows])
             for (number, _), rows in zip(trials, samples, strict=True)
         )
         inner = np.zeros((len(costs), len(targets), self.labels))
         for (number, split), svm in zip(trials, svms, strict=True):
             inner[number, split.test] = svm.scores(features[split.test])
-        best = int(np.argmax([f1_score(targets, scores.argmax(axis=1), average="macro") for scores in inner]))
-        return Tuned(self.train(features, targets, costs[best]), costs[best], inner[best])
+        macro_f1 = [
+            f1_score(targets, own.argmax(axis=1), average="macro", sample_weight=weights) for own in inner
+        ]
+        best = int(np.argmax(macro_f1))
+        return Tuned(self.train(features, targets, costs[best], weights), costs[best], inner[best])
 
-    def train(self, features: Table, targets: Rows, cost: float) -> Svm:
+    def train(
+        self, features: NDArray[np.float64], targets: Rows, cost: float, weights: NDArray[np.float64]
+    ) -> Svm:
         # A feature that no essay has would make the scaler's mean NaN.
         scaler = StandardScaler().fit(np.where(np.isnan(features).all(axis=0), 0, features))
         scaled = standardise(features, scaler.mean_, scaler.scale_)
@@ -77,18 +88,20 @@ class SvmTrainer:
         else:
             sides = list(combinations(present, 2))
         linear = self.kernel == "linear"
-        weights = np.zeros((scaled.shape[1] if linear else len(scaled), len(sides)))
+        learned = np.zeros((scaled.shape[1] if linear else len(scaled), len(sides)))
         intercepts = np.zeros(len(sides))
         for number, (positive, negative) in enumerate(sides):
             rows = np.flatnonzero((targets == positive) | (targets == negative) | (negative == REST))
             own = targets[rows]
-            machine = self._machine(cost).fit(scaled[rows], own == positive, essay_weights(own))
+            machine = self._machine(cost).fit(
+                scaled[rows], own == positive, essay_weights(own) * weights[rows]
+            )
             intercepts[number] = machine.intercept_[0]
             if linear:
-                weights[:, number] = machine.coef_[0]
+                learned[:, number] = machine.coef_[0]
             else:
-                weights[rows[machine.support_], number] = machine.dual_coef_[0]
-        used = weights.any(axis=1)
+                learned[rows[machine.support_], number] = machine.dual_coef_[0]
+        used = learned.any(axis=1)
         return Svm(
             kernel=self.kernel,
             trained=np.isin(np.arange(self.labels), present),
@@ -96,7 +109,7 @@ class SvmTrainer:
             deviation=scaler.scale_,
             sides=np.array(sides, dtype=np.int64).reshape(-1, 2),
             support=scaled[:0] if linear else scaled[used],
-            weights=weights if linear else weights[used],
+            weights=learned if linear else learned[used],
             intercepts=intercepts,
         )
 

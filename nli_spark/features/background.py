@@ -186,8 +186,9 @@ class Background:
     ) -> dict[Family, Location]:
         if not (served := given.serving(families)):
             raise ModelError(
-                f"{given.path} is taken to model {', '.join(given.own)}, and this run has {_listed(families)}. "
-                f"Name a file after its family, as in {families[0].kind}.arpa, or change cross_entropy.families."
+                f"{given.path} is taken to model {', '.join(given.own)}, and this run has "
+                f"{_listed(families)}. Name a file after its family, as in {families[0].kind}.arpa, "
+                "or change cross_entropy.families."
             )
         for family, file in served.items():
             log.info("The background model of %s is %s.", family.name, file)

@@ -1,7 +1,7 @@
-"""The `annotate` job."""
+"""The job that writes essays or background text with their sentences, tokens and tags."""
 
 from dataclasses import replace
-from typing import get_args
+from typing import Any, get_args
 
 from nli_spark.errors import SettingsError
 from nli_spark.jobs.job import ANNOTATION, BACKGROUND, ESSAYS, READING, SAMPLE, Job
@@ -9,6 +9,7 @@ from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import publish
+from nli_spark.storage.parts import part_files
 from nli_spark.storage.stages import Stage, StageCache
 
 FORMAT_VERSION = 1
@@ -20,7 +21,7 @@ _EXAMPLE = "--essays essays.csv --treebank en_ewt-ud-train.conllu --out annotate
 def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
     from nli_spark.annotate.annotator import prepare_annotator
     from nli_spark.annotate.schema import Layer
-    from nli_spark.annotate.stages import annotated_essays
+    from nli_spark.annotate.stages import annotated_background, annotated_essays
 
     if not (settings.essays.path or settings.background.path):
         raise SettingsError(
@@ -36,12 +37,10 @@ def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) ->
         if settings.essays.path:
             stages["essays"] = annotated_essays(settings, cache, runner, annotator, labelled=False)
         if settings.background.path:
-            from nli_spark.annotate.stages import annotated_background
-
             stages["background"] = annotated_background(settings, cache, runner, annotator)
         for name, stage in stages.items():
             _copy_table(stage, draft.folder / name if len(stages) > 1 else draft.folder)
-        counts = {name: _count(stage) for name, stage in stages.items()}
+        counts = {name: _count(runner, stage) for name, stage in stages.items()}
         draft.details.update(annotator=annotator.save(draft.folder / _ANNOTATOR_FOLDER), counts=counts)
     for name, count in counts.items():
         print(f"{name}: {', '.join(f'{number:,} {unit}' for unit, number in count.items())}")
@@ -49,19 +48,17 @@ def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) ->
 
 
 def _copy_table(stage: Stage, folder: Location) -> None:
-    parts = [entry.location for entry in (stage.folder / "table").children()]
-    for number, part in enumerate(part for part in parts if part.name.startswith("part-")):
+    for number, part in enumerate(part_files(stage.folder / "table")):
         part.copy_to(folder / f"part-{number:05}.parquet")
 
 
-def _count(stage: Stage) -> dict[str, int]:
-    counts = dict.fromkeys(("texts", "sentences", "tokens"), 0)
-    for batch in stage.batches():
+def _count(runner: Runner, stage: Stage) -> dict[str, int]:
+    def sizes(batch: Any) -> tuple[int, int, int]:
         sentences = batch["tokens"].flatten()
-        counts["texts"] += len(batch)
-        counts["sentences"] += len(sentences)
-        counts["tokens"] += len(sentences.flatten())
-    return counts
+        return len(batch), len(sentences), len(sentences.flatten())
+
+    totals = map(sum, zip(*runner.map_batches(sizes, stage.folder / "table"), strict=True))
+    return dict(zip(("texts", "sentences", "tokens"), totals, strict=False))
 
 
 JOB = Job(

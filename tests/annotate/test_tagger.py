@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 import re
 import shutil
 import threading
@@ -187,3 +188,13 @@ def test_another_release_is_trained_through_its_public_fit(spark, monkeypatch):
     treebank = read_treebank(Location.parse("sample:treebank.conllu"))
     learned = spark_nlp.train_perceptron(spark, treebank, 0)
     assert set(learned.tags) == {tag for sentence in treebank.columns["tags"] for tag in sentence}
+
+
+def test_a_treebank_that_changes_is_trained_on_again_whatever_its_size_and_time(annotator, tmp_path):
+    def tags(name):
+        file = tmp_path / "same.conllu"
+        file.write_text(f"1\tword\t_\t{name}" + 6 * "\t_")
+        os.utime(file, (0, 0))
+        return annotator("tags", treebank=str(file)).tagger.perceptron.tags
+
+    assert (tags("NOUN"), tags("VERB")) == (["NOUN"], ["VERB"])

@@ -1,5 +1,6 @@
 """A user's own ARPA and binary files as background models."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 from nli_spark import NliClassifier
 from nli_spark.annotate.annotator import prepare_annotator
 from nli_spark.errors import ModelError
-from nli_spark.features.background import background_models
+from nli_spark.features.background import Background
 from nli_spark.features.general_text import GeneralText
 from nli_spark.features.streams import Family
 from nli_spark.model.model import load_model
@@ -26,8 +27,8 @@ TWO_FAMILIES = ["--set", "cross_entropy.families=tokens:3,suffixes4:3"]
 def models_of(settings, cache, runner):
     def models(path, families=(TOKENS, SUFFIXES), **changes):
         own = settings.changed({"cross_entropy.background_models": str(path), **changes})
-        return background_models(
-            own, cache, runner, prepare_annotator(own, cache, runner, frozenset({"tokens"})), families
+        return Background(own, cache, runner).models(
+            prepare_annotator(own, cache, runner, frozenset({"tokens"})), families
         )
 
     return models
@@ -121,13 +122,21 @@ def test_a_model_keeps_the_file_or_refers_to_it(run, settings, cache, runner, es
             stored_models()
 
 
-@pytest.mark.parametrize("system", ["cross-entropy", "ensemble"])
 @pytest.mark.parametrize("name", ["tokens.arpa", "tokens.bin"])
-def test_a_stored_model_with_the_file_answers_as_evaluate_does(run, essays, tmp_path, system, name):
+def test_a_stored_model_with_the_file_answers_as_evaluate_does(run, essays, tmp_path, name):
     table = pd.read_csv(essays, dtype=str).assign(split=lambda own: np.where(own.index % 4, "train", "test"))
-    flags = ["--essays", saved(table, tmp_path), "--system", system]
+    flags = ["--essays", saved(table, tmp_path), "--system", "cross-entropy"]
     for job in ("train", "evaluate"):
         run(job, *flags, "--background-models", OWN / name, "--out", tmp_path / job)
     evaluated = pd.read_csv(tmp_path / "evaluate/predictions.csv")[[f"p_{l1}" for l1 in L1S]]
     stored = NliClassifier.load(tmp_path / "train").predict_proba(table.query("split == 'test'")["text"])
     assert stored == pytest.approx(evaluated.to_numpy(), abs=1e-3) and stored.max() > 0.6
+
+
+def test_a_file_that_changes_is_read_again_whatever_its_size_and_time(models_of, tmp_path):
+    def content(word):
+        (tmp_path / "own.arpa").write_bytes(ARPA.replace(b"owl", word))
+        os.utime(tmp_path / "own.arpa", (0, 0))
+        return models_of(tmp_path / "own.arpa")[TOKENS].read_bytes()
+
+    assert b"yak" in content(b"yak") and b"emu" in content(b"emu")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from nli_spark.features.streams import Family
-from nli_spark.features.terms import Terms, symbol_terms
+from nli_spark.features.terms import Terms, symbol_terms, token_spans
 
 
 def test_a_stretch_is_shared_by_the_words_that_it_touches():
@@ -20,3 +20,8 @@ def test_each_position_of_a_stream_goes_to_its_token(family, positions, expected
     text, sentences = "Don't!\nGo", [["Do", "n't", "!"], ["Go"]]
     terms = symbol_terms(text, sentences, Family.parse(family, True), np.ones(positions))
     assert terms.by_word(text) == pytest.approx(expected)
+
+
+def test_a_token_that_the_text_does_not_spell_has_an_empty_span():
+    starts, ends = token_spans("zum  Haus", ["zu", "dem", "Haus"])
+    assert list(zip(starts, ends, strict=True)) == [(0, 2), (2, 2), (5, 9)]

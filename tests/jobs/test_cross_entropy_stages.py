@@ -9,8 +9,7 @@ import pytest
 from nli_spark.annotate.annotator import prepare_annotator
 from nli_spark.annotate.stages import annotated_background, annotated_essays
 from nli_spark.errors import InputError, ModelError, SettingsError
-from nli_spark.features import l1_models
-from nli_spark.features.statistics import STATISTICS
+from nli_spark.features.cross_entropy import STATISTICS
 from nli_spark.features.streams import Family
 from nli_spark.lm.loading import load_model as load_arpa
 from nli_spark.model.model import load_model
@@ -56,17 +55,18 @@ def tokens(settings, cache, runner, folder):
 
     stages = of_essays("essays.csv", True), of_essays("to-score.csv", False)
     members, scored, general = (
-        dict(stage.table(runner.spark).select("id", "tokens").collect())
+        {row["id"]: row["tokens"] for batch in stage.batches() for row in batch.to_pylist()}
         for stage in (*stages, annotated_background(settings, cache, runner, annotator))
     )
     return [members[essay] for essay in ESSAYS["id"][:24]], scored, list(general.values())
 
 
-@pytest.mark.parametrize("background", [True, False], ids=["background models", "pooled"])
+@pytest.mark.parametrize(("background", "on_spark"), [(True, False), (False, False), (True, True)])
 def test_the_features_are_those_of_models_rebuilt_without_the_essays_author(
-    run, folder, tokens, tmp_path, background
+    run, folder, tokens, tmp_path, background, on_spark
 ):
     flags = ["--l1-models", folder / "l1", *(["--background-models", folder / "background"] * background)]
+    flags += ["--set", "spark.min_seconds=0"] * on_spark
     run("score_essays", "--essays", folder / "to-score.csv", *flags, "--out", tmp_path)
     table = pd.read_parquet(tmp_path / "features").set_index("id")
     members, scored, general = tokens
@@ -84,17 +84,11 @@ def test_the_features_are_those_of_models_rebuilt_without_the_essays_author(
             assert found.tolist() == pytest.approx([each - base for each in own], abs=1e-4)
 
 
-@pytest.mark.parametrize("across_tasks", [False, True])
-def test_each_arpa_file_is_the_model_of_its_l1(run, folder, tokens, tmp_path, monkeypatch, across_tasks):
-    built = folder / "l1"
-    if across_tasks:
-        monkeypatch.setattr(l1_models, "_SMALL_MODEL_SYMBOLS", 0)
-        flags = ["--set", "cross_entropy.families=tokens:3", "--out", built := tmp_path / "l1"]
-        run("build_l1_models", "--essays", saved(ESSAYS, tmp_path), *flags)
+def test_each_arpa_file_is_the_model_of_its_l1(folder, tokens):
     members, scored, _ = tokens
     family = FAMILIES[1]
     for l1, name in enumerate(["00-Alpha.arpa", "01-Beta.arpa", "02-Gamma.arpa"]):
-        stored = load_arpa((built / "tokens_3" / name).read_bytes(), name)
+        stored = load_arpa((folder / "l1/tokens_3" / name).read_bytes(), name)
         wanted = entropy(scored["new"], rebuilt_model(members[8 * l1 : 8 * l1 + 8], family), family)
         assert entropy(scored["new"], stored, family) == pytest.approx(wanted, abs=1e-4)
 

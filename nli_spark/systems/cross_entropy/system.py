@@ -61,7 +61,8 @@ class CrossEntropySystem(System):
     def fit(self, folder: Location) -> tuple[dict[str, Any], InnerScores]:
         settings, rows = self.settings.cross_entropy, np.arange(len(self.corpus.targets))
         [features] = self._features([Split("all", rows, rows[:0])])
-        tuned = self._tune(features, rows)
+        with progress("Training the SVM"):
+            tuned = self._tune(features, rows)
         save_arrays(folder / SVM_NAME, tuned.svm.to_arrays())
         description = {
             **self._save_models(folder),

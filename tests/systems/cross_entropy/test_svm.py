@@ -4,18 +4,21 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
-from nli_spark.systems.cross_entropy.svm import Svm
+from nli_spark.systems.cross_entropy.classifier import Svm
 from nli_spark.systems.cross_entropy.tuning import SvmTrainer, essay_weights
 
 RANDOM = np.random.default_rng(0)
 TARGETS = np.repeat(np.arange(4), [40, 30, 20, 10])
 FEATURES = (np.eye(6)[TARGETS] + RANDOM.normal(size=(100, 6))) * [1, 10, 100, 1, 1, 1] + 5
+ALIKE = np.ones(100)
 NEW = RANDOM.normal(size=(300, 6)) * [1, 10, 100, 1, 1, 1] + 5
 
 
 @pytest.mark.parametrize("kernel", ["poly", "rbf"])
 def test_a_stored_kernel_machine_has_the_margins_of_scikit_learn(kernel):
-    svm = Svm.from_arrays(SvmTrainer(2, kernel, "one-vs-one", 0).train(FEATURES, TARGETS % 2, 3).to_arrays())
+    svm = Svm.from_arrays(
+        SvmTrainer(2, kernel, "one-vs-one", 0).train(FEATURES, TARGETS % 2, 3, ALIKE).to_arrays()
+    )
     theirs = SVC(C=3, kernel=kernel, gamma="auto", coef0=1)
     side, pipeline = TARGETS % 2 == 0, make_pipeline(StandardScaler(), theirs)
     margins = pipeline.fit(FEATURES, side, svc__sample_weight=essay_weights(TARGETS % 2)).decision_function(
@@ -35,14 +38,16 @@ def test_the_highest_score_is_that_of_a_label_with_the_most_votes():
         weights = essay_weights(TARGETS[rows])
         machine = LinearSVC().fit(scaler.transform(FEATURES[rows]), TARGETS[rows], weights)
         votes[np.arange(len(NEW)), machine.predict(scaler.transform(NEW))] += 1
-    winners = SvmTrainer(4, "linear", "one-vs-one", 0).train(FEATURES, TARGETS, 1).scores(NEW).argmax(axis=1)
+    winners = (
+        SvmTrainer(4, "linear", "one-vs-one", 0).train(FEATURES, TARGETS, 1, ALIKE).scores(NEW).argmax(axis=1)
+    )
     assert (votes.max(axis=1) < 3).any()
     assert votes[np.arange(len(NEW)), winners].tolist() == votes.max(axis=1).tolist()
 
 
 @pytest.mark.parametrize("multiclass", ["one-vs-one", "one-vs-all"])
 def test_a_missing_feature_is_an_average_one_and_an_untrained_label_never_wins(multiclass):
-    svm = SvmTrainer(5, "linear", multiclass, 0).train(FEATURES, TARGETS, 1)
+    svm = SvmTrainer(5, "linear", multiclass, 0).train(FEATURES, TARGETS, 1, ALIKE)
     missing, average = NEW.copy(), NEW.copy()
     missing[:, 1], average[:, 1] = np.nan, FEATURES[:, 1].mean()
     assert svm.scores(missing) == pytest.approx(svm.scores(average))
@@ -55,3 +60,14 @@ def test_the_cost_is_tuned_on_folds_that_keep_a_writer_together():
     tuned = SvmTrainer(2, "linear", "one-vs-one", 0).tune(features, writers % 2, writers)
     assert np.mean(tuned.svm.scores(features).argmax(axis=1) == writers % 2) > 0.85
     assert np.mean(tuned.inner_scores.argmax(axis=1) == writers % 2) < 0.7
+
+
+def test_mislabelled_essays_with_tiny_weights_do_no_harm():
+    truth, is_wrong = np.arange(200) % 2, np.arange(200) < 120
+    features, trainer = (
+        truth[:, None] + RANDOM.normal(size=(200, 2)) / 9,
+        SvmTrainer(2, "linear", "one-vs-one", 0),
+    )
+    for weights, accuracy in ((None, 0), (np.where(is_wrong, 1e-4, 1), 1)):
+        tuned = trainer.tune(features, truth ^ is_wrong, np.arange(200), weights)
+        assert np.mean(tuned.svm.scores(features).argmax(axis=1) == truth) == pytest.approx(accuracy, abs=0.1)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nli_spark.annotate.corpus import load_corpus
+from nli_spark.annotate.corpus import Corpus, load_corpus
 from nli_spark.cli import load_job
 from nli_spark.errors import SetupError
 from nli_spark.spark.runner import Runner
@@ -63,6 +63,15 @@ def test_it_learns_the_labels_and_nothing_from_shuffled_ones(run, tmp_path):
     shuffled = essays.assign(l1=np.random.default_rng(0).permutation(essays["l1"]))
     assert macro_f1(run, saved(essays, tmp_path), tmp_path / "true") > 0.9
     assert macro_f1(run, saved(shuffled, tmp_path, "shuffled.csv"), tmp_path / "shuffled") < 0.45
+
+
+def test_the_driver_never_takes_the_essays_text(settings, cache, runner, tmp_path, monkeypatch):
+    essays = str(saved(invented_essays(10), tmp_path))
+    settings = settings.changed({"essays.path": essays, "background.path": "sample:background.txt"})
+    corpus = load_corpus(settings, cache, runner, frozenset({"tokens"}))
+    monkeypatch.delattr(Corpus, "take")
+    _, inner = CrossEntropySystem(settings, cache, runner, corpus).fit(Location.parse(tmp_path / "model"))
+    assert np.mean(inner.scores.argmax(axis=1) == corpus.targets) > 0.7
 
 
 @pytest.mark.parametrize("job", ["evaluate", "train", "build_background", "build_l1_models", "score_essays"])

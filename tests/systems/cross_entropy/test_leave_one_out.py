@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from nli_spark.systems.cross_entropy.system import CrossEntropySystem
 
 from nli_spark.annotate.corpus import load_corpus
 from nli_spark.features.streams import Family
-from nli_spark.systems.cross_entropy.tables import entropy_tables
 from nli_spark.systems.interface import Split
 from tests.invented import saved
 from tests.systems.cross_entropy.rebuilt import awkward_essays, entropy, rebuilt_model
@@ -32,9 +32,8 @@ def test_each_entropy_is_that_of_models_rebuilt_without_the_author_and_the_held_
         by_l1 = [tuple(other for other in others if other // 8 == l1) for l1 in range(3)]
         return [entropy(texts[row], model(members, family), family) for members in [*by_l1, tuple(others)]]
 
-    for split, tables in zip(
-        splits, entropy_tables(settings, cache, runner, corpus, splits, FAMILIES, {}), strict=True
-    ):
-        for family, table in zip(FAMILIES, tables, strict=True):
+    found = CrossEntropySystem(settings, cache, runner, corpus).entropies(splits)
+    for family in FAMILIES:
+        for split, entropies in zip(splits, found[family], strict=True):
             wanted = [expected(row, split, family) for row in [*split.train, *split.test]]
-            assert table == pytest.approx(np.array(wanted), abs=1e-4)
+            assert entropies == pytest.approx(np.array(wanted), abs=1e-4)

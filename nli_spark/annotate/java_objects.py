@@ -37,6 +37,16 @@ def read_object(stream: bytes) -> Any:
         raise ValueError("the stream is damaged") from error
 
 
+def scala_map(stored: JavaObject) -> dict[str, Any]:
+    """A small map has the fields key1, value1 and so on. A larger one writes its entries itself."""
+    fields = {name.rpartition("$")[2]: value for name, value in stored.fields.items()}
+    if "factory" in fields:  # Scala 2.13 writes tuples, and perhaps a mark of their end.
+        return {entry.fields["_1"]: entry.fields["_2"] for entry in stored.written if "_1" in entry.fields}
+    if stored.written:
+        return dict(zip(stored.written[::2], stored.written[1::2], strict=True))
+    return {fields[name]: fields[name.replace("key", "value")] for name in fields if name.startswith("key")}
+
+
 class _Reader:
     def __init__(self, content: bytes) -> None:
         self._stream = io.BytesIO(content)

@@ -9,11 +9,11 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 from pydantic import BaseModel
 
-from nli_spark.annotate.java_objects import STREAM_START, JavaObject, read_object
+from nli_spark.annotate.java_objects import STREAM_START, read_object, scala_map
 from nli_spark.annotate.schema import Layer
 from nli_spark.corpus.treebank import Treebank
 from nli_spark.errors import ModelError
@@ -192,17 +192,7 @@ def _saved_by_spark_nlp(folder: Location) -> Perceptron:
     parts = [file.read_bytes() for file in _files(folder / "fields/POS Model")]
     [[stored]] = [read_object(part[part.index(STREAM_START) :]) for part in parts if STREAM_START in part]
     weights = {
-        feature: {tag: weight.fields["value"] for tag, weight in _scala_map(by_tag).items()}
-        for feature, by_tag in _scala_map(stored.fields["featuresWeight"]).items()
+        feature: {tag: weight.fields["value"] for tag, weight in scala_map(by_tag).items()}
+        for feature, by_tag in scala_map(stored.fields["featuresWeight"]).items()
     }
-    return Perceptron(stored.fields["tags"], _scala_map(stored.fields["taggedWordBook"]), weights)
-
-
-def _scala_map(stored: JavaObject) -> dict[str, Any]:
-    """A small map has the fields key1, value1 and so on. A larger one writes its entries itself."""
-    fields, written = stored.fields, stored.written
-    if "factory" in fields:  # Scala 2.13 writes tuples, and then a mark of their end.
-        return {entry.fields["_1"]: entry.fields["_2"] for entry in written[:-1]}
-    if written:
-        return dict(zip(written[::2], written[1::2], strict=True))
-    return {fields[name]: fields[name.replace("key", "value")] for name in fields if name.startswith("key")}
+    return Perceptron(stored.fields["tags"], scala_map(stored.fields["taggedWordBook"]), weights)

@@ -1,9 +1,11 @@
+import functools
+
 import numpy as np
 import pytest
-from nli_spark.systems.cross_entropy.system import CrossEntropySystem
 
 from nli_spark.annotate.corpus import load_corpus
 from nli_spark.features.streams import Family
+from nli_spark.systems.cross_entropy.system import CrossEntropySystem
 from nli_spark.systems.interface import Split
 from tests.invented import saved
 from tests.systems.cross_entropy.rebuilt import awkward_essays, entropy, rebuilt_model
@@ -23,7 +25,7 @@ def test_each_entropy_is_that_of_models_rebuilt_without_the_author_and_the_held_
     splits = [Split("", rows[~held], rows[held]) for held in (rows % 8 >= 6, rows % 8 == 5)]
     writers = np.where(rows < 4, 0, rows // 2)
 
-    @cache
+    @functools.cache
     def model(members, family):
         return rebuilt_model([texts[row] for row in members], family)
 

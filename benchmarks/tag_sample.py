@@ -14,10 +14,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from nli_spark.features.streams import Family, stream
+from nli_spark.lm.estimation import estimate_arpa
 from nli_spark.lm.loading import KenlmModels, score
-from nli_spark.lm.local import estimate_file
 from nli_spark.lm.spec import ModelSpec
-from nli_spark.lm.vocabulary import Sentences
 from nli_spark.storage.location import Location
 
 _TAGS = Family("tags", 3, False)
@@ -35,7 +34,7 @@ def main() -> None:
         sentences = pc.list_flatten(training[: np.searchsorted(sizes, size) + 1])
         with tempfile.TemporaryDirectory() as scratch:
             file = Location.parse(scratch) / "tags.arpa"
-            estimate_file("tags", [Sentences.encode(sentences)], ModelSpec(_TAGS.order, "kneser-ney"), file)
+            file.write_bytes(estimate_arpa(sentences, ModelSpec(_TAGS.order, "kneser-ney")))
             log10 = score([KenlmModels()[file]], held_out).log10
         print(f"{size:>12,} tokens: perplexity {10 ** -log10.mean(dtype=np.float64):.3f}")
 

@@ -15,12 +15,15 @@ from nli_spark.errors import SetupError, python_command
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 SPACED_LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]"
 WORD = regex.compile(rf"{SPACED_LETTER}+|[{_UNSPACED}]", regex.VERSION1)
+_ASCII_WORDS = "".join(letter.lower() if letter.isalnum() else " " for letter in map(chr, range(128)))
 # Japanese marks long vowels with signs that Unicode gives to no one script.
 _UNSPACED_LETTER = rf"[[{_UNSPACED}ーｰﾞﾟ]&&[\p{{L}}\p{{M}}\p{{Nl}}]]"
 _UNSPACED_RUN = regex.compile(rf"{_UNSPACED_LETTER}[{_UNSPACED_LETTER}\p{{M}}]*", regex.VERSION1)
 
 
 def lower_case_words(text: str) -> list[str]:
+    if text.isascii():  # several times faster
+        return text.translate(_ASCII_WORDS).split()
     words: list[str] = WORD.findall(text.lower())
     return words
 

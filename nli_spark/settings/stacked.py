@@ -38,11 +38,11 @@ class StackedSettings(Section):
     token_order: int = Field(default=4, ge=1, le=8)
     """The longest n-gram of words, lemmas, tags and dependencies. That of function words is at most 3."""
     sentence_cost: float = Field(default=1.0, gt=0, allow_inf_nan=False)
-    """LIBLINEAR's C for the sentence classifier."""
+    """The cost C of the sentence classifier."""
     sentence_passes: int = Field(default=8, ge=1, le=10_000)
     """The most passes of the sentence classifier's solver. LIBLINEAR's own limit is 1000."""
     document_cost: float = Field(default=1.0, gt=0, allow_inf_nan=False)
-    """LIBLINEAR's C for the document classifier."""
+    """The cost C of the document classifier."""
 
 
 class TfidfSettings(Section):
@@ -51,7 +51,7 @@ class TfidfSettings(Section):
     character_order: int = Field(default=5, ge=0, le=12)
     """The longest character n-gram, or 0 for none."""
     min_df: int = Field(default=2, ge=1)
-    """An n-gram is a feature if it is in this many training essays."""
+    """An n-gram is a feature if it is in this many training essays, by at least two writers."""
     cost: float = Field(default=1.0, gt=0, allow_inf_nan=False)
     """The SVM's C."""
 

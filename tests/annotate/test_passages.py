@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from nli_spark.annotate.rules import MAX_PASSAGE_CHARACTERS, passages
 from nli_spark.corpus.normal_form import normalised
+from nli_spark.corpus.words import lower_case_words
 
 
 def test_line_ends_and_accents_have_one_form():
@@ -32,3 +33,8 @@ def test_passages_are_bounded_and_lose_nothing(runs):
     found = passages(text)
     assert all(0 < len(passage) <= MAX_PASSAGE_CHARACTERS and passage == passage.strip() for passage in found)
     assert "".join("".join(found).split()) == "".join(text.split())
+
+
+@given(st.text(st.characters(max_codepoint=127)))
+def test_ascii_has_the_words_that_it_has_beside_other_text(text):
+    assert [*lower_case_words(text), "é"] == lower_case_words(f"{text} É")

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
-from nli_spark.features.sparse.scaling import NgramScale
 from nli_spark.features.sparse.text import TextNgrams
+from nli_spark.features.sparse.weighting import NgramScale
 from nli_spark.systems.stacked.solver import fit_linear
 
 _PASSES = 8

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from nli_spark.features.streams import Family, stream
 from nli_spark.lm.estimation import estimate_arpa
 from nli_spark.lm.loading import KenlmModels, score
-from nli_spark.lm.spec import ModelSpec
+from nli_spark.lm.smoothing import ModelSpec
 from nli_spark.storage.location import Location
 
 _TAGS = Family("tags", 3, False)

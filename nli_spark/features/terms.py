@@ -9,8 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nli_spark.features.sparse.counts import columns_of
-from nli_spark.features.sparse.hashing import Keys, Positions
+from nli_spark.features.sparse.counts import Keys, Positions, columns_of
 from nli_spark.features.sparse.text import Occurrences, TextNgrams
 from nli_spark.features.streams import Family
 from nli_spark.lm.token_scores import TokenScores

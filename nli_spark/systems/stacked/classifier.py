@@ -12,10 +12,8 @@ from scipy import sparse
 from scipy.special import log_expit, softmax
 
 from nli_spark.features.sparse.counts import NgramCounts
-from nli_spark.features.sparse.families import FAMILIES
-from nli_spark.features.sparse.measures import Measures
-from nli_spark.features.sparse.scaling import DenseScale, NgramScale
-from nli_spark.features.sparse.sentences import Sentences
+from nli_spark.features.sparse.sentences import FAMILIES, Measures, Sentences
+from nli_spark.features.sparse.weighting import DenseScale, NgramScale
 from nli_spark.settings import Settings
 from nli_spark.settings.stacked import Architecture
 from nli_spark.spark.runner import Runner
@@ -23,7 +21,7 @@ from nli_spark.storage.arrays import load_arrays, nested, part, save_arrays
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 from nli_spark.systems.interface import Classifier, KenlmScores, Rows, Scores
-from nli_spark.systems.linear.model import LinearModel
+from nli_spark.systems.linear import LinearModel
 
 Probabilities = NDArray[np.float64]  # sentences x labels
 _SENTENCE_FILE = "sentences.npz"

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from nli_spark.systems.interface import Rows
-from nli_spark.systems.linear.model import LinearModel
+from nli_spark.systems.linear import LinearModel
 
 Loss = Literal["logistic", "squared-hinge"]
 TOLERANCE = 0.05  # it stops after a pass in which no text's own step moved its margin this far

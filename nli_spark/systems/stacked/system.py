@@ -13,8 +13,7 @@ from nli_spark.annotate.schema import Layer
 from nli_spark.corpus.trainable import require_memory
 from nli_spark.errors import SettingsError
 from nli_spark.features.sparse.counts import NgramCounts
-from nli_spark.features.sparse.families import FAMILIES
-from nli_spark.features.sparse.measures import Measures
+from nli_spark.features.sparse.sentences import FAMILIES, Measures
 from nli_spark.progress import log, progress
 from nli_spark.settings import Settings
 from nli_spark.settings.stacked import StackedSettings
@@ -22,7 +21,7 @@ from nli_spark.storage.arrays import Arrays, load_arrays, save_arrays
 from nli_spark.storage.location import Location
 from nli_spark.systems.folds import grouped_splits
 from nli_spark.systems.interface import HeldOut, InnerScores, Rows, Scores, Split, System
-from nli_spark.systems.linear.fitting import calibration_splits
+from nli_spark.systems.linear import calibration_splits
 from nli_spark.systems.stacked.classifier import (
     Design,
     Extracted,

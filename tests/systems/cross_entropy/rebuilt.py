@@ -4,9 +4,9 @@ import math
 
 import pyarrow as pa
 
+from nli_spark.lm.estimation import estimate_arpa
 from nli_spark.lm.loading import load_model
-from nli_spark.lm.local import estimate_arpa
-from nli_spark.lm.spec import ModelSpec
+from nli_spark.lm.smoothing import ModelSpec
 from nli_spark.lm.symbols import escape_token
 from tests.invented import invented_essays
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from nli_spark.features.sparse.measures import Measures
+from nli_spark.features.sparse.sentences import Measures
 from nli_spark.systems.stacked.classifier import pooled_sentences
 
 # Essays of three sentences, of two, and of none. The last label was not trained on.

@@ -13,13 +13,14 @@ def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) ->
     from nli_spark.annotate.corpus import sample_notice
     from nli_spark.systems.cross_entropy.feature_table import L1Folder
 
-    with publish(out, "features") as draft, cache.scratch() as scratch:
+    with publish(out, "features") as draft:
         if given := settings.cross_entropy.l1_models:
             l1_folder = L1Folder.open(Location.parse(given))
         else:
             log.info("No --l1-models is given, so they are built from these essays.")
-            l1_folder = L1Folder.build(settings, cache, runner, scratch / "l1-models")
+            l1_folder = L1Folder.build(settings, cache, runner, draft.folder / "l1-models")
         essays, left_out = l1_folder.write_features(settings, cache, runner, draft.folder / "features")
+        (draft.folder / "l1-models").delete()
     print(f"The features of {essays:,} essays are in {out / 'features'}")
     if left_out:
         print(f"{left_out:,} share a text or an author with the L1 models, and were scored by leave-one-out.")

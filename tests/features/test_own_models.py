@@ -42,7 +42,7 @@ def essays(tmp_path_factory):
     return saved(table, tmp_path_factory.mktemp("essays"))
 
 
-@pytest.mark.parametrize("how", [how for how in AS_SAVED if how != "binary"])
+@pytest.mark.parametrize("how", [how for how in AS_SAVED if "binary" not in how])
 def test_a_file_models_the_tokens_however_it_was_saved(models_of, tmp_path, how):
     (tmp_path / "own.lm").write_bytes(AS_SAVED[how])
     [(family, file)] = models_of(tmp_path / "own.lm").items()

@@ -119,9 +119,6 @@ class Annotator:
         """For `Runner.choose`. Where spaCy annotates, it takes nearly all of a job's time."""
         return BYTES_A_SECOND / 60 if self.pipeline else BYTES_A_SECOND
 
-    def seconds_for(self, characters: int) -> float:  # until its caller uses bytes_a_second
-        return characters / self.bytes_a_second
-
     def save(self, folder: Location) -> dict[str, Any]:
         """Write its files, and return the description that `load_annotator` needs with them."""
         if self.tagger:

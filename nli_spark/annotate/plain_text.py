@@ -1,2 +1,0 @@
-# MOVED
-from nli_spark.annotate.rules import passages  # noqa: F401

@@ -14,10 +14,10 @@ from nli_spark.annotate.corpus import Corpus
 from nli_spark.annotate.stages import annotated_background, as_tokens, tokenized_background
 from nli_spark.errors import ModelError, SettingsError
 from nli_spark.features.cross_entropy import entropies, kenlm_scores
-from nli_spark.features.general_text import GeneralText
 from nli_spark.features.l1_models import TrainingTexts, arpa_models
 from nli_spark.features.stored_models import GivenBackground
 from nli_spark.features.streams import Family, layers_of, stream, wanted_families
+from nli_spark.features.tokens import GeneralText
 from nli_spark.lm.loading import KenlmModels, checked_model
 from nli_spark.lm.scoring import Limits, map_with_models
 from nli_spark.progress import log

@@ -12,8 +12,8 @@ from nli_spark import NliClassifier
 from nli_spark.annotate.annotator import prepare_annotator
 from nli_spark.errors import ModelError
 from nli_spark.features.background import Background
-from nli_spark.features.general_text import GeneralText
 from nli_spark.features.streams import Family
+from nli_spark.features.tokens import GeneralText
 from nli_spark.model.model import load_model
 from nli_spark.storage.location import Location
 from tests.invented import L1S, invented_essays, saved

@@ -109,7 +109,7 @@ def run_experiment(
             ]
             by_fold[position] = metrics.measures(np.array(totals))[table.metric]
         differs = departures(settings, table, cell, corpus.essays)
-        if benchmark in cell.published and not lacking and _NOT_COMPARABLE.isdisjoint(differs):
+        if benchmark and benchmark in cell.published and not lacking and _NOT_COMPARABLE.isdisjoint(differs):
             row["published"] = cell.published[benchmark] / 100
         rows.append(row | {"lacking": " ".join(sorted(lacking)), "departures": " ".join(differs)})
     cells = pd.DataFrame(rows)
@@ -173,6 +173,7 @@ def _official(benchmark: Benchmark, corpus: Corpus, year: str, seed: int) -> Pro
 def _figures(predictions: metrics.Predictions, metric: str, label_count: int) -> dict[str, float]:
     figures = metrics.figures(predictions, label_count)
     main: metrics.Estimate = getattr(figures, metric)
-    means = (np.nanmean([each.value for each in by_l1]) for by_l1 in (figures.precision, figures.recall))
-    values = (figures.accuracy.value, *means, figures.macro_f1.value, main.value, *main.interval)
-    return dict(zip(_FIGURES, map(float, values), strict=True))
+    precision = float(np.nanmean([each.value for each in figures.precision]))
+    recall = float(np.nanmean([each.value for each in figures.recall]))
+    values = (figures.accuracy.value, precision, recall, figures.macro_f1.value, main.value, *main.interval)
+    return dict(zip(_FIGURES, values, strict=True))

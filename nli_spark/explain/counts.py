@@ -42,6 +42,8 @@ from nli_spark.storage.batches import in_blocks
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 
+Matrix = sparse.csr_matrix
+
 COUNTS_FILE = "usage-counts.parquet"
 LEAST_WRITERS = 5
 _MATRICES = ("uses", "writers", "squares", "products", "prompt_uses")
@@ -73,11 +75,11 @@ class UsageCounts:
 
     summary: Summary
     patterns: pd.DataFrame  # the columns of `Patterns.table`, and `background_uses`
-    uses: sparse.spmatrix
-    writers: sparse.spmatrix  # how many use the pattern
-    squares: sparse.spmatrix  # the sum over the writers of their uses²
-    products: sparse.spmatrix  # the sum over the writers of their uses times their words
-    prompt_uses: sparse.spmatrix  # a row for each prompt
+    uses: Matrix
+    writers: Matrix  # how many use the pattern
+    squares: Matrix  # the sum over the writers of their uses²
+    products: Matrix  # the sum over the writers of their uses times their words
+    prompt_uses: Matrix  # a row for each prompt
 
     def write(self, file: Location) -> None:
         """As Parquet, with a row for each pattern. A matrix is a map from its rows to the counts."""
@@ -149,7 +151,7 @@ def count_usage(
     return UsageCounts(summary, patterns, *_sums_over_writers(essays, uses), prompt_uses)
 
 
-def _sums_over_writers(essays: pd.DataFrame, uses: sparse.csr_matrix) -> list[sparse.csr_matrix]:
+def _sums_over_writers(essays: pd.DataFrame, uses: Matrix) -> tuple[Matrix, Matrix, Matrix, Matrix]:
     """The `uses`, `writers`, `squares` and `products` of each L1, from the (essays, patterns) uses."""
     by_writer = essays.groupby(["target", "group"])  # A group whose essays have two L1s is a writer of each.
     words = by_writer["words"].sum()
@@ -164,7 +166,7 @@ def _sums_over_writers(essays: pd.DataFrame, uses: sparse.csr_matrix) -> list[sp
     # A few writers' own lengths would show which patterns are one person's, so their L1's mean stands in.
     means = words.groupby(l1s).mean().round().to_numpy(np.int64).repeat(np.diff(totals.indptr))
     products.data = np.where(writers.data < LEAST_WRITERS, totals.data * means, products.data)
-    return [totals, writers, squares, products]
+    return totals, writers, squares, products
 
 
 def _sample(essays: pd.DataFrame, max_words: int, seed: int) -> pd.DataFrame:

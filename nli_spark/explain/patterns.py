@@ -33,9 +33,7 @@ class Patterns:
     places: Ints
 
     @classmethod
-    def named(
-        cls, kind: Kind, names: Sequence[str], codes: NDArray[np.integer], places: Positions, length: int
-    ) -> Self:
+    def named(cls, kind: Kind, names: Sequence[str], codes: NDArray, places: NDArray, length: int) -> Self:
         """`names[codes[i]]` describes what is used at `places[i]`. Equal names are one pattern."""
         numbers, distinct = pd.factorize(np.array(names, dtype=object))
         table = pd.DataFrame({"kind": kind, "ngram": distinct, "length": length, "spelling": None})

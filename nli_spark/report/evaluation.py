@@ -29,7 +29,7 @@ def save_report(summary: Summary, predictions: pd.DataFrame, out: Location) -> N
         "calibration": partial(plots.calibration_plot, summary["calibration_curve"]),
     }
     if len(confusion.rows) <= _MOST_L1S_OF_A_PLOT:
-        counts = [row[1:] for row in confusion.rows]
+        counts: Any = [row[1:] for row in confusion.rows]
         figures["confusion_matrix"] = partial(plots.confusion_plot, summary["confusion_order"], counts)
     if curve := summary["learning_curve"]:
         figures["learning_curve"] = partial(plots.learning_curve_plot, curve, summary["system"])

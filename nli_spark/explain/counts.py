@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pydantic import BaseModel
-from scipy import sparse
+from scipy.sparse import csc_matrix, csr_matrix
 
 from nli_spark.annotate.annotator import Annotator
 from nli_spark.annotate.corpus import Corpus
@@ -41,8 +41,6 @@ from nli_spark.spark.runner import Runner
 from nli_spark.storage.batches import in_blocks
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
-
-Matrix = sparse.csr_matrix
 
 COUNTS_FILE = "usage-counts.parquet"
 LEAST_WRITERS = 5
@@ -75,11 +73,11 @@ class UsageCounts:
 
     summary: Summary
     patterns: pd.DataFrame  # the columns of `Patterns.table`, and `background_uses`
-    uses: Matrix
-    writers: Matrix  # how many use the pattern
-    squares: Matrix  # the sum over the writers of their uses²
-    products: Matrix  # the sum over the writers of their uses times their words
-    prompt_uses: Matrix  # a row for each prompt
+    uses: csr_matrix
+    writers: csr_matrix  # how many use the pattern
+    squares: csr_matrix  # the sum over the writers of their uses²
+    products: csr_matrix  # the sum over the writers of their uses times their words
+    prompt_uses: csr_matrix  # a row for each prompt
 
     def write(self, file: Location) -> None:
         """As Parquet, with a row for each pattern. A matrix is a map from its rows to the counts."""
@@ -103,7 +101,7 @@ class UsageCounts:
             column = table[name].combine_chunks()
             shape = (prompts if name == "prompt_uses" else len(summary.l1s), len(table))
             content = (column.items.to_numpy(), column.keys.to_numpy(), column.offsets.to_numpy())
-            matrices[name] = sparse.csc_matrix(content, shape, dtype=np.float64).tocsr()
+            matrices[name] = csc_matrix(content, shape, dtype=np.float64).tocsr()
         return cls(summary, table.drop_columns(list(_MATRICES)).to_pandas(), **matrices)
 
 
@@ -131,7 +129,7 @@ def count_usage(
     groups, prompts = pd.factorize(essays["group"])[0], essays["prompt"].to_numpy()
     found = find_patterns(text, groups, general, LEAST_WRITERS)
     cells = (text.essays[found.places], found.numbers)
-    uses = sparse.csr_matrix((np.ones(len(found.places), np.int64), cells), (len(essays), len(found.table)))
+    uses = csr_matrix((np.ones(len(found.places), np.int64), cells), (len(essays), len(found.table)))
     is_shared = summed_by(groups, uses, groups.max() + 1).getnnz(axis=0) >= LEAST_WRITERS
     patterns, uses = found.table[is_shared].reset_index(drop=True), uses[:, is_shared]
 
@@ -151,7 +149,9 @@ def count_usage(
     return UsageCounts(summary, patterns, *_sums_over_writers(essays, uses), prompt_uses)
 
 
-def _sums_over_writers(essays: pd.DataFrame, uses: Matrix) -> tuple[Matrix, Matrix, Matrix, Matrix]:
+def _sums_over_writers(
+    essays: pd.DataFrame, uses: csr_matrix
+) -> tuple[csr_matrix, csr_matrix, csr_matrix, csr_matrix]:
     """The `uses`, `writers`, `squares` and `products` of each L1, from the (essays, patterns) uses."""
     by_writer = essays.groupby(["target", "group"])  # A group whose essays have two L1s is a writer of each.
     words = by_writer["words"].sum()

@@ -25,7 +25,7 @@ from nli_spark.systems.interface import Rows, Scores
 from nli_spark.systems.linear import LinearModel
 
 # Squared distances from the priors are added to the regression's loss with these factors. The loss is a sum
-# over writers, so the priors matter less in a larger corpus.
+# over texts, so the priors matter less in a larger corpus.
 _WEIGHT_PENALTY = 20.0
 _CORRECTION_PENALTY = 150.0
 _BIAS_PENALTY = 1.0
@@ -66,20 +66,21 @@ def fit_combiner(
     seed: int,
     weights: Floats | None = None,
     corrects: bool = True,
+    independence: float = 1.0,
 ) -> tuple[Combiner, Scores]:
     """The combiner, and each text's scores from one that did not see its group either.
 
     `left_out` is [members, texts, L1s]: each text's scores from members that did not see its group. A sample
     will do, if the L1s have their true shares in it. `priors` are the members' weights before any text is
     seen, and `weights` are those of the texts. Corrections need at least a text for each pair of L1s.
+    `independence` is how much of an independent example one text is.
     """
     _, texts, labels = left_out.shape
     text_weights = np.ones(texts) if weights is None else weights
     corrects = corrects and texts >= labels**2
 
     def fitted(rows: Rows) -> Combiner:
-        writers = len(np.unique(groups[rows]))
-        return _fit(left_out[:, rows], targets[rows], text_weights[rows], writers, priors, corrects)
+        return _fit(left_out[:, rows], targets[rows], text_weights[rows], independence, priors, corrects)
 
     rows, inner = np.arange(texts), np.empty((texts, labels))
     for split in grouped_splits(rows, targets, groups, _FOLDS, seed) if texts else []:
@@ -88,7 +89,12 @@ def fit_combiner(
 
 
 def _fit(
-    left_out: Floats, targets: Rows, weights: Floats, writers: int, priors: Sequence[float], corrects: bool
+    left_out: Floats,
+    targets: Rows,
+    weights: Floats,
+    independence: float,
+    priors: Sequence[float],
+    corrects: bool,
 ) -> Combiner:
     members, texts, labels = left_out.shape
     if not texts:
@@ -98,9 +104,8 @@ def _fit(
     importance /= importance.sum()
     departures = left_out - (importance @ left_out)[:, None]
     spreads = np.sqrt((importance @ departures**2).mean(axis=1) + _LEAST_SPREAD**2)
-    # One writer's texts are far from independent, so the texts together count as much as their writers.
     member_weights, corrections, biases = _regress(
-        left_out / spreads[:, None, None], targets, writers * importance, priors, corrects
+        left_out / spreads[:, None, None], targets, independence * texts * importance, priors, corrects
     )
     scores = Combiner(member_weights, corrections, np.zeros(labels), spreads).scores(left_out)
     probabilities = softmax(scores + biases + np.log(sizes.clip(min=1)), axis=1)

@@ -109,6 +109,7 @@ class EnsembleSystem(System):
             priors=[fit.prior for fit in fits],
             seed=self.settings.seed,
             weights=examples.weights[tested],
+            independence=fold.independence,
         )
         # Which L1s are confused changes with the prompt, so there are no corrections for new prompts.
         for_new = partial(combine, np.array([fit.without_prompt for fit in fits]), corrects=False)

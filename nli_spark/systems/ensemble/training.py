@@ -9,6 +9,7 @@ import pandas as pd
 
 from nli_spark.annotate.corpus import Corpus
 from nli_spark.features.sparse.counts import NgramCounts
+from nli_spark.features.sparse.text import TextNgrams
 from nli_spark.features.sparse.weighting import Damping, Tfidf
 from nli_spark.features.substitutions import Substitutions
 from nli_spark.features.terms import Floats
@@ -23,9 +24,11 @@ MOST_PROMPT_SETS = 10
 _MOST_PROMPT_SETS_OF_A_SAMPLE = 3  # each takes a regression of its own
 _SAMPLE_EVERY = 4  # writers
 _SHORT_TEXT_WORDS = 30
-# A short text says less of its L1, so it is fitted less closely: the penalty is this over a text's words.
-_PENALTY_TIMES_WORDS = 15.0
-_LEAST_PENALTY = 0.05
+# A short text says less of its L1, so ridge regression fits it less closely: the penalty is
+# (_WORDS_FOR_PENALTY_1 / the mean words of a text) ** 2, within _PENALTY_RANGE.
+_WORDS_FOR_PENALTY_1 = 18
+_PENALTY_RANGE = 0.05, 2.0
+_WORDS_OF_AN_ESSAY = 100
 _NAIVE_BAYES_PRIOR = 0.1
 _FRAME_WORDS = 160
 _CHARACTERS_AT_ONCE = 500_000
@@ -41,7 +44,7 @@ class Recipe:
     prior: float  # of its ridge regression's weight in the combiner
 
 
-def _frames(texts: Sequence[str], writers: Rows) -> Features:
+def frames(texts: Sequence[str], writers: Rows) -> TextNgrams:
     """Word n-grams in which all but the words that most writers use are one blank, as in "the _ of _ ,"."""
     words = count_texts(SINGLE_WORDS, texts)
     users = words.users(writers)
@@ -56,9 +59,9 @@ OF_ANY_TEXT = (
 )
 OF_ESSAYS = (
     Recipe(
-        "substitutions", lambda texts, writers: Substitutions.fit(texts, writers, MIN_WRITERS), "root", 0.5
+        "substitutions", lambda texts, writers: Substitutions.fit(texts, writers, MIN_WRITERS), "root", 0.3
     ),
-    Recipe("frames", _frames, "root", prior=0.5),
+    Recipe("frames", frames, "root", prior=0.3),
 )
 
 
@@ -75,6 +78,7 @@ class Fold:
     is_exact: bool
     recipes: Sequence[Recipe]
     has_naive_bayes: bool
+    independence: float  # how much of an independent example one text is
 
 
 @dataclass(frozen=True)
@@ -101,11 +105,13 @@ def plan_fold(settings: Settings, corpus: Corpus, split: Split) -> Fold:
     is_exact = len(targets) <= settings.ensemble.kernel_essays
     splits = _inner_splits(targets, writers, prompts, is_exact, settings.seed)
     words = float(essays["words"].mean())
-    penalty = max(_PENALTY_TIMES_WORDS / words, _LEAST_PENALTY)
+    penalty = float(np.clip((_WORDS_FOR_PENALTY_1 / words) ** 2, *_PENALTY_RANGE))
     is_short, has_models = words < _SHORT_TEXT_WORDS, settings.ensemble.language_models
     recipes = OF_ANY_TEXT + OF_ESSAYS if has_models and not is_short else OF_ANY_TEXT
     examples = Examples(targets, writers, weights / weights.mean(), penalty, splits)
-    return Fold(split, examples, prompts, is_exact, recipes, has_naive_bayes=has_models and is_short)
+    # Short texts are pieces of longer ones, even where no author column says so.
+    independence = min(words / _WORDS_OF_AN_ESSAY, (writers.max() + 1) / len(writers)) if is_short else 1.0
+    return Fold(split, examples, prompts, is_exact, recipes, has_models and is_short, independence)
 
 
 def prompt_splits(targets: Rows, writers: Rows, prompts: Rows, most_sets: int) -> list[Split]:

@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from nli_spark.features.cross_entropy import distance_terms, entropies, normalised
-from nli_spark.features.leave_one_out import side_by_side
+from nli_spark.features.cross_entropy import distance_terms, entropies, normalised, side_by_side
 from nli_spark.features.sparse.counts import (
     Keys,
     NgramCounts,

@@ -19,8 +19,7 @@ from nli_spark.spark.session import LazySession
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 from nli_spark.systems.calibration import fit_calibration
-from nli_spark.systems.interface import Rows, Scores, Split
-from nli_spark.systems.registry import system_class
+from nli_spark.systems.interface import Rows, Scores, Split, system_class
 
 
 def cut_into_sentences(table: Path, most: int, work: Path) -> Path:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from nli_spark.annotate.annotator import Annotator, load_annotator
 from nli_spark.corpus.reading import missing_layers
 from nli_spark.errors import InputError, ModelChangedError, ModelError
-from nli_spark.features.categories import CATEGORIES
+from nli_spark.features.cross_entropy import CATEGORIES
 from nli_spark.lm.loading import KenlmModels
 from nli_spark.model.abstaining import Familiarity
 from nli_spark.model.card import training_settings
@@ -31,8 +31,7 @@ from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import MANIFEST_NAME, Output, open_output, publish
 from nli_spark.storage.stages import StageCache
 from nli_spark.systems.calibration import Calibration
-from nli_spark.systems.interface import Classifier
-from nli_spark.systems.registry import SYSTEMS, classifier_class
+from nli_spark.systems.interface import SYSTEMS, Classifier, classifier_class
 
 MODEL_KIND = "model"
 MODEL_FORMAT = 3

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nli_spark.annotate.corpus import Corpus, load_corpus, sample_notice
-from nli_spark.features.categories import known_values
+from nli_spark.features.cross_entropy import known_values
 from nli_spark.model.abstaining import fewest_words, learn_familiarity
 from nli_spark.model.card import CARD_FILE, card_text, held_out_figure, versions
 from nli_spark.model.model import (
@@ -29,7 +29,7 @@ from nli_spark.storage.outputs import publish
 from nli_spark.storage.stages import StageCache
 from nli_spark.systems.adaptation import adapt_model
 from nli_spark.systems.calibration import fit_calibration
-from nli_spark.systems.registry import system_class
+from nli_spark.systems.interface import system_class
 
 WriteCounts = Callable[[Settings, StageCache, Runner, Corpus, Location], None]
 

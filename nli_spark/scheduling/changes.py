@@ -17,6 +17,7 @@ from nli_spark.scheduling.tables import (
     first_alike,
     is_among,
     keys,
+    where,
     with_columns,
     with_constants,
     without,
@@ -34,6 +35,7 @@ INDEX_SCHEMA = pa.schema(
 )
 # The columns that tell a prediction from all others.
 PREDICTION_KEY = ("id", "text_hash", "context_hash", "run")
+PREDICTION_KEY_SCHEMA = pa.schema(map(INDEX_SCHEMA.field, PREDICTION_KEY))
 # The columns that a row of the input must share with a result for that result to be its own.
 _SAME_TEXT = ("id", "text_hash", "context_hash", "duplicate_id", "author")
 # Stands in the index for an author or a context that the tables do not record. It matches any.
@@ -92,7 +94,7 @@ def updated_index(index: pa.Table, compared: pa.Table) -> pa.Table:
 
 
 def current_predictions(index: pa.Table) -> pa.Table:
-    return index.filter(pc.and_(index["current"], index["scored"]))
+    return where(index, pc.and_(index["current"], index["scored"]))
 
 
 def superseded(index: pa.Table, compared: pa.Table) -> pa.Table:

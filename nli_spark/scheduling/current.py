@@ -1,17 +1,18 @@
 """What each run derives from all results so far: the index of `changes.py`, and the table of writers."""
 
-from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nli_spark.corpus.labels import label_key
-from nli_spark.model.verdicts import WRITER_SCHEMA, writer_answers
+from nli_spark.model.verdicts import VERDICT_SCHEMA, WRITER_SCHEMA, writer_answers
 from nli_spark.scheduling.changes import (
     INDEX_SCHEMA,
     PREDICTION_KEY,
+    PREDICTION_KEY_SCHEMA,
     current_predictions,
     index_of,
     is_erased,
@@ -24,12 +25,12 @@ from nli_spark.scheduling.tables import (
     WRITERS,
     concatenated,
     file_name,
-    first_alike,
     first_run,
     is_among,
     keys,
     read_batches,
     read_table,
+    where,
     with_columns,
     with_constants,
     without,
@@ -39,9 +40,8 @@ from nli_spark.storage.location import Location
 
 INDEX_NAME = "index.parquet"
 _WRITERS_SCHEMA = pa.schema([*WRITER_SCHEMA, *RUN_FIELDS[:2]])
-_POOLED_SCHEMA = pa.schema(
-    map(RESULT_SCHEMAS[PREDICTIONS].field, ("reason", "scores", "word_count", *PREDICTION_KEY))
-)
+_POOLED_SCHEMA = pa.schema(map(VERDICT_SCHEMA.field, ("reason", "scores", "word_count")))
+_TEXTS_POOLED_AT_ONCE = 20_000
 _STORED_SCHEMA = pa.schema([*INDEX_SCHEMA, ("row", pa.int64())])
 
 
@@ -90,31 +90,24 @@ def save_index(attempt: Attempt, before: pa.Table, after: pa.Table) -> None:
     """Store the new index, and stage the writers whose texts it changes. The predictions must be staged."""
     write_table(attempt.folder / INDEX_NAME, INDEX_SCHEMA, [after])
     old, new = current_predictions(before), current_predictions(after)
-    earlier = new.filter(pc.less(new["run"], attempt.run.number))
-    if len(earlier) != len(old) or len(without(earlier, old, *PREDICTION_KEY)):
+    now_current = len(new["run"].filter(pc.less(new["run"], attempt.run.number)))  # of the earlier runs
+    if len(without(old, new, *PREDICTION_KEY)) or now_current != len(old):
         attempt.start_generation()
-    _stage_writers(attempt, _with_writers(old), _with_writers(new))
 
-
-def _stage_writers(attempt: Attempt, old: pa.Table, new: pa.Table) -> None:
-    """`old` and `new` are the current predictions before and after this run."""
-    files = [entry.location for entry in attempt.listed[WRITERS]]
-    if attempt.is_intact:
-        text = (*PREDICTION_KEY, "author")
+    files, kept = [entry.location for entry in attempt.listed[WRITERS]], []
+    new = _with_writers(new)
+    if attempt.is_intact:  # Only the writers whose texts have changed are pooled again.
+        old, text = _with_writers(old), (*PREDICTION_KEY, "author")
         changed = pa.concat_tables([without(old, new, *text), without(new, old, *text)])
         if len(changed) == 0:
             return
-        kept = [
-            without(_with_writers(read_table(file, _WRITERS_SCHEMA)), changed, "writer") for file in files
-        ]
-        new = new.filter(is_among(new, changed, "writer"))
-    elif files or len(new):
-        kept = []
-    else:
-        return
-    writers = concatenated([*kept, *_pooled(attempt, new)], _WRITERS_SCHEMA).sort_by("author")
-    # One file, which is replaced in one step, so that a reader finds each writer once.
-    write_table(attempt.staged / WRITERS / file_name(1), _WRITERS_SCHEMA, [writers])
+        stored = (_with_writers(read_table(file, _WRITERS_SCHEMA)) for file in files)
+        kept = [without(writers, changed, "writer") for writers in stored]
+        new = where(new, is_among(new, changed, "writer"))
+    if files or len(new):
+        writers = concatenated([*kept, *_pooled(attempt, new)], _WRITERS_SCHEMA).sort_by("author")
+        # One file, which is replaced in one step, so that a reader finds each writer once.
+        write_table(attempt.staged / WRITERS / file_name(1), _WRITERS_SCHEMA, [writers])
 
 
 def _with_writers(rows: pa.Table) -> pa.Table:
@@ -122,27 +115,35 @@ def _with_writers(rows: pa.Table) -> pa.Table:
     authors = pc.unique(rows["author"])
     writers = pa.array([label_key(author) for author in authors.to_pylist()], pa.string())
     rows = rows.append_column("writer", writers.take(pc.index_in(rows["author"], authors)))
-    return rows.filter(rows["writer"].is_valid())
+    return where(rows, rows["writer"].is_valid())
 
 
 def _pooled(attempt: Attempt, texts: pa.Table) -> Iterator[pa.Table]:
     """The writers' answers. Models may differ in their L1s, so only a writer's latest model counts."""
-    texts = texts.sort_by([("run", "descending")])
-    texts = texts.filter(pc.equal(texts["model"], texts["model"].take(first_alike(texts, "writer"))))
-    for model in pc.unique(texts["model"]).to_pylist():
-        answers = _stored_answers(attempt, texts.filter(pc.equal(texts["model"], model)))
-        writers = writer_answers(answers, attempt.run.pooling[model])
-        yield with_constants(writers, {"model": model, "run": attempt.run.number})
+    by_age = texts.select(["writer", "model", "run"]).sort_by([("run", "descending")])
+    latest_model = by_age["model"].take(pc.index_in(texts["writer"], by_age["writer"]))
+    for model in pc.unique(latest_model).to_pylist():
+        own = pc.and_(pc.equal(texts["model"], model), pc.equal(latest_model, model))
+        answers = pa.concat_tables(_stored_answers(attempt, where(texts, own)))
+        # Pooling makes several copies of the scores, so it takes some of the writers at a time.
+        groups = 1 + len(answers) // _TEXTS_POOLED_AT_ONCE
+        group_of_text = pc.index_in(answers["writer"], pc.unique(answers["writer"])).to_numpy() % groups
+        for group in range(groups):
+            writers = writer_answers(answers.filter(group_of_text == group), attempt.run.pooling[model])
+            yield with_constants(writers, {"model": model, "run": attempt.run.number})
 
 
-def _stored_answers(attempt: Attempt, texts: pa.Table) -> pa.Table:
-    """The predictions of these rows of the index, with their authors. Only their runs' files are read."""
+def _stored_answers(attempt: Attempt, texts: pa.Table) -> Iterator[pa.Table]:
+    """The predictions of these rows of the index, with their writers. Only their runs' files are read."""
     files = [entry.location for entry in attempt.files(PREDICTIONS)]
-    starts = [first_run(file) for file in files]
-    found = []
-    for position in sorted({bisect_right(starts, run) - 1 for run in pc.unique(texts["run"]).to_pylist()}):
-        stored = read_table(files[position], _POOLED_SCHEMA)
-        rows = pc.index_in(keys(texts, *PREDICTION_KEY), keys(stored, *PREDICTION_KEY))
-        authors = texts["author"].filter(rows.is_valid())
-        found.append(with_columns(stored.take(rows.drop_null()), {"author": authors}))
-    return pa.concat_tables(found)
+    file_of_text = np.searchsorted([first_run(file) for file in files], texts["run"].to_numpy(), "right") - 1
+    for number in np.unique(file_of_text):
+        own, file = where(texts, file_of_text == number), files[number]
+        stored_keys = keys(read_table(file, PREDICTION_KEY_SCHEMA), *PREDICTION_KEY)
+        positions = pc.index_in(keys(own, *PREDICTION_KEY), stored_keys).to_numpy()
+        own, start = own.select(["author", "writer"]), 0
+        for rows in read_batches(file, _POOLED_SCHEMA):
+            here = (start <= positions) & (positions < start + len(rows))
+            writers = {name: own[name].filter(here) for name in own.schema.names}
+            yield with_columns(rows.take(positions[here] - start), writers)
+            start += len(rows)

@@ -12,7 +12,12 @@ import pyarrow.compute as pc
 from pydantic import BaseModel, ValidationError
 
 from nli_spark.errors import OutputError, TemporaryError
-from nli_spark.scheduling.changes import INDEX_SCHEMA, PREDICTION_KEY, current_predictions
+from nli_spark.scheduling.changes import (
+    INDEX_SCHEMA,
+    PREDICTION_KEY,
+    PREDICTION_KEY_SCHEMA,
+    current_predictions,
+)
 from nli_spark.scheduling.current import INDEX_NAME
 from nli_spark.scheduling.ledger import MOST_ATTEMPTS, RUNS, SUMMARY_NAME, Ledger, Run
 from nli_spark.scheduling.tables import (
@@ -43,7 +48,6 @@ _PREFIX_OF_MAP = {"scores": "score_", "probabilities": "probability_"}
 _LAST_COLUMNS = ["author"]
 _LONGEST_HEADER = 100_000
 _SCHEMA = RESULT_SCHEMAS[PREDICTIONS]
-_KEY_SCHEMA = pa.schema(map(_SCHEMA.field, PREDICTION_KEY))
 
 
 class ExportRecord(BaseModel):
@@ -129,7 +133,7 @@ def _write_anew(ledger: Ledger, run: Run, target: Location, labels: Sequence[str
     record = ExportRecord(out=out.uri, target=target.uri, labels=labels)
     _save_record(out, record)  # First, so that `forget` finds the file even if this run is killed.
     current = current_predictions(read_table(ledger.folder_of(run) / INDEX_NAME, INDEX_SCHEMA))
-    stored = concatenated(_predictions(out, runs, _KEY_SCHEMA), _KEY_SCHEMA)
+    stored = concatenated(_predictions(out, runs, PREDICTION_KEY_SCHEMA), PREDICTION_KEY_SCHEMA)
     is_current = iter(is_among(stored, current, *PREDICTION_KEY).to_pylist())
     per_label = [prefix + label for prefix in _PREFIX_OF_MAP.values() for label in labels]
     header = [as_text(name) for name in (*_FIRST_COLUMNS, *per_label, *_LAST_COLUMNS)]

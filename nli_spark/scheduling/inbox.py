@@ -20,7 +20,14 @@ from nli_spark.corpus.schema import READ_SCHEMA
 from nli_spark.model.model import Model
 from nli_spark.scheduling.changes import is_erased
 from nli_spark.scheduling.ledger import Attempt
-from nli_spark.scheduling.tables import IDENTITY_SCHEMA, INPUT_ORDER, concatenated, read_table, write_table
+from nli_spark.scheduling.tables import (
+    IDENTITY_SCHEMA,
+    INPUT_ORDER,
+    concatenated,
+    read_table,
+    where,
+    write_table,
+)
 from nli_spark.settings import Settings
 from nli_spark.settings.corpus import EssaySettings
 from nli_spark.spark.runner import Runner
@@ -91,7 +98,7 @@ class Inbox:
 
         erased = is_erased(rows, set(attempt.run.erased))
         self._erased.update(rows["source"].filter(erased).to_pylist())
-        return pa.concat_tables([kept, rows.filter(pc.invert(erased))]).sort_by(INPUT_ORDER)
+        return pa.concat_tables([kept, where(rows, pc.invert(erased))]).sort_by(INPUT_ORDER)
 
     def save(self, rows: pa.Table, folder: Location) -> None:
         write_table(folder / _ROWS_NAME, ROW_SCHEMA, [rows])
@@ -119,6 +126,7 @@ def _read_texts(
     tables = [file for file in files if file.layout == "table" and 0 < file.entry.size <= _MOST_BYTES_IN_TASK]
     # Only the driver can report what a sheet or a filter leaves out.
     if runner.on_spark and tables and not (settings.metadata or settings.where):
+        target.parent.make_private_folder()
         _read_in_tasks(tables, EssayReader(settings, tables), layers, runner, target)
         parts = list(runner.map_batches(rows_of, target))
         done = {source for rows in parts for source in pc.unique(rows["source"]).to_pylist()}
@@ -155,7 +163,7 @@ def _read_in_tasks(
 
 
 def _of_files(rows: pa.Table, sources: Iterable[str]) -> pa.Table:
-    return rows.filter(pc.is_in(rows["source"], pa.array(list(sources), pa.string())))
+    return where(rows, pc.is_in(rows["source"], pa.array(list(sources), pa.string())))
 
 
 def _rows_of(limits: str, file_states: Mapping[str, tuple[int, float]], texts: pa.RecordBatch) -> pa.Table:

@@ -180,6 +180,7 @@ class Ledger:
         old = [self._folder(number) for number in self._numbers() if number < run.number - 1]
         recent = [*self._folder(run.number - 1).children(), *self._folder(run.number).children()]
         attempts = (entry.location for entry in recent if entry.location.name.startswith(_ATTEMPT))
+        old.append(self.out / RUNS / "merged")  # Format 2 kept copies of the tables' files there.
         return [*old, *(folder for folder in attempts if folder != self.folder_of(run))]
 
     def _elect_and_commit(self, run: Run) -> None:

@@ -5,8 +5,9 @@ The texts pass from step to step as Parquet parts in the attempt's folder. The d
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -30,6 +31,7 @@ from nli_spark.scheduling.tables import (
     RESULT_SCHEMAS,
     in_row_groups,
     keys,
+    where,
     with_constants,
 )
 from nli_spark.settings import Settings
@@ -80,12 +82,12 @@ def _prepare(settings: Settings, runner: Runner, model: Model, attempt: Attempt,
         summary.alarm_file = earlier / ALARM_NAME
         return False
 
-    new = compared.filter(pc.equal(compared["run"], attempt.run.number))
+    is_new = pc.equal(compared["run"], attempt.run.number)
     if count := summary.counts["scored"]:
         with summary.step("score", f"Scoring {counted(count, 'text')}"):
-            _stage_predictions(settings, model, attempt, new.filter(new["scored"]))
+            _stage_predictions(settings, model, attempt, where(compared, pc.and_(is_new, compared["scored"])))
     if summary.counts["rejected"]:
-        _stage(attempt, REJECTED, model, new.filter(pc.invert(new["scored"])).to_batches())
+        _stage(attempt, REJECTED, model, compared.filter(pc.and_not(is_new, compared["scored"])).to_batches())
     for table in RESULT_SCHEMAS:
         if not attempt.files(table):  # A table can be read only if it has a file.
             attempt.add(table, [])
@@ -108,7 +110,7 @@ def _setup(settings: Settings, model: Model) -> str:
 
 def _stage_predictions(settings: Settings, model: Model, attempt: Attempt, new: pa.Table) -> None:
     """Score those of the texts that were read which are among the `new` rows."""
-    select = partial(_new_texts, keys(new, *_PLACE), fingerprint(model.limits(settings.undetermined)))
+    select = _NewTexts(keys(new, *_PLACE), fingerprint(model.limits(settings.undetermined)))
     answers = attempt.staged / "answers"
     try:
         model.answer_table(attempt.texts, answers, settings.undetermined, IDENTITY_SCHEMA, select)
@@ -118,9 +120,21 @@ def _stage_predictions(settings: Settings, model: Model, attempt: Attempt, new: 
     _stage(attempt, PREDICTIONS, model, read_parts(answers))
 
 
-def _new_texts(places: pa.ChunkedArray, limits: str, texts: pa.RecordBatch) -> pa.RecordBatch:
-    is_new = pc.and_(texts["problem"].is_null(), pc.is_in(keys(texts, *_PLACE), places))
-    return with_hashes(texts.filter(is_new), limits, file_states={})
+@dataclass
+class _NewTexts:
+    """A task's first step, which drops the texts that need no scoring and adds the others' hashes."""
+
+    places: pa.ChunkedArray
+    limits: str
+
+    @cached_property
+    def _places(self) -> frozenset[str]:
+        return frozenset(self.places.to_pylist())
+
+    def __call__(self, texts: pa.RecordBatch) -> pa.RecordBatch:
+        texts = texts.filter(texts["problem"].is_null())
+        is_new = [place in self._places for place in keys(texts, *_PLACE).to_pylist()]
+        return with_hashes(texts.filter(pa.array(is_new, pa.bool_())), self.limits, file_states={})
 
 
 def _stage(attempt: Attempt, table: str, model: Model, batches: Iterable[pa.RecordBatch]) -> None:

@@ -139,8 +139,13 @@ def is_among(table: pa.Table, others: pa.Table, *columns: str) -> pa.ChunkedArra
     return pc.is_in(keys(table, *columns), keys(others, *columns))
 
 
+def where(table: pa.Table, mask: pa.Array) -> pa.Table:
+    """As `Table.filter`, which would copy a table of which it keeps every row."""
+    return table if pc.all(mask).as_py() else table.filter(mask)
+
+
 def without(table: pa.Table, others: pa.Table, *columns: str) -> pa.Table:
-    return table.filter(pc.invert(is_among(table, others, *columns)))
+    return where(table, pc.invert(is_among(table, others, *columns)))
 
 
 def first_alike(table: pa.Table, *columns: str) -> pa.ChunkedArray:

@@ -44,7 +44,10 @@ def test_format_2_opens_whole_and_a_run_continues_on_it(predict_on_format_2, inb
 
 
 def test_forget_on_format_2(predict_on_format_2, run, out, export):
+    shutil.copytree(out / "predictions", out / "_runs/merged")
     run("forget", "--out", out, "--ids", "'+4915", "--csv", export)
+    assert not any(b"+4915" in file.read_bytes() for file in out.rglob("*") if file.is_file())
+    assert not (out / "_runs/merged").exists()
     assert_starts_with(
         pd.read_csv(export), pd.read_csv(FORMAT_2 / "scored.csv").drop(4).reset_index(drop=True)
     )

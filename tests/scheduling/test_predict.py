@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 from contextlib import nullcontext
 
 import pandas as pd
@@ -183,3 +185,15 @@ def test_spark_gives_the_same_tables(predict, inbox, out, tmp_path, spark, monke
         )
         pd.testing.assert_frame_equal(here, there)
         assert spark.read.parquet(Location.parse(out / name).spark_glob).count() == len(here) == rows
+
+
+@pytest.mark.integration
+def test_a_run_with_nothing_new_loads_no_heavy_library(predict, tfidf_model, inbox, out, export):
+    put(inbox / "a.txt", TEXT_OF["German"])
+    predict("--csv", export)
+    flags = ["--model", tfidf_model, "--essays", inbox, "--out", out, "--csv", export]
+    command = [sys.executable, "-X", "importtime", "-m", "nli_spark", "predict", *flags]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "pyarrow" in imported
+    assert imported & {"numba", "pandas", "pyspark", "scipy"} == set()

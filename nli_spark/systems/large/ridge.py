@@ -9,8 +9,9 @@ and a column for each label. The weights X_s' D, which are far larger, leave the
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import chain, pairwise
+from operator import iadd
 
 import numpy as np
 import pyarrow as pa
@@ -46,6 +47,10 @@ class Features:
     damping: Damping
     min_writers: int = MIN_WRITERS
 
+    @property
+    def name(self) -> str:
+        return f"{self.ngrams.name} up to {self.ngrams.order}"
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -67,14 +72,15 @@ class Fitted:
 
 
 def fit_ridges(
-    runner: Runner, corpus: Corpus, kinds: Sequence[Features], plans: Sequence[Plan], penalties: Floats
+    runner: Runner, corpus: Corpus, kinds: Sequence[Features], plans: Sequence[Plan], penalty: float
 ) -> list[Fitted]:
-    """Regress the labels on these kinds of features side by side. `penalties` is [plans, essays].
+    """Regress the labels on these kinds of features side by side.
 
-    A plan's vocabulary and idf come from its own training essays. Scores are departures from the mean label.
+    A plan's vocabulary and idf come from its own training essays. Every label weighs the same in the loss.
+    Scores are departures from the mean label, and -inf for one that the plan's training essays lack.
     """
     _require_memory(runner, corpus, kinds, plans)
-    name, fitted, share = " and ".join(kind.ngrams.name for kind in kinds), [], 0.0
+    name, fitted, share = " and ".join(kind.name for kind in kinds), [], 0.0
 
     def report(share_of_plan: float) -> None:
         nonlocal share
@@ -85,22 +91,21 @@ def fit_ridges(
             matrices = [kept.enter_context(_sharded(runner, corpus, kind, plans)) for kind in kinds]
         with progress(f"Fitting {name}", lambda: share):
             for number, plan in enumerate(plans):
-                fitted.append(_fit(corpus, matrices, number, plan, penalties[number], report))
+                fitted.append(_fit(corpus, matrices, number, plan, penalty, report))
     return fitted
 
 
 @dataclass(frozen=True)
 class _Shard:
-    keys: Keys  # ascending
-    counts: sparse.csc_matrix  # damped; a row for each essay, a column for each key
+    keys: Keys  # the commonest first, so that the busy weights stay in the processor's cache
+    counts: sparse.csr_matrix  # damped; a row for each essay, a column for each key
     idf: Values  # [plans, keys]; 0 where too few of a plan's writers have the n-gram
 
     def squared_lengths(self) -> Values:
         """Its part of each row's squared length: [plans, essays]."""
         counts = self.counts
-        return (
-            sparse.csc_matrix((counts.data**2, counts.indices, counts.indptr), counts.shape) @ self.idf.T**2
-        ).T
+        squares = sparse.csr_matrix((counts.data**2, counts.indices, counts.indptr), counts.shape)
+        return (squares @ self.idf.T**2).T
 
     def kernel_times(self, plan: int, columns: Floats) -> Floats:
         weights = self.counts.T @ columns
@@ -126,9 +131,9 @@ class _Matrix:
 
     def weights(self, plan: int, dual: Floats) -> tuple[Tfidf, Values]:
         by_shard = self.shards.map(partial(_Shard.weights, plan=plan, dual=self.scales[plan] * dual))
-        by_shard.sort(key=lambda own: own[0][:1].tolist())
         keys, idf, weights = map(np.concatenate, zip(*by_shard, strict=True))
-        return Tfidf(keys, idf, damping=self.damping), weights
+        ascending = np.argsort(keys)
+        return Tfidf(keys[ascending], idf[ascending], damping=self.damping), weights[ascending]
 
 
 def _fit(
@@ -136,27 +141,26 @@ def _fit(
     matrices: Sequence[_Matrix],
     number: int,
     plan: Plan,
-    penalties: Floats,
+    penalty: float,
     report: Callable[[float], None],
 ) -> Fitted:
-    rows, wanted = np.arange(len(penalties)), np.eye(len(corpus.labels), dtype=np.float32)[corpus.targets]
-    own_penalties = np.where(
-        [np.isin(rows, split.train) for split in (plan.split, *plan.inner)], penalties, np.inf
-    )
-    duals, scores, intercepts = solve_ridges(
-        lambda columns: sum(matrix.kernel_times(number, columns) for matrix in matrices),
-        wanted,
-        own_penalties if corpus.weights is None else own_penalties / corpus.weights,
-        report,
-    )
-    # Leaving essays out moves the mean away from their labels, by which a combiner could tell those.
-    means = (1 / own_penalties) @ wanted / (1 / own_penalties).sum(axis=1, keepdims=True)
-    test, *inner = (
-        own[split.test] - mean
-        for split, own, mean in zip((plan.split, *plan.inner), scores, means, strict=True)
-    )
+    splits, labels = [plan.split, *plan.inner], len(corpus.labels)
+    sizes = np.array([np.bincount(corpus.targets[split.train], minlength=labels) for split in splits])
+    penalties = np.full((len(splits), len(corpus.targets)), np.inf)
+    for own, split, own_sizes in zip(penalties, splits, sizes, strict=True):
+        # Weighing an essay's loss is the same as dividing its penalty.
+        balance = own_sizes[own_sizes > 0].mean() / own_sizes[corpus.targets[split.train]]
+        own[split.train] = penalty / (balance if corpus.weights is None else balance * corpus.weights[split.train])
+
+    def kernel_times(columns: Floats) -> Floats:
+        return reduce(iadd, (matrix.kernel_times(number, columns) for matrix in matrices))
+
+    wanted = np.eye(labels, dtype=np.float32)[corpus.targets]
+    duals, scores, intercepts = solve_ridges(kernel_times, wanted, penalties, report)
+    means = np.where(sizes[0] > 0, (sizes > 0) / (sizes > 0).sum(axis=1, keepdims=True), np.inf)
+    test, *inner = (own[split.test] - mean for split, own, mean in zip(splits, scores, means, strict=True))
     model = None
-    if not len(plan.split.test):
+    if not len(test):
         tfidfs, weights = zip(*(matrix.weights(number, duals[0]) for matrix in matrices), strict=True)
         model = tfidfs, LinearModel(np.vstack(weights), intercepts[0] - means[0])
     return Fitted(test, np.vstack([test[:0], *inner]), model)
@@ -208,7 +212,8 @@ def _joined(writers: NDArray[np.int32], min_writers: int, by_batch: list[list[Pi
         total = len(np.unique(own_writers[own_writers != _LEFT_OUT]))
         own_idf[:] = np.where(users >= min_writers, smooth_idf(users, total), 0)
     used = np.flatnonzero(idf.any(axis=0))
-    return _Shard(keys[used], counts[:, used], idf[:, used])
+    used = used[np.argsort(-np.diff(starts)[used], kind="stable")]
+    return _Shard(keys[used], counts[:, used].tocsr(), idf[:, used])
 
 
 @njit(cache=True, nogil=True)

@@ -81,17 +81,9 @@ class TfidfSystem(System):
             return in_parallel(trainer.fit, plans, sum(each.matrix.nnz for each in counts))
 
     def _fit_in_shards(self, plans: Sequence[Plan]) -> list[Fitted]:
-        corpus, settings = self.corpus, self.settings.tfidf
-        sizes = np.array(
-            [np.bincount(corpus.targets[plan.split.train], minlength=len(corpus.labels)) for plan in plans]
-        )
-        # An essay's penalty is 1 / (2 C weight), and balancing makes the weight inverse to its label's size.
-        penalties = (sizes / sizes.mean(axis=1, keepdims=True))[:, corpus.targets] / (2 * settings.cost)
+        settings = self.settings.tfidf
         kinds = [Features(kind, "log", max(settings.min_df, MIN_WRITERS)) for kind in self._ngrams]
-        fits = fit_ridges(self.runner, corpus, kinds, plans, penalties)
-        for fitted, own_sizes in zip(fits, sizes, strict=True):
-            fitted.test[:, own_sizes == 0] = fitted.inner[:, own_sizes == 0] = -np.inf
-        return fits
+        return fit_ridges(self.runner, self.corpus, kinds, plans, penalty=1 / (2 * settings.cost))
 
 
 @dataclass(frozen=True)

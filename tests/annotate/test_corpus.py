@@ -58,3 +58,19 @@ def test_training_leaves_the_test_split_out(settings, cache, runner, tmp_path):
         "train",
         "dev",
     }
+
+
+@pytest.mark.parametrize("where", ["runner", "spark_runner"])
+def test_tasks_get_the_corpus_essays_with_their_numbers(settings, cache, tmp_path, where, request):
+    essays, runner = (
+        invented_essays(4).assign(split=["train", "train", "dev", "test"] * 3),
+        request.getfixturevalue(where),
+    )
+    changed = settings.changed({"essays.path": str(saved(essays[::-1], tmp_path))})
+    corpus = load_corpus(changed, cache, runner, frozenset(), with_test_split=False)
+    found = corpus.map_batches(
+        runner, lambda batch, rows: list(zip(rows, batch["text"].to_pylist(), strict=True))
+    )
+    expected = essays["text"][essays["split"] != "test"].tolist()
+    assert sorted(pair for pairs in found for pair in pairs) == list(enumerate(expected))
+    assert corpus.take([5, 0, 5])["text"].to_pylist() == [expected[5], expected[0], expected[5]]

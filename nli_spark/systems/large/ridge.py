@@ -32,7 +32,7 @@ from nli_spark.systems.linear import Floats, LinearModel, solve_ridges
 
 MIN_WRITERS = 2  # of an n-gram in a model, which must hold nothing that only one writer wrote
 _LEFT_OUT = -1
-_ENTRIES_IN_SHARD = 6_000_000
+ENTRIES_IN_SHARD = 6_000_000
 _ENTRIES_OF_A_WORD = {"words": 0.8, "characters": 2.5}  # for each order of n-grams, about
 _BYTES_OF_AN_ENTRY = 20
 _BYTES_OF_A_SCORE = 50  # in the solver's arrays together
@@ -150,7 +150,9 @@ def _fit(
     for own, split, own_sizes in zip(penalties, splits, sizes, strict=True):
         # Weighing an essay's loss is the same as dividing its penalty.
         balance = own_sizes[own_sizes > 0].mean() / own_sizes[corpus.targets[split.train]]
-        own[split.train] = penalty / (balance if corpus.weights is None else balance * corpus.weights[split.train])
+        own[split.train] = penalty / (
+            balance if corpus.weights is None else balance * corpus.weights[split.train]
+        )
 
     def kernel_times(columns: Floats) -> Floats:
         return reduce(iadd, (matrix.kernel_times(number, columns) for matrix in matrices))
@@ -172,7 +174,7 @@ def _sharded(runner: Runner, corpus: Corpus, kind: Features, plans: Sequence[Pla
     writers = np.full((len(plans), essays), _LEFT_OUT, dtype=np.int32)
     for own, plan in zip(writers, plans, strict=True):
         own[plan.split.train] = corpus.groups[plan.split.train]
-    count = runner.cores * int(np.ceil(_entries(corpus, kind) / _ENTRIES_IN_SHARD / runner.cores))
+    count = runner.cores * int(np.ceil(_entries(corpus, kind) / ENTRIES_IN_SHARD / runner.cores))
     split = corpus.with_numbers(partial(_pieces, kind, essays, count))
     with runner.shuffled(corpus.table, split, partial(_joined, writers, kind.min_writers), count) as shards:
         lengths = np.sqrt(shards.sum(_Shard.squared_lengths))[:, :, None]

@@ -135,10 +135,14 @@ class LargeSystem(System):
             padded[:, known] = scores
             return padded
 
-        return _Trained(members, combiner, HeldOut(for_every_label(test), InnerScores(rows, for_every_label(inner))))
+        return _Trained(
+            members, combiner, HeldOut(for_every_label(test), InnerScores(rows, for_every_label(inner)))
+        )
 
 
-def worth_their_cost(kinds: Sequence[Features], texts: list[str], targets: Rows, groups: Rows) -> list[Features]:
+def worth_their_cost(
+    kinds: Sequence[Features], texts: list[str], targets: Rows, groups: Rows
+) -> list[Features]:
     """The first kind, and each further one that improves enough on those kept before it, for new writers."""
     rows = np.arange(len(texts))
     splits = grouped_splits(rows, targets, groups, _INNER_FOLDS, seed=0)
@@ -149,7 +153,9 @@ def worth_their_cost(kinds: Sequence[Features], texts: list[str], targets: Rows,
     tried = {kind: _left_out(kind, texts, groups, wanted, splits) for kind in kinds}
 
     def squared_error(members: list[Features]) -> float:
-        return float(nnls(np.column_stack([tried[kind][0].ravel() for kind in members]), wanted.ravel())[1] ** 2)
+        return float(
+            nnls(np.column_stack([tried[kind][0].ravel() for kind in members]), wanted.ravel())[1] ** 2
+        )
 
     kept = [kinds[0]]
     for kind in kinds[1:]:
@@ -159,7 +165,9 @@ def worth_their_cost(kinds: Sequence[Features], texts: list[str], targets: Rows,
     return kept
 
 
-def _left_out(kind: Features, texts: list[str], groups: Rows, wanted: Floats, splits: list[Split]) -> tuple[Floats, int]:
+def _left_out(
+    kind: Features, texts: list[str], groups: Rows, wanted: Floats, splits: list[Split]
+) -> tuple[Floats, int]:
     """Each text's scores from the split that tests it, and the cost: how many counts the texts have."""
     counts, rows = kind.ngrams.count(texts), np.arange(len(texts))
     tfidf = Tfidf.fit(counts.keys, counts.users(groups), len(np.unique(groups)), MIN_WRITERS)

@@ -123,17 +123,3 @@ class _Trainer:
 
 
 SYSTEM = TfidfSystem
-
-
-class TfidfTrainer:  # It goes once evaluate --test no longer calls it.
-    def __init__(self, system: TfidfSystem) -> None:
-        self._system = system
-
-    @staticmethod
-    def of(*arguments: Any) -> "TfidfTrainer":
-        return TfidfTrainer(TfidfSystem(*arguments))
-
-    def fit(self, rows: Rows) -> TfidfClassifier:
-        [fitted] = self._system._fit([Plan(Split("all", rows, rows[:0]), [])])
-        assert fitted.model
-        return TfidfClassifier(self._system._ngrams, *fitted.model)

@@ -91,10 +91,7 @@ def time_batches(essays: pd.DataFrame, folder: Path, sizes: list[int]) -> None:
                 script("predict", folder / "script", batch, folder / "out.csv"),
             )
         else:
-            print(
-                f"predict, {size:,} texts: {own}, the Python driver {own.root_peak_bytes / 1e9:.2f} GB",
-                flush=True,
-            )
+            print(f"predict, {size:,} texts: {own}", flush=True)
 
 
 def main() -> None:

@@ -25,7 +25,8 @@ class Measurement:
         return self.peak_bytes / 1e9
 
     def __str__(self) -> str:
-        return f"{self.seconds:.1f} s, {self.cpu_seconds:.1f} CPU s, {self.peak_gb:.2f} GB"
+        memory = f"{self.peak_gb:.2f} GB, of which the first process {self.root_peak_bytes / 1e9:.2f}"
+        return f"{self.seconds:.1f} s, {self.cpu_seconds:.1f} CPU s, {memory}"
 
 
 @contextmanager

@@ -25,7 +25,7 @@ def pipeline() -> Any:
 def read(file: str) -> Any:
     import pandas as pd
 
-    return pd.read_csv(file, keep_default_na=False)
+    return pd.read_parquet(file) if file.endswith(".parquet") else pd.read_csv(file, keep_default_na=False)
 
 
 def train(essays: str, model: str) -> None:

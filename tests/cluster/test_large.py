@@ -30,15 +30,30 @@ def essays_and_new_texts():
     return invented_essays(400, favoured_share=0.1), new["text"].tolist()
 
 
-def test_losing_a_worker_during_the_passes_gives_the_model_of_one_process(cluster, store, config, driver, events, run, tmp_path):  # noqa: F811
+def test_losing_a_worker_during_the_passes_gives_the_model_of_one_process(
+    cluster, store, config, driver, events, run, tmp_path
+):
     folder, on_driver = driver
     essays, texts = essays_and_new_texts()
     essays.to_parquet(tmp_path / "essays.parquet")
-    pyarrow.fs.copy_files(str(tmp_path / "essays.parquet"), f"{store.bucket}/large/essays.parquet", destination_filesystem=store.client)
+    pyarrow.fs.copy_files(
+        str(tmp_path / "essays.parquet"),
+        f"{store.bucket}/large/essays.parquet",
+        destination_filesystem=store.client,
+    )
     home, large = f"s3a://{store.bucket}/large", ["--set", "ensemble.large_words=0"]
     installed = ["--set", "spark.ship_environment=false", "--conf", f"spark.pyspark.python={sys.executable}"]
     flags = ["--essays", f"{home}/essays.parquet", "--out", f"{home}/model", "--config", config, *large]
-    command = [sys.executable, "-m", "nli_spark.submit", "train", *flags, "--master", cluster.master, *installed]
+    command = [
+        sys.executable,
+        "-m",
+        "nli_spark.submit",
+        "train",
+        *flags,
+        "--master",
+        cluster.master,
+        *installed,
+    ]
 
     def workers_with_shards():
         return [worker for worker in cluster.workers if any(worker.glob("spark-*/*/blockmgr-*/*/rdd_*"))]
@@ -51,11 +66,15 @@ def test_losing_a_worker_during_the_passes_gives_the_model_of_one_process(cluste
         assert train.wait(1500) == 0, log.read_text()
     assert "Lost executor" in next(folder.glob("nli-spark-train-*.log")).read_text()
     [event_log] = events.glob("app-*")
-    jobs = [json.loads(line) for line in event_log.read_text().splitlines() if "SparkListenerJobStart" in line]
+    jobs = [
+        json.loads(line) for line in event_log.read_text().splitlines() if "SparkListenerJobStart" in line
+    ]
     assert any("Fitting word n-grams" in job["Properties"].get("spark.job.description", "") for job in jobs)
 
     (tmp_path / "remote").mkdir()
-    pyarrow.fs.copy_files(f"{store.bucket}/large/model", str(tmp_path / "remote"), source_filesystem=store.client)
+    pyarrow.fs.copy_files(
+        f"{store.bucket}/large/model", str(tmp_path / "remote"), source_filesystem=store.client
+    )
     run("train", "--essays", tmp_path / "essays.parquet", *large, "--out", tmp_path / "local")
     remote, local = (NliClassifier.load(tmp_path / name).predict_proba(texts) for name in ("remote", "local"))
     np.testing.assert_allclose(remote, local, atol=0.005)

@@ -56,20 +56,34 @@ def test_shards_give_scikit_learns_weighted_ridge(corpus, where, request, monkey
     runner = request.getfixturevalue(where)
     [fitted] = fit_ridges(runner, replace(corpus, weights=weights), [WORDS], [Plan(split, [])], 0.5)
 
-    counts, writers, targets = WORDS.ngrams.count(corpus.essays["text"].tolist()), corpus.groups[split.train], corpus.targets[split.train]
-    features = Tfidf.fit(counts.keys, counts.take(split.train).users(writers), len(set(writers)), 2).transform(counts).toarray()
+    counts, writers, targets = (
+        WORDS.ngrams.count(corpus.essays["text"].tolist()),
+        corpus.groups[split.train],
+        corpus.targets[split.train],
+    )
+    features = (
+        Tfidf.fit(counts.keys, counts.take(split.train).users(writers), len(set(writers)), 2)
+        .transform(counts)
+        .toarray()
+    )
     balance = TRAINING / 3 / np.bincount(targets)[targets]
-    reference = Ridge(alpha=0.5).fit(features[split.train], np.eye(3)[targets], balance * weights[split.train])
+    reference = Ridge(alpha=0.5).fit(
+        features[split.train], np.eye(3)[targets], balance * weights[split.train]
+    )
     np.testing.assert_allclose(fitted.test, reference.predict(features[split.test]) - 1 / 3, atol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["ensemble", "tfidf"])
-def test_a_model_of_the_training_essays_alone_scores_as_cross_validation_does(large, cache, runner, corpus, name, tmp_path):
+def test_a_model_of_the_training_essays_alone_scores_as_cross_validation_does(
+    large, cache, runner, corpus, name, tmp_path
+):
     """So nothing of a held-out essay has reached its scores."""
     [held_out] = system_class(name)(large, cache, runner, corpus).held_out([split_at(corpus, TRAINING)])
     folder = Location.parse(tmp_path)
     description, _ = system_class(name)(large, cache, runner, first_essays(corpus, TRAINING)).fit(folder)
-    classifier = classifier_class(name).load(large, cache, runner, folder, json.loads(json.dumps(description)))
+    classifier = classifier_class(name).load(
+        large, cache, runner, folder, json.loads(json.dumps(description))
+    )
     scores = scores_of(classifier, parsed_table(corpus.essays[TRAINING:]))
     np.testing.assert_allclose(scores, held_out.scores, atol=5e-3)
     assert (scores.argmax(axis=1) == corpus.targets[TRAINING:]).mean() > 0.85
@@ -85,20 +99,28 @@ def test_a_label_that_training_lacks_is_impossible(large, cache, runner, corpus,
 
 
 @pytest.mark.parametrize(("name", "large_words"), [("ensemble", 0), ("tfidf", 0), ("tfidf", 10**6)])
-def test_a_model_holds_nothing_that_one_writer_wrote_in_all_their_essays(settings, cache, runner, essays, name, large_words, tmp_path):
+def test_a_model_holds_nothing_that_one_writer_wrote_in_all_their_essays(
+    settings, cache, runner, essays, name, large_words, tmp_path
+):
     secret, shared = "zqx vwy", "jjf ffj"
     text = essays["text"].mask(essays["author"] == "Alpha0", essays["text"] + f" {secret}")
     text = text.mask(essays["author"].isin(["Alpha1", "Beta1"]), text + f" {shared}")
     changed = settings.changed({"ensemble.large_words": large_words, "tfidf.min_df": 1})
-    system_class(name)(changed, cache, runner, parsed_corpus(essays.assign(text=text))).fit(Location.parse(tmp_path))
-    arrays = [array for file in tmp_path.glob("*.npz") for array in load_arrays(Location.parse(file)).values()]
+    system_class(name)(changed, cache, runner, parsed_corpus(essays.assign(text=text))).fit(
+        Location.parse(tmp_path)
+    )
+    arrays = [
+        array for file in tmp_path.glob("*.npz") for array in load_arrays(Location.parse(file)).values()
+    ]
     stored = np.concatenate([array for array in arrays if array.dtype == np.uint64])
     for kind in WORDS, CHARACTERS:
         assert not np.isin(kind.ngrams.count(secret.split()).keys, stored).any()
         assert np.isin(kind.ngrams.count(shared.split()).keys, stored).all()
 
 
-def test_for_new_prompts_the_combiner_learns_from_unseen_prompts_and_writers(large, cache, runner, corpus, monkeypatch):
+def test_for_new_prompts_the_combiner_learns_from_unseen_prompts_and_writers(
+    large, cache, runner, corpus, monkeypatch
+):
     seen = []
 
     def watched(runner, corpus, kinds, plans, penalty):
@@ -106,7 +128,9 @@ def test_for_new_prompts_the_combiner_learns_from_unseen_prompts_and_writers(lar
         return fit_ridges(runner, corpus, kinds, plans, penalty)
 
     monkeypatch.setattr(large_system, "fit_ridges", watched)
-    LargeSystem(large.changed({"new_prompts": True}), cache, runner, corpus).held_out([split_at(corpus, TRAINING)])
+    LargeSystem(large.changed({"new_prompts": True}), cache, runner, corpus).held_out(
+        [split_at(corpus, TRAINING)]
+    )
     assert seen
     for split in seen:
         trained, tested = corpus.essays.iloc[split.train], corpus.essays.iloc[split.test]
@@ -135,7 +159,15 @@ def test_whole_jobs_never_gather_the_text(run, essays, tmp_path, monkeypatch):
     run("evaluate", *flags, "--set", "evaluate.folds=2", "--out", tmp_path / "evaluation")
     assert json.loads((tmp_path / "evaluation/metrics.json").read_text())["macro_f1"] > 0.8
     run("train", *flags, "--out", tmp_path / "model")
-    run("evaluate", "--model", tmp_path / "model", "--essays", saved(invented_essays(5, seed=1), tmp_path, "new.csv"), "--out", tmp_path / "new")
+    run(
+        "evaluate",
+        "--model",
+        tmp_path / "model",
+        "--essays",
+        saved(invented_essays(5, seed=1), tmp_path, "new.csv"),
+        "--out",
+        tmp_path / "new",
+    )
     answers = pd.read_csv(tmp_path / "new/predictions.csv")
     assert (answers["predicted"] == answers["l1"]).all()
 
@@ -144,8 +176,12 @@ def test_whole_jobs_never_gather_the_text(run, essays, tmp_path, monkeypatch):
     ("large_words", "memory", "remedy"),
     [(10**6, 10**6, "ensemble.large_words"), (0, 10**5, "spark.min_seconds"), (0, 10**3, "--min-essays")],
 )
-def test_too_much_for_the_machine_is_refused_with_the_setting(settings, cache, runner, essays, tmp_path, monkeypatch, large_words, memory, remedy):
-    changed = settings.changed({"ensemble.large_words": large_words, "essays.path": str(saved(essays, tmp_path))})
+def test_too_much_for_the_machine_is_refused_with_the_setting(
+    settings, cache, runner, essays, tmp_path, monkeypatch, large_words, memory, remedy
+):
+    changed = settings.changed(
+        {"ensemble.large_words": large_words, "essays.path": str(saved(essays, tmp_path))}
+    )
     system = system_class("tfidf")(changed, cache, runner, load_corpus(changed, cache, runner, frozenset()))
     monkeypatch.setattr(trainable, "machine_memory", lambda: memory)
     with pytest.raises(InputError, match=remedy):

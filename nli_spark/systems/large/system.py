@@ -1,4 +1,4 @@
-"""The ensemble of a large corpus: which members it has, their fits in shards, and the combiner on the driver."""
+"""The ensemble of a large corpus: its members, their fits in shards, and the combiner on the driver."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

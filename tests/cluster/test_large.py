@@ -3,6 +3,8 @@
 With NLI_SPARK_CLUSTER_ESSAYS naming a Parquet table of labelled essays, it trains on that.
 """
 
+# ruff: noqa: F811  (the fixtures of test_standalone are imported, and then named as arguments)
+
 import json
 import os
 import shutil
@@ -31,7 +33,13 @@ def essays_and_new_texts():
 
 
 def test_losing_a_worker_during_the_passes_gives_the_model_of_one_process(
-    cluster, store, config, driver, events, run, tmp_path
+    cluster,
+    store,
+    config,
+    driver,
+    events,
+    run,
+    tmp_path,
 ):
     folder, on_driver = driver
     essays, texts = essays_and_new_texts()

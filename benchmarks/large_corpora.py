@@ -37,9 +37,16 @@ class Cases:
         metrics = json.loads((self._scratch / "evaluation/out/metrics.json").read_text())
         with (self._scratch / "script.txt").open("w+") as printed:
             command = [sys.executable, "-m", "benchmarks.script", "evaluate", self._eleven]
-            report("evaluate, europarl-11", own, measure_command(command, stdout=printed, stderr=subprocess.DEVNULL))
+            report(
+                "evaluate, europarl-11",
+                own,
+                measure_command(command, stdout=printed, stderr=subprocess.DEVNULL),
+            )
             printed.seek(0)
-            print(f"macro-F1: {metrics['macro_f1']:.1%}, and the script's {float(printed.read()):.1%}", flush=True)
+            print(
+                f"macro-F1: {metrics['macro_f1']:.1%}, and the script's {float(printed.read()):.1%}",
+                flush=True,
+            )
 
     def europarl(self) -> None:
         report("train, europarl", self._whole_trained, self._eleven_trained, "europarl-11")
@@ -57,7 +64,9 @@ class Cases:
         texts, runs = texts[["id", "text"]].head(_TEXTS_WITH_MANY_LABELS), []
         for labels in 500, 100:
             file = self._scratch / f"{labels}.csv"
-            texts.assign(l1=[f"L{row * labels // len(texts)}" for row in range(len(texts))]).to_csv(file, index=False)
+            texts.assign(l1=[f"L{row * labels // len(texts)}" for row in range(len(texts))]).to_csv(
+                file, index=False
+            )
             runs.append(self._job("train", file, f"labels-{labels}"))
         report("train, 500 labels", runs[0], runs[1], "100 labels")
 

@@ -3,11 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from nli_spark.corpus.words import WORD, unspaced_words
@@ -21,21 +19,12 @@ from nli_spark.features.sparse.counts import (
     offsets_of,
     span_keys,
 )
-from nli_spark.spark.runner import Runner
-from nli_spark.storage.arrays import load_arrays, save_arrays
-from nli_spark.storage.batches import in_blocks
-from nli_spark.storage.location import Location
-from nli_spark.storage.stages import StageCache
-
-if TYPE_CHECKING:
-    from nli_spark.annotate.corpus import Corpus
 
 # A model keeps the words that it was trained with. Version 1 took a word for a match of \w+, which ends
 # at every combining mark. Version 2 took each character of a script without spaces for a word.
 WORDS_VERSION = 3
 _SPACE, _LETTER, _OTHER = range(3)
 _ANY_OTHER_WORD = 1
-_COUNTS_FILE = "counts.npz"
 
 
 @dataclass(frozen=True)
@@ -120,26 +109,6 @@ class TextNgrams:
         is_bound[text_bounds] = True
         kept = ~(is_blank & (is_bound[starts] | is_bound[ends]))
         return symbols[kept], starts[kept], ends[kept]
-
-
-def count_essays(
-    cache: StageCache, runner: Runner, corpus: "Corpus", ngrams: TextNgrams, min_count: int = 1
-) -> NgramCounts:
-    """The n-grams of every essay of a small corpus, by number, gathered on the driver. A cached stage.
-
-    Those that occur under `min_count` times in all are left out, as no training set could keep them.
-    """
-
-    def count(batch: pa.RecordBatch, rows: Positions) -> tuple[Positions, list[NgramCounts]]:
-        return rows, [ngrams.count(block["text"].to_pylist()) for block in in_blocks([batch])]
-
-    def build(folder: Location) -> None:
-        rows, counted = zip(*corpus.map_batches(runner, count), strict=True)
-        counts = NgramCounts.stacked(list(chain.from_iterable(counted)), min_count)
-        save_arrays(folder / _COUNTS_FILE, counts.take(np.argsort(np.concatenate(rows))).to_arrays())
-
-    stage = cache.stage(f"Counting {ngrams.name}", [corpus.fingerprint, vars(ngrams), min_count], build)
-    return NgramCounts.from_arrays(load_arrays(stage.folder / _COUNTS_FILE))
 
 
 def _kinds(codes: Keys, words_version: int) -> NDArray[np.int8]:

@@ -27,10 +27,10 @@ from nli_spark.features.sparse.weighting import DAMPED, Damping, Tfidf, smooth_i
 from nli_spark.progress import progress
 from nli_spark.spark.runner import Runner, Shards
 from nli_spark.storage.batches import in_blocks
+from nli_spark.systems.ensemble.member import MIN_WRITERS
 from nli_spark.systems.interface import Rows, Scores, Split
 from nli_spark.systems.linear import Floats, LinearModel, solve_ridges
 
-MIN_WRITERS = 2  # of an n-gram in a model, which must hold nothing that only one writer wrote
 _LEFT_OUT = -1
 ENTRIES_IN_SHARD = 6_000_000
 _ENTRIES_OF_A_WORD = {"words": 0.8, "characters": 2.5}  # for each order of n-grams, about

@@ -18,21 +18,21 @@ from nli_spark.settings import Settings
 from nli_spark.storage.location import Location
 from nli_spark.systems.ensemble.classifier import EnsembleClassifier
 from nli_spark.systems.ensemble.combiner import Combiner, fit_combiner
-from nli_spark.systems.ensemble.member import KernelMember
-from nli_spark.systems.ensemble.training import prompt_splits
+from nli_spark.systems.ensemble.member import CHARACTERS, MIN_WRITERS, WORDS, KernelMember
+from nli_spark.systems.ensemble.training import frames, prompt_splits
 from nli_spark.systems.folds import grouped_splits
 from nli_spark.systems.interface import HeldOut, InnerScores, Rows, Scores, Split, System
-from nli_spark.systems.large.ridge import MIN_WRITERS, Features, Fitted, Plan, fit_ridges
+from nli_spark.systems.large.ridge import Features, Fitted, Plan, fit_ridges
 from nli_spark.systems.linear import Floats, calibration_splits, solve_ridges
 
-_WORDS = Features(TextNgrams("words", 2, lowercase=True), "presence")
+_WORDS = Features(WORDS, "presence")
 _PHRASES = Features(TextNgrams("words", 3, lowercase=False), "presence")
-_CHARACTERS = Features(TextNgrams("characters", 5, lowercase=False, layout=True), "log")
-_FRAME_ORDER, _FRAME_WORDS = 4, 160
+_CHARACTERS = Features(CHARACTERS, "log")
+_FRAME_ORDER = 4
 _PENALTY = 0.5
 _PRIOR = 0.6
 _INNER_FOLDS = 3
-_COMBINER_ESSAYS = 20_000
+_COMBINER_ESSAYS = 20_000  # it learns from at least this many, where there are, and at most twice that
 _SAMPLE_WORDS = 200_000
 # Up to this many training words every member is fitted. Above it, a member must earn its cost on the sample:
 # for each time the cost of _WORDS, it must take this share off the squared error of the cheaper members.
@@ -44,7 +44,8 @@ _LEAST_GAIN = 0.002
 class _Trained:
     members: dict[Features, Fitted]
     combiner: Combiner
-    held_out: HeldOut
+    test: Scores
+    inner: InnerScores
 
 
 class LargeSystem(System):
@@ -53,7 +54,7 @@ class LargeSystem(System):
         return frozenset()
 
     def held_out(self, splits: Sequence[Split], calibrated: bool = True) -> list[HeldOut]:
-        return [trained.held_out for trained in self._train(splits)]
+        return [HeldOut(trained.test, trained.inner) for trained in self._train(splits)]
 
     def fit(self, folder: Location) -> tuple[dict[str, Any], InnerScores]:
         rows = np.arange(len(self.corpus.targets))
@@ -63,8 +64,11 @@ class LargeSystem(System):
             assert fitted.model
             [tfidf], linear = fitted.model
             members.append(KernelMember(kind.ngrams, tfidf, trained.combiner.folded(place, linear)))
-        assert trained.held_out.inner
-        return EnsembleClassifier(members, trained.combiner.intercepts).save(folder), trained.held_out.inner
+        description = EnsembleClassifier(members, trained.combiner.intercepts).save(folder)
+        weights = zip(trained.members, trained.combiner.weights.tolist(), strict=True)
+        return description | {
+            "member_weights": {kind.name: weight for kind, weight in weights}
+        }, trained.inner
 
     def _train(self, splits: Sequence[Split]) -> list[_Trained]:
         """A member's features are counted once for all the splits that have it."""
@@ -108,7 +112,8 @@ class LargeSystem(System):
             return list(zip(rows[is_sampled], batch["text"].filter(is_sampled).to_pylist(), strict=True))
 
         texts = [text for _, text in sorted(chain.from_iterable(corpus.map_batches(self.runner, sampled)))]
-        kinds = [_WORDS, _PHRASES, _frames(texts, corpus.groups[sample]), _CHARACTERS]
+        of_frames = Features(replace(frames(texts, corpus.groups[sample]), order=_FRAME_ORDER), "log")
+        kinds = [_WORDS, _PHRASES, of_frames, _CHARACTERS]
         if words[train].sum() <= WORDS_FOR_EVERY_MEMBER:
             return kinds
         kept = worth_their_cost(kinds, texts, corpus.targets[sample], corpus.groups[sample])
@@ -117,16 +122,19 @@ class LargeSystem(System):
         return kept
 
     def _combined(self, plan: Plan, members: dict[Features, Fitted]) -> _Trained:
-        corpus, rows = self.corpus, plan.inner_rows
+        corpus, random = self.corpus, np.random.default_rng(self.settings.seed)
+        sample = np.sort(random.permutation(len(plan.inner_rows))[: 2 * _COMBINER_ESSAYS])
+        rows = plan.inner_rows[sample]
         known = np.unique(corpus.targets[plan.split.train])
         combiner, inner = fit_combiner(
-            np.array([fitted.inner[:, known] for fitted in members.values()], dtype=np.float64),
+            np.array([fitted.inner[sample][:, known] for fitted in members.values()], dtype=np.float64),
             np.searchsorted(known, corpus.targets[rows]),
             corpus.groups[rows],
             [_PRIOR] * len(members),
             self.settings.seed,
             weights=None if corpus.weights is None else corpus.weights[rows],
             corrects=not self.settings.new_prompts,
+            by_writer=False,
         )
         test = combiner.scores(np.array([fitted.test[:, known] for fitted in members.values()]))
 
@@ -135,9 +143,7 @@ class LargeSystem(System):
             padded[:, known] = scores
             return padded
 
-        return _Trained(
-            members, combiner, HeldOut(for_every_label(test), InnerScores(rows, for_every_label(inner)))
-        )
+        return _Trained(members, combiner, for_every_label(test), InnerScores(rows, for_every_label(inner)))
 
 
 def worth_their_cost(
@@ -178,12 +184,3 @@ def _left_out(
     for split, own in zip(splits, scores, strict=True):
         left_out[split.test] = own[split.test] - wanted[split.train].mean(axis=0)
     return left_out, counts.matrix.nnz
-
-
-def _frames(texts: list[str], groups: Rows) -> Features:
-    """Word n-grams in which all but the words that most writers use are one blank, as in "the _ of _ ,"."""
-    words = TextNgrams("words", 1, lowercase=True).count(texts)
-    users = words.users(groups)
-    commonest = np.argsort(-users, kind="stable")[:_FRAME_WORDS]
-    kept = tuple(sorted(words.keys[commonest[users[commonest] >= MIN_WRITERS]].tolist()))
-    return Features(TextNgrams("words", _FRAME_ORDER, lowercase=True, kept_words=kept), "log")

@@ -14,14 +14,15 @@ from nli_spark.annotate.corpus import Corpus
 from nli_spark.annotate.schema import Layer
 from nli_spark.corpus.trainable import require_memory
 from nli_spark.features.sparse.counts import NgramCounts
-from nli_spark.features.sparse.text import TextNgrams, count_essays
+from nli_spark.features.sparse.text import TextNgrams
 from nli_spark.features.sparse.weighting import Tfidf
 from nli_spark.progress import progress
 from nli_spark.settings import Settings
 from nli_spark.settings.stacked import TfidfSettings
 from nli_spark.storage.location import Location
+from nli_spark.systems.ensemble.member import MIN_WRITERS
 from nli_spark.systems.interface import HeldOut, InnerScores, Rows, Scores, Split, System
-from nli_spark.systems.large.ridge import MIN_WRITERS, Features, Fitted, Model, Plan, fit_ridges
+from nli_spark.systems.large.ridge import Features, Fitted, Model, Plan, fit_ridges
 from nli_spark.systems.linear import (
     calibration_splits,
     fit_svm,
@@ -73,12 +74,17 @@ class TfidfSystem(System):
         corpus, settings = self.corpus, self.settings.tfidf
         work = f"Fitting TF-IDF to {corpus.words:,} words in this process"
         require_memory(_BYTES_OF_A_WORD * corpus.words, work, "Lower ensemble.large_words.")
-        counts = [
-            count_essays(self.cache, self.runner, corpus, kind, settings.min_df) for kind in self._ngrams
-        ]
+        counts = [self._count(kind) for kind in self._ngrams]
         trainer = _Trainer(counts, corpus, settings, self.settings.seed)
         with progress("Fitting TF-IDF"):
             return in_parallel(trainer.fit, plans, sum(each.matrix.nnz for each in counts))
+
+    def _count(self, ngrams: TextNgrams) -> NgramCounts:
+        """A row for each essay. No training set could keep an n-gram that is rarer than `min_df` in all."""
+        texts = [block["text"].to_pylist() for block in self.corpus.blocks()]
+        return NgramCounts.stacked(
+            list(self.runner.map_batches(ngrams.count, texts)), self.settings.tfidf.min_df
+        )
 
     def _fit_in_shards(self, plans: Sequence[Plan]) -> list[Fitted]:
         settings = self.settings.tfidf

@@ -1,2 +1,0 @@
-# MOVED
-from nli_spark.features.sparse.text import count_essays  # noqa: F401

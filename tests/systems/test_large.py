@@ -16,12 +16,11 @@ from nli_spark.features.sparse.weighting import Tfidf
 from nli_spark.storage.arrays import load_arrays
 from nli_spark.storage.location import Location
 from nli_spark.systems import linear
-from nli_spark.systems.interface import Split
+from nli_spark.systems.interface import Split, classifier_class, system_class
 from nli_spark.systems.large import ridge
 from nli_spark.systems.large import system as large_system
 from nli_spark.systems.large.ridge import Features, Plan, fit_ridges
 from nli_spark.systems.large.system import LargeSystem, worth_their_cost
-from nli_spark.systems.registry import classifier_class, system_class
 from tests.invented import invented_essays, saved
 from tests.systems.parsed import first_essays, parsed_corpus, parsed_table, scores_of, split_at
 

@@ -134,7 +134,6 @@ class LargeSystem(System):
             self.settings.seed,
             weights=None if corpus.weights is None else corpus.weights[rows],
             corrects=not self.settings.new_prompts,
-            by_writer=False,
         )
         test = combiner.scores(np.array([fitted.test[:, known] for fitted in members.values()]))
 

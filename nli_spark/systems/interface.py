@@ -1,24 +1,28 @@
 """What a system is given, what it must be able to do, and the systems by name."""
 
+from __future__ import annotations
+
 import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nli_spark.annotate.corpus import Corpus
 from nli_spark.annotate.schema import Layer
 from nli_spark.features.streams import Family
-from nli_spark.features.terms import Contributions, Question
 from nli_spark.lm.token_scores import TokenScores
 from nli_spark.settings import Settings, SystemName
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
+
+if TYPE_CHECKING:  # They load pandas and numba, which a `predict` with nothing new would wait for.
+    from nli_spark.annotate.corpus import Corpus
+    from nli_spark.features.terms import Contributions, Question
 
 Rows = NDArray[np.int64]
 Scores = NDArray[np.float64]  # a row for each essay, a column for each label; the highest wins

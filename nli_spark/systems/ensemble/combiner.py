@@ -13,7 +13,7 @@ The intercepts are then chosen for macro-F1.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -27,10 +27,10 @@ from nli_spark.systems.linear import LinearModel
 # Squared distances from the priors are added to the regression's loss with these factors. The loss is a sum
 # over texts, so the priors matter less in a larger corpus.
 _WEIGHT_PENALTY = 20.0
-_CORRECTION_PENALTY = 150.0
+_CORRECTION_PENALTY = 100.0
 _BIAS_PENALTY = 1.0
 # What an intercept must gain in F1. It does not fade, as no corpus shows what texts from elsewhere are like.
-_INTERCEPT_PENALTY = 0.02
+INTERCEPT_PENALTY = 0.01
 _LEAST_SPREAD = 0.01  # or the rounding errors of a member with nothing to say would be scaled up
 _SHARPNESS = 8.0  # of the softmax that stands in for "the highest score wins", on scores of unit variance
 _FOLDS = 3
@@ -66,50 +66,40 @@ def fit_combiner(
     seed: int,
     weights: Floats | None = None,
     corrects: bool = True,
-    independence: float = 1.0,
+    intercept_penalty: float = INTERCEPT_PENALTY,
 ) -> tuple[Combiner, Scores]:
     """The combiner, and each text's scores from one that did not see its group either.
 
     `left_out` is [members, texts, L1s]: each text's scores from members that did not see its group. A sample
     will do, if the L1s have their true shares in it. `priors` are the members' weights before any text is
-    seen, and `weights` are those of the texts. Corrections need at least a text for each pair of L1s.
-    `independence` is how much of an independent example one text is.
+    seen. `weights` say how many examples each text counts as. Corrections need a text for each pair of L1s.
     """
-    _, texts, labels = left_out.shape
+    members, texts, labels = left_out.shape
     text_weights = np.ones(texts) if weights is None else weights
     corrects = corrects and texts >= labels**2
 
     def fitted(rows: Rows) -> Combiner:
-        return _fit(left_out[:, rows], targets[rows], text_weights[rows], independence, priors, corrects)
+        if not len(rows):
+            return Combiner(np.array(priors), None, np.zeros(labels), np.ones(members))
+        own, sizes = left_out[:, rows], np.bincount(targets[rows], minlength=labels)
+        balanced = text_weights[rows] / sizes[targets[rows]]
+        balanced /= balanced.sum()
+        variances = balanced @ (own - (balanced @ own)[:, None]) ** 2
+        spreads = np.sqrt(variances.mean(axis=1) + _LEAST_SPREAD**2)
+        member_weights, corrections, biases = _regress(
+            own / spreads[:, None, None], targets[rows], text_weights[rows].sum() * balanced, priors, corrects
+        )
+        combiner = Combiner(member_weights, corrections, np.zeros(labels), spreads)
+        scores = combiner.scores(own)
+        probabilities = softmax(scores + biases + np.log(sizes.clip(min=1)), axis=1)
+        return replace(
+            combiner, intercepts=_macro_f1_intercepts(scores, probabilities, biases, intercept_penalty)
+        )
 
     rows, inner = np.arange(texts), np.empty((texts, labels))
     for split in grouped_splits(rows, targets, groups, _FOLDS, seed) if texts else []:
         inner[split.test] = fitted(split.train).scores(left_out[:, split.test])
     return fitted(rows), inner
-
-
-def _fit(
-    left_out: Floats,
-    targets: Rows,
-    weights: Floats,
-    independence: float,
-    priors: Sequence[float],
-    corrects: bool,
-) -> Combiner:
-    members, texts, labels = left_out.shape
-    if not texts:
-        return Combiner(np.array(priors), None, np.zeros(labels), np.ones(members))
-    sizes = np.bincount(targets, minlength=labels)
-    importance = weights / sizes[targets]
-    importance /= importance.sum()
-    departures = left_out - (importance @ left_out)[:, None]
-    spreads = np.sqrt((importance @ departures**2).mean(axis=1) + _LEAST_SPREAD**2)
-    member_weights, corrections, biases = _regress(
-        left_out / spreads[:, None, None], targets, independence * texts * importance, priors, corrects
-    )
-    scores = Combiner(member_weights, corrections, np.zeros(labels), spreads).scores(left_out)
-    probabilities = softmax(scores + biases + np.log(sizes.clip(min=1)), axis=1)
-    return Combiner(member_weights, corrections, _macro_f1_intercepts(scores, probabilities, biases), spreads)
 
 
 def _regress(
@@ -144,8 +134,8 @@ def _regress(
     return unpacked(minimize(loss_and_gradient, prior, jac=True, method="L-BFGS-B", bounds=bounds).x)
 
 
-def _macro_f1_intercepts(scores: Scores, probabilities: Scores, start: Floats) -> Floats:
-    """What to add to each L1's score for the best expected macro-F1.
+def _macro_f1_intercepts(scores: Scores, probabilities: Scores, start: Floats, penalty: float) -> Floats:
+    """What to add to each L1's score for the best sum of expected F1, less penalty * |intercepts|^2 / 2.
 
     With p the texts' probabilities of an L1, and c how far each is given that L1, its expected F1 is
     2 sum(c p) / (sum(c) + sum(p)). Using p in place of the true labels leaves little noise to fit.
@@ -158,7 +148,7 @@ def _macro_f1_intercepts(scores: Scores, probabilities: Scores, start: Floats) -
         f1 = 2 * (chosen * probabilities).sum(axis=0) / totals
         gains = (2 * probabilities - f1) / totals
         slopes = sharpness * (chosen * (gains - (gains * chosen).sum(axis=1, keepdims=True))).sum(axis=0)
-        pull = _INTERCEPT_PENALTY * intercepts
+        pull = penalty * intercepts
         return pull @ intercepts / 2 - f1.sum(), pull - slopes
 
     return minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B").x

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from nli_spark.features.sparse.text import TextNgrams
-from nli_spark.features.sparse.weighting import Damping, Tfidf
+from nli_spark.features.sparse.weighting import Tfidf
 from nli_spark.features.substitutions import Substitutions
 from nli_spark.features.terms import BASELINE, Contributions, Floats, Question, Terms, feature_terms
 from nli_spark.storage.arrays import load_arrays, nested, part, save_arrays
@@ -19,7 +19,6 @@ from nli_spark.systems.linear import LinearModel
 MIN_WRITERS = 2  # of any feature in a model, which must hold nothing that only one writer wrote
 CHARACTERS = TextNgrams("characters", 5, lowercase=False, layout=True)
 WORDS = TextNgrams("words", 2, lowercase=True)
-MEMBERS: tuple[tuple[TextNgrams, Damping], ...] = ((CHARACTERS, "log"), (WORDS, "presence"))
 
 Features = TextNgrams | Substitutions
 

@@ -16,7 +16,7 @@ from nli_spark.progress import log, progress
 from nli_spark.settings import Settings
 from nli_spark.storage.location import Location
 from nli_spark.systems.ensemble.classifier import EnsembleClassifier
-from nli_spark.systems.ensemble.combiner import Combiner, fit_combiner
+from nli_spark.systems.ensemble.combiner import INTERCEPT_PENALTY, Combiner, fit_combiner
 from nli_spark.systems.ensemble.member import KernelMember
 from nli_spark.systems.ensemble.prompts import SINGLE_WORDS, KnownPrompts, blended
 from nli_spark.systems.ensemble.training import (
@@ -29,9 +29,12 @@ from nli_spark.systems.ensemble.training import (
     plan_fold,
 )
 from nli_spark.systems.interface import HeldOut, InnerScores, Scores, Split, System
+from nli_spark.systems.large.system import LargeSystem
 from nli_spark.systems.linear import LinearModel
 
 _BYTES_OF_A_PAIR_OF_ESSAYS = 20  # in the kernel of one member, at its peak
+# Left-out short texts mostly share their source with training texts, and so show little of other sources.
+_SHORT_INTERCEPT_PENALTY = 0.1
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ class EnsembleSystem(System):
         return frozenset()
 
     def held_out(self, splits: Sequence[Split], calibrated: bool = True) -> list[HeldOut]:
+        if self._large:
+            return self._large.held_out(splits, calibrated)
         results = []
         for split, combined in zip(splits, self._fit_folds(splits), strict=True):
             by_member = np.array([fit.test for fit in combined.fits])
@@ -72,6 +77,8 @@ class EnsembleSystem(System):
         return results
 
     def fit(self, folder: Location) -> tuple[dict[str, Any], InnerScores]:
+        if self._large:
+            return self._large.fit(folder)
         rows = np.arange(len(self.corpus.targets))
         [combined] = self._fit_folds([Split("all", rows, rows[:0])])
         intercepts = np.concatenate([combiner.intercepts for combiner in combined.combiners])
@@ -108,8 +115,8 @@ class EnsembleSystem(System):
             groups=examples.writers[tested],
             priors=[fit.prior for fit in fits],
             seed=self.settings.seed,
-            weights=examples.weights[tested],
-            independence=fold.independence,
+            weights=fold.independence * examples.weights[tested],
+            intercept_penalty=_SHORT_INTERCEPT_PENALTY if fold.is_short else INTERCEPT_PENALTY,
         )
         # Which L1s are confused changes with the prompt, so there are no corrections for new prompts.
         for_new = partial(combine, np.array([fit.without_prompt for fit in fits]), corrects=False)
@@ -125,6 +132,13 @@ class EnsembleSystem(System):
         padded = np.full((len(scores), len(self.corpus.labels)), -np.inf)
         padded[:, np.unique(self.corpus.targets[split.train])] = scores
         return padded
+
+    @cached_property
+    def _large(self) -> LargeSystem | None:
+        """What takes over where the features would not fit on the driver."""
+        if self.corpus.words <= self.settings.ensemble.large_words:
+            return None
+        return LargeSystem(self.settings, self.cache, self.runner, self.corpus)
 
     @cached_property
     def _texts(self) -> list[str]:

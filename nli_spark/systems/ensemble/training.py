@@ -76,6 +76,7 @@ class Fold:
     examples: Examples
     prompts: Rows  # of the training texts, numbered from 0
     is_exact: bool
+    is_short: bool
     recipes: Sequence[Recipe]
     has_naive_bayes: bool
     independence: float  # how much of an independent example one text is
@@ -111,7 +112,7 @@ def plan_fold(settings: Settings, corpus: Corpus, split: Split) -> Fold:
     examples = Examples(targets, writers, weights / weights.mean(), penalty, splits)
     # Short texts are pieces of longer ones, even where no author column says so.
     independence = min(words / _WORDS_OF_AN_ESSAY, (writers.max() + 1) / len(writers)) if is_short else 1.0
-    return Fold(split, examples, prompts, is_exact, recipes, has_models and is_short, independence)
+    return Fold(split, examples, prompts, is_exact, is_short, recipes, has_models and is_short, independence)
 
 
 def prompt_splits(targets: Rows, writers: Rows, prompts: Rows, most_sets: int) -> list[Split]:

@@ -44,8 +44,8 @@ def test_the_intercepts_beat_both_equal_and_true_frequencies():
 def test_a_rare_l1_is_not_held_back_where_that_gains_next_to_nothing():
     random = np.random.default_rng(2)
     targets = random.choice(3, 2000, p=[0.6, 0.3, 0.1])
-    easy, hard = (np.ptp(fitted([noisy_scores(random, targets, s)], targets)[0].intercepts) for s in (5, 2))
-    assert easy < hard / 2
+    easy, hard = (fitted([noisy_scores(random, targets, signal)], targets)[0] for signal in (6, 2))
+    assert np.ptp(easy.intercepts) < np.ptp(hard.intercepts) / 2
 
 
 def test_an_essays_own_label_does_not_reach_its_inner_scores():

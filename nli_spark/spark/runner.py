@@ -21,7 +21,7 @@ from nli_spark.storage.parts import batches_in, part_files, read_parts, write_pa
 if TYPE_CHECKING:
     import pyarrow as pa
     from pyspark import RDD
-    from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql import SparkSession
 
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
@@ -31,7 +31,6 @@ BYTES_A_SECOND = 2_500_000
 _TASKS_OF_A_CORE = 4
 # Part of every step holds Python's lock, so more threads would only wait.
 _THREADS = min(os.cpu_count() or 1, 4)
-_ROWS_IN_PART = 500
 
 
 @dataclass(frozen=True)
@@ -115,10 +114,8 @@ class Runner:
         if not self.on_spark:
             return list(_in_threads(partial(function, _joined(columns, read_parts(folder))), tasks))
         shipped = self._shipped(lambda pair: function(*pair))
-        in_order = self._parts(folder).coalesce(1).glom().map(sorted)
-        table = in_order.map(
-            lambda parts: _joined(columns, (b for _, part in parts for b in batches_in(part)))
-        )
+        in_order = self._parts(folder).coalesce(1).glom().flatMap(sorted).values().flatMap(batches_in)
+        table = in_order.mapPartitions(lambda batches: [_joined(columns, batches)])
         pairs = table.cartesian(self.spark.sparkContext.parallelize(tasks, len(tasks)))
         return pairs.map(lambda pair: shipped()(pair)).collect()
 
@@ -176,23 +173,6 @@ class Runner:
         from nli_spark.spark.shipping import Shipped
 
         return Shipped(self.spark, "step", cloudpickle.dumps(function), cloudpickle.loads).get
-
-    # The three below go once their callers use the methods above.
-    def is_worth_spark(self, seconds: float) -> bool:
-        return self._is_asked_for or seconds >= self._min_seconds
-
-    def map(
-        self, function: Callable[[Batch], Result], tasks: Sequence[Batch], seconds: float
-    ) -> Iterable[Result]:
-        if not tasks or not self.is_worth_spark(seconds):
-            return map(function, tasks)
-        context = self.spark.sparkContext
-        partitions = min(len(tasks), _TASKS_OF_A_CORE * context.defaultParallelism)
-        return context.parallelize(tasks, partitions).map(function).collect()
-
-    def data_frame(self, table: pa.Table, scratch: Location) -> DataFrame:
-        write_parts(table.to_batches(_ROWS_IN_PART), scratch)
-        return self.spark.read.parquet(scratch.spark_glob)
 
 
 def _joined(columns: list[str], batches: Iterable[pa.RecordBatch]) -> pa.Table:

@@ -33,9 +33,11 @@ from nli_spark.systems.linear import Floats, LinearModel, solve_ridges
 
 _LEFT_OUT = -1
 ENTRIES_IN_SHARD = 6_000_000
+_LEAST_ENTRIES_OF_A_ROW = 8  # in a shard, or writing its term of the sum would cost more than finding it
 _ENTRIES_OF_A_WORD = {"words": 0.8, "characters": 2.5}  # for each order of n-grams, about
 _BYTES_OF_AN_ENTRY = 20
 _BYTES_OF_A_SCORE = 50  # in the solver's arrays together
+_BYTES_OF_WEIGHTS = 0.6  # for each word and label: about every 20th word brings an n-gram to the model
 
 Piece = tuple[Keys, sparse.csc_matrix]  # some n-grams of one block's essays, in the corpus's rows
 Model = tuple[tuple[Tfidf, ...], LinearModel]  # the weights' rows are the keys of each Tfidf in turn
@@ -150,15 +152,16 @@ def _fit(
     for own, split, own_sizes in zip(penalties, splits, sizes, strict=True):
         # Weighing an essay's loss is the same as dividing its penalty.
         balance = own_sizes[own_sizes > 0].mean() / own_sizes[corpus.targets[split.train]]
-        own[split.train] = penalty / (
-            balance if corpus.weights is None else balance * corpus.weights[split.train]
-        )
+        own[split.train] = penalty / balance
+    if corpus.weights is not None:
+        penalties /= corpus.weights
 
     def kernel_times(columns: Floats) -> Floats:
         return reduce(iadd, (matrix.kernel_times(number, columns) for matrix in matrices))
 
     wanted = np.eye(labels, dtype=np.float32)[corpus.targets]
     duals, scores, intercepts = solve_ridges(kernel_times, wanted, penalties, report)
+    # Leaving essays out moves the mean label away from theirs, by which a combiner could tell them.
     means = np.where(sizes[0] > 0, (sizes > 0) / (sizes > 0).sum(axis=1, keepdims=True), np.inf)
     test, *inner = (own[split.test] - mean for split, own, mean in zip(splits, scores, means, strict=True))
     model = None
@@ -174,13 +177,13 @@ def _sharded(runner: Runner, corpus: Corpus, kind: Features, plans: Sequence[Pla
     writers = np.full((len(plans), essays), _LEFT_OUT, dtype=np.int32)
     for own, plan in zip(writers, plans, strict=True):
         own[plan.split.train] = corpus.groups[plan.split.train]
-    count = runner.cores * int(np.ceil(_entries(corpus, kind) / ENTRIES_IN_SHARD / runner.cores))
+    in_shard = max(ENTRIES_IN_SHARD, _LEAST_ENTRIES_OF_A_ROW * essays)
+    count = runner.cores * int(np.ceil(_entries(corpus, kind) / in_shard / runner.cores))
     split = corpus.with_numbers(partial(_pieces, kind, essays, count))
     with runner.shuffled(corpus.table, split, partial(_joined, writers, kind.min_writers), count) as shards:
         lengths = np.sqrt(shards.sum(_Shard.squared_lengths))[:, :, None]
-        yield _Matrix(
-            shards, np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0), kind.damping
-        )
+        scales = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+        yield _Matrix(shards, scales, kind.damping)
 
 
 def _pieces(kind: Features, essays: int, shards: int, batch: pa.RecordBatch, rows: Rows) -> list[list[Piece]]:
@@ -237,12 +240,11 @@ def _entries(corpus: Corpus, kind: Features) -> float:
 
 def _require_memory(runner: Runner, corpus: Corpus, kinds: Sequence[Features], plans: Sequence[Plan]) -> None:
     essays, labels = len(corpus.targets), len(corpus.labels)
-    of_solver = _BYTES_OF_A_SCORE * essays * labels * max(1 + len(plan.inner) for plan in plans)
+    scores = essays * labels * max(1 + len(plan.inner) for plan in plans)
+    of_driver = _BYTES_OF_A_SCORE * scores + _BYTES_OF_WEIGHTS * corpus.words * labels
     work = f"Fitting {essays:,} essays of {labels:,} L1s"
-    require_memory(
-        of_solver, work, "Give the driver a larger machine, or leave out rare L1s with --min-essays."
-    )
+    require_memory(of_driver, work, "Use a larger driver, or leave out rare L1s with --min-essays.")
     if not runner.on_spark:
         of_shards = _BYTES_OF_AN_ENTRY * sum(_entries(corpus, kind) for kind in kinds)
         remedy = "Lower spark.min_seconds, so that Spark keeps the features on disk."
-        require_memory(of_solver + of_shards, f"{work} in this process", remedy)
+        require_memory(of_driver + of_shards, f"{work} in this process", remedy)

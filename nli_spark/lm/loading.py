@@ -23,7 +23,7 @@ from nli_spark.errors import ModelError, SetupError, python_command
 from nli_spark.lm.arpa import Lines, arpa_text, repair_arpa
 from nli_spark.lm.symbols import Sentences
 from nli_spark.lm.token_scores import TokenScores, position_offsets
-from nli_spark.storage.fingerprints import listing_fingerprint
+from nli_spark.storage.fingerprints import checksum
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 
@@ -114,7 +114,7 @@ def checked_model(cache: StageCache, file: Location) -> Location:
                     load_file(copy, str(file))
         return name
 
-    stage = cache.stage("Checking a language model", listing_fingerprint(file), check)
+    stage = cache.stage("Checking a language model", checksum(file), check)
     return stage.folder / stage.details if stage.details else file
 
 

@@ -2,6 +2,8 @@
 
 python -m benchmarks.lm_speed words.txt --orders 3 5 --pairs 3 --compare
 python -m benchmarks.lm_speed characters.txt --orders 8 --alone
+
+lmplz must be on the PATH. It builds from the source package of `kenlm` on PyPI, with CMake and Boost.
 """
 
 import argparse

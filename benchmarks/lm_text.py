@@ -1,6 +1,8 @@
 """Make the texts that the language-model benchmarks read.
 
 python -m benchmarks.lm_text wikipedia WIKIEXTRACTOR_FOLDER wiki.txt
+python -m benchmarks.lm_text europarl EUROPARL_PARQUET_FOLDER europarl.txt
+cat europarl.txt wiki.txt > words.txt
 python -m benchmarks.lm_text characters wiki.txt characters.txt --tokens 10000000
 python -m benchmarks.lm_text generated wiki.txt large.txt --tokens 100000000
 python -m benchmarks.lm_text prose wiki.txt prose.txt --tokens 116000000
@@ -15,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+")
@@ -28,10 +31,18 @@ _SENTENCES_IN_PARAGRAPH = 20
 
 def wikipedia(folder: Path) -> Iterator[str]:
     for file in sorted(path for path in folder.rglob("*") if path.is_file()):
-        for paragraph in file.read_text("utf-8").split("\n"):
-            if not paragraph.startswith(("<doc", "</doc")):
-                sentences = (" ".join(_TOKEN.findall(text)) for text in _SENTENCE_END.split(paragraph))
-                yield from filter(None, sentences)
+        lines = file.read_text("utf-8").split("\n")
+        yield from tokenized(line for line in lines if not line.startswith(("<doc", "</doc")))
+
+
+def europarl(folder: Path) -> Iterator[str]:
+    for speech in pq.read_table(folder, columns=["text"])["text"].to_pylist():
+        yield from tokenized(speech.split("\n"))
+
+
+def tokenized(paragraphs: Iterable[str]) -> Iterator[str]:
+    sentences = (sentence for paragraph in paragraphs for sentence in _SENTENCE_END.split(paragraph))
+    return filter(None, (" ".join(_TOKEN.findall(sentence)) for sentence in sentences))
 
 
 def characters(lines: Iterable[str]) -> Iterator[str]:
@@ -76,18 +87,20 @@ def write(lines: Iterable[str], file: Path, tokens: float = float("inf")) -> Non
             tokens -= line.count(" ") + 1
             if tokens <= 0:
                 break
-        print(LAST_LINE, file=text)
+        print(f"{LAST_LINE}-in-{file.stem}", file=text)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("kind", choices=["wikipedia", "characters", "generated", "prose"])
+    parser.add_argument("kind", choices=["wikipedia", "europarl", "characters", "generated", "prose"])
     parser.add_argument("source", type=Path)
     parser.add_argument("target", type=Path)
     parser.add_argument("--tokens", type=int, default=10**8)
     given = parser.parse_args()
     if given.kind == "wikipedia":
         lines = wikipedia(given.source)
+    elif given.kind == "europarl":
+        lines = europarl(given.source)
     else:
         source = given.source.read_text("utf-8").split("\n")[:-2]
         lines = characters(source) if given.kind == "characters" else generated(source)

@@ -6,8 +6,9 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import pairwise
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +25,7 @@ from nli_spark.storage.outputs import writing_to
 LOWEST_LOG10 = -99  # how the format writes the logarithm of 0
 _COUNT = re.compile(rb"ngram\s+\d+\s*=\s*(\d+)")
 _IRSTLM_FORMATS = (b"iARPA", b"qARPA", b"qiARPA")
-_LINES_AT_ONCE = 100_000
+_BLOCK_BYTES = 4 << 20
 _GZIP_LEVEL = 4  # twice as fast as zlib's default, for a file a few percent larger
 _REMEDY = "Copy or build it again."
 
@@ -114,11 +115,12 @@ def repair_arpa(source: Path, target: Path, name: str) -> int:
 
 
 def parse_lines(lines: pa.Array, orders: NDArray[np.integer] | int) -> Ngrams:
-    """Lines of n-grams of these orders. A ValueError says that one is not a number, words, and a number."""
-    pieces = pc.split_pattern(pc.replace_substring(lines, "\t", " "), " ")
-    is_field = pc.not_equal(pc.binary_length(pieces.flatten()), 0)
-    fields = pieces.flatten().filter(is_field)
-    sizes = np.bincount(pc.list_parent_indices(pieces).filter(is_field).to_numpy(), minlength=len(lines))
+    """Trimmed lines of these orders. A ValueError says that one is not a number, words, and a number."""
+    spaced = pc.replace_substring(lines, "\t", " ")
+    if b"  " in spaced.buffers()[2].to_pybytes():
+        spaced = pc.replace_substring_regex(spaced, "  +", " ")
+    by_line = pc.split_pattern(spaced, " ")
+    fields, sizes = by_line.flatten(), pc.list_value_length(by_line).to_numpy()
     starts, has_back_off = np.cumsum(sizes) - sizes, sizes == orders + 2
     if not (has_back_off | (sizes == orders + 1)).all():
         raise ValueError("a line has too few or too many fields")
@@ -129,8 +131,9 @@ def parse_lines(lines: pa.Array, orders: NDArray[np.integer] | int) -> Ngrams:
         raise ValueError("a line has no usable number")
     is_word = np.ones(len(fields), bool)
     is_word[starts] = is_word[last] = False
-    words = fields.filter(is_word)
-    words = pc.if_else(pc.equal(words, "<UNK>"), UNKNOWN, words)  # KenLM takes both spellings.
+    words = fields.take(np.flatnonzero(is_word))
+    if (is_capital := pc.equal(words, "<UNK>")).true_count:  # KenLM takes both spellings.
+        words = pc.if_else(is_capital, UNKNOWN, words)
     offsets = np.append(0, np.cumsum(sizes - 1 - has_back_off))
     # Rounding leaves IRSTLM with probabilities just over 1, and KenLM refuses those and a weight of 0.
     log10, back_offs = log10.clip(LOWEST_LOG10, 0), back_offs.clip(min=LOWEST_LOG10)
@@ -163,10 +166,8 @@ def _opened(source: Path | bytes, name: str) -> Iterator[tuple[list[int], Iterat
     """A file's declared counts, and its blocks with their orders. No message quotes its words."""
     try:
         with open_unpacked(source) as content:
-            numbered = enumerate((line.strip(b" \t\r\n") for line in content), start=1)
-            lines = ((number, line) for number, line in numbered if line)
-            counts = _read_counts(lines, name)
-            yield counts, _read_sections(lines, counts, name)
+            counts, header_lines = _read_counts(content, name)
+            yield counts, _read_sections(content, header_lines, counts, name)
     except READ_ERRORS as error:
         # Only the system's own errors have a number, and a full disk is no fault of the file.
         if getattr(error, "errno", None):
@@ -174,16 +175,17 @@ def _opened(source: Path | bytes, name: str) -> Iterator[tuple[list[int], Iterat
         raise ModelError(f"{name} is cut short or cannot be unpacked. {_REMEDY}") from error
 
 
-def _read_counts(lines: Iterator[tuple[int, bytes]], name: str) -> list[int]:
+def _read_counts(content: BinaryIO, name: str) -> tuple[list[int], int]:
+    """The declared counts, and the number of the line after which the unigrams start."""
     counts: list[int] = []
-    for _, line in lines:
+    for number, line in enumerate(map(bytes.strip, content), start=1):
         if line.removeprefix(b"\xef\xbb\xbf") in _IRSTLM_FORMATS:
             raise ModelError(
                 f"{name} is in IRSTLM's own format, whose numbers are not yet the model's probabilities. "
                 "Make an ARPA file of it with IRSTLM's `compile-lm --text=yes`."
             )
         if counts and line == b"\\1-grams:":
-            return counts
+            return counts, number
         if declared := _COUNT.fullmatch(line):
             counts.append(int(declared[1]))
     raise ModelError(
@@ -193,27 +195,30 @@ def _read_counts(lines: Iterator[tuple[int, bytes]], name: str) -> list[int]:
 
 
 def _read_sections(
-    lines: Iterator[tuple[int, bytes]], counts: list[int], name: str
+    content: BinaryIO, seen: int, counts: list[int], name: str
 ) -> Iterator[tuple[int, Ngrams]]:
-    def up_to_next_title(order: int) -> Iterator[tuple[int, bytes]]:
-        for numbered in lines:
-            if numbered[1].startswith(b"\\"):
+    order, found = 1, 0
+    while block := (content.read(_BLOCK_BYTES) + content.readline()).removesuffix(b"\n"):
+        whole = pa.array([block], pa.large_binary()).view(pa.large_string())
+        lines = pc.ascii_trim(pc.split_pattern(whole, "\n").flatten(), " \t\r")
+        filled = np.flatnonzero(pc.binary_length(lines).to_numpy())
+        lines, numbers, seen = lines.take(filled), filled + seen + 1, seen + len(lines)
+        titles = pc.indices_nonzero(pc.starts_with(lines, "\\")).to_pylist()
+        for before, end in pairwise([-1, *titles, len(lines)]):
+            if own := lines[before + 1 : end]:
+                yield order, _parsed(own, numbers[before + 1 :], order, name)
+                found += len(own)
+            if end == len(lines):
+                break
+            if found != (declared := counts[order - 1]):
+                raise ModelError(f"{name} declares {declared:,} {order}-grams, and has {found:,}. {_REMEDY}")
+            if order == len(counts):
                 return
-            yield numbered
-        raise ModelError(f"{name} is cut short: it ends among its {order}-grams. {_REMEDY}")
-
-    for order, declared in enumerate(counts, 1):
-        section, found = up_to_next_title(order), 0
-        while block := dict(islice(section, _LINES_AT_ONCE)):
-            yield order, _parsed(block, order, name)
-            found += len(block)
-        if found != declared:
-            raise ModelError(f"{name} declares {declared:,} {order}-grams, and has {found:,}. {_REMEDY}")
+            order, found = order + 1, 0
+    raise ModelError(f"{name} is cut short: it ends among its {order}-grams. {_REMEDY}")
 
 
-def _parsed(by_number: dict[int, bytes], order: int, name: str) -> Ngrams:
-    lines = pa.array(by_number.values(), pa.large_binary()).view(pa.large_string())
-
+def _parsed(lines: pa.Array, line_numbers: NDArray[np.integer], order: int, name: str) -> Ngrams:
     def attempt(last: int) -> Ngrams | None:
         try:
             return parse_lines(lines[: last + 1], order)
@@ -223,7 +228,7 @@ def _parsed(by_number: dict[int, bytes], order: int, name: str) -> Ngrams:
     if ngrams := attempt(len(lines)):
         return ngrams
     first_bad = bisect_left(range(len(lines)), True, key=lambda last: attempt(last) is None)
-    raise ModelError(f"{name}, line {list(by_number)[first_bad]:,}: this is no {order}-gram. {_REMEDY}")
+    raise ModelError(f"{name}, line {line_numbers[first_bad]:,}: this is no {order}-gram. {_REMEDY}")
 
 
 def _formatted(ngrams: Ngrams, order: int, is_top: bool) -> Lines:

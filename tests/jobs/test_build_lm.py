@@ -130,6 +130,11 @@ def test_one_enormous_line_is_counted_in_shards(build, tmp_path):
     assert build(tmp_path / "line.txt") == local_model([words], DEFAULTS)
 
 
+def test_blank_lines_alone_are_empty_sentences(build, tmp_path):
+    (tmp_path / "blank.txt").write_text("\n\n")
+    assert build(tmp_path / "blank.txt", "--lowercase") == local_model([[], []], DEFAULTS)
+
+
 def test_a_text_in_another_encoding_is_named(build, tmp_path):
     (tmp_path / "latin.txt").write_bytes(TEXT.encode("cp1252"))
     with pytest.raises(InputError, match=r"latin\.txt is not text in UTF-8"):

@@ -1,4 +1,5 @@
 import gzip
+from unittest import mock
 
 import pyarrow as pa
 import pytest
@@ -26,7 +27,8 @@ def test_a_model_is_read_as_it_was_written(sentences, layout, data):
     # Words that look like numbers must not be taken for weights.
     sentences = [[{"a": "-1", "b": "0"}.get(word, word) for word in words] for words in sentences]
     text = estimate_arpa(pa.array(sentences, SENTENCES), spec)
-    model = arpa.read_arpa(layout(text), "own")
+    with mock.patch.object(arpa, "_BLOCK_BYTES", data.draw(strategies.sampled_from([40, 300, 10**6]))):
+        model = arpa.read_arpa(layout(text), "own")
     assert model.symbols[:3] == ["<unk>", "<s>", "</s>"]
     assert largest_difference(as_dictionary(model), read_arpa(text)) < 1e-5
 

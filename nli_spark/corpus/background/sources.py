@@ -60,8 +60,10 @@ def find_layouts(session: Callable[[], SparkSession], root: Location, flag: str)
         if inner and (is_documentation(file.location) or _COMPANION.search(inner)):
             passed_over.append(file)
         elif file.size:
-            # One of thousands of files that differ only in their numbers speaks for all.
-            namesakes[re.sub(r"\d+", "0", file.location.name)].append(file)
+            # Where a look is slow, one of the files that differ only in their numbers speaks for all.
+            name = file.location.name
+            is_at_hand = file.location.is_local and not compression.is_compressed(name)
+            namesakes[file.location.uri if is_at_hand else re.sub(r"\d+", "0", name)].append(file)
     layouts: dict[Layout, list[Entry]] = defaultdict(list)
     for alike in namesakes.values():
         name, head = alike[0].location.name, first_bytes(session, alike[0].location)

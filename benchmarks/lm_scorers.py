@@ -51,7 +51,7 @@ def main() -> None:
     rows = np.arange(len(new))
     left_out = cpu_seconds(lambda: CountedTexts(new, _SPEC.order).score(rows, rows, _SPEC.smoothing, rows))
     rebuilt = cpu_seconds(lambda: load_model(estimate_arpa(new[1:].flatten(), _SPEC), "a model"))
-    print(f"Leaving out each of {len(new)} texts, beside rebuilding: ratio {left_out / rebuilt / len(new):.4f}")
+    print(f"Leave-one-out, beside rebuilding: ratio {left_out / rebuilt / len(new):.4f}")
 
 
 if __name__ == "__main__":

@@ -12,12 +12,12 @@ from __future__ import annotations
 import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -44,15 +44,12 @@ from nli_spark.progress import log, progress
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.fingerprints import new_run_id
 from nli_spark.storage.location import Location
-from nli_spark.storage.parts import part_files, read_parts
-
-if TYPE_CHECKING:
-    from pyspark import RDD
+from nli_spark.storage.parts import read_parts
 
 # A batch's sentences for each model, by its name: encoded, or a list<string> array. The symbols are escaped.
 Streams = Callable[[pa.RecordBatch], Mapping[str, Sentences | pa.Array]]
 
-_BATCH_BYTES = 16 << 20
+_BATCH_BYTES, _ROWS_IN_BATCH = 16 << 20, 1000
 # In positions. A small shard stays in the processor's cache, and few shards share few n-grams. So shards are
 # small until there are _MANY_SHARDS, and then grow up to what a task can hold. The model is the same.
 SMALLEST_SHARD, _LARGEST_SHARD, _MANY_SHARDS = 500_000, 4_000_000, 128
@@ -88,36 +85,23 @@ def estimate(
     `texts` is a Parquet folder, of which `streams` needs these `columns`. In this process it may also be
     batches. A target that ends in .gz is gzipped. Executors must reach `scratch`, which is left as it was.
     """
-    with ExitStack() as cleanup:
-        scratch = scratch / new_run_id()
-        cleanup.callback(scratch.delete)
-        folder = Path(
-            scratch.uri if scratch.is_local else cleanup.enter_context(tempfile.TemporaryDirectory())
-        )
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        on_cluster = runner.on_spark and not transport.tasks_share_disk(runner.spark)
-        encode = partial(_encode, streams, list(specs))
-        # On one machine the encoded text is kept, and a cluster reads it a second time.
+    on_cluster = runner.on_spark and not transport.tasks_share_disk(runner.spark)
+    batches, encode = _batches(runner, texts, columns), partial(_encode, streams, list(specs))
+    with _own_folders(scratch) as (in_store, folder):
+        # One machine keeps the encoded text, and a cluster reads it a second time.
         summarise = partial(_summarise, encode, specs, SMALLEST_SHARD, None if on_cluster else folder)
-
-        if runner.on_spark:
-            assert isinstance(texts, Location), "tasks cannot read the driver's batches"
-            batches = _batches_on_spark(runner, texts, columns, cleanup)
-            by_task = batches.mapPartitions(lambda own: fold(map(summarise, own), _merge_summaries))
-            found = transport.collect_in_waves(by_task)
-        else:
-            local = read_parts(texts) if isinstance(texts, Location) else texts
-            local = (batch.select(list(columns)) if columns else batch for batch in local)
-            found = runner.map_batches(summarise, transport.resized(local, _BATCH_BYTES))
         with progress("Counting words"):
+            if runner.on_spark:
+                by_task = batches.mapPartitions(lambda own: fold(map(summarise, own), _merge_summaries))
+                found = transport.collect_in_waves(by_task)
+            else:
+                found = runner.map_batches(summarise, batches)
             [summaries] = fold(found, _merge_summaries) or [{}]
         models = _Models.plan(specs, summaries, targets)
 
         shuffle: FileShuffle | SparkShuffle
         if on_cluster:
-            shuffle = SparkShuffle(
-                runner.spark, models.shards, folder, batches.flatMap(encode), scratch / "lines"
-            )
+            shuffle = SparkShuffle(runner.spark, models.shards, folder, batches.flatMap(encode), in_store)
         else:
             kept = [block for summary in summaries.values() for block in summary.blocks]
             shuffle = FileShuffle(runner, models.shards, folder, kept)
@@ -191,14 +175,34 @@ class _Models:
         return [name for name, first in self.first_shards.items() if first <= shard][-1]
 
 
-def _batches_on_spark(
-    runner: Runner, texts: Location, columns: Sequence[str] | None, cleanup: ExitStack
-) -> RDD[pa.RecordBatch]:
-    if not part_files(texts):
-        return runner.spark.sparkContext.emptyRDD()
-    cleanup.enter_context(in_small_tasks(runner.spark, sum(entry.size for entry in texts.children())))
-    table = runner.spark.read.parquet(texts.spark_glob).select(*columns or ["*"])
-    return transport.arrow_batches(table, _BATCH_BYTES)
+def _batches(
+    runner: Runner, texts: Location | Iterable[pa.RecordBatch], columns: Sequence[str] | None
+) -> Any:
+    """Large batches of the text: an RDD of them on Spark, and otherwise an iterator."""
+    if not runner.on_spark:
+        local = read_parts(texts) if isinstance(texts, Location) else texts
+        return transport.resized(
+            (own.select(list(columns)) if columns else own for own in local), _BATCH_BYTES
+        )
+    assert isinstance(texts, Location), "tasks cannot read the driver's batches"
+    with in_small_tasks(runner.spark, sum(entry.size for entry in texts.children()), _ROWS_IN_BATCH):
+        table = runner.spark.read.parquet(texts.spark_glob).select(*columns or ["*"])
+        return transport.arrow_batches(table, _BATCH_BYTES)
+
+
+@contextmanager
+def _own_folders(scratch: Location) -> Iterator[tuple[Location, Path]]:
+    """A new folder that executors reach, and one for spill files on this machine's disk."""
+    in_store = scratch / new_run_id()
+    if scratch.is_local:
+        scratch.make_private_folder()
+    with tempfile.TemporaryDirectory(
+        prefix="nli-spark-", dir=scratch.uri if scratch.is_local else None
+    ) as folder:
+        try:
+            yield in_store, Path(folder)
+        finally:
+            in_store.delete()
 
 
 def _encode(streams: Streams, names: list[str], batch: pa.RecordBatch) -> Iterator[tuple[str, Sentences]]:

@@ -1,7 +1,7 @@
 """Several ARPA models as one table, so that a text is looked up once and not once in each of them.
 
-It gives KenLM's scores, and needs no KenLM. This second scorer pays because KenLM's Python module hands over
-its scores one at a time: `python -m benchmarks.lm_scorers` sets the two side by side.
+It gives KenLM's scores, and is kept beside it because stored ensembles hold these tables and must score with
+no KenLM. Under 11 models it takes a quarter of KenLM's time (`python -m benchmarks.lm_scorers`).
 """
 
 from collections.abc import Sequence

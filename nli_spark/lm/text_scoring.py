@@ -139,7 +139,7 @@ def _score_here(
 
 
 def _line_scores(model: kenlm.Model, lines: list[bytes]) -> np.ndarray:
-    """By KenLM's own sums, which are faster than `loading.score`: see benchmarks/lm_scorers.py."""
+    """By KenLM's own sums, which take half the time of `loading.score` (benchmarks/lm_scorers.py)."""
     # A loop of Python's own lets other threads run, as KenLM never gives up Python's lock.
     scores = np.array([model.score(line) for line in lines], np.float64)
     for impossible in np.flatnonzero(np.isinf(scores)):

@@ -125,8 +125,8 @@ def parse_lines(lines: pa.Array, orders: NDArray[np.integer] | int) -> Ngrams:
     if not (has_back_off | (sizes == orders + 1)).all():
         raise ValueError("a line has too few or too many fields")
     last = (starts + sizes - 1)[has_back_off]
-    log10, back_offs = fields.take(starts).cast(pa.float32()).to_numpy(), np.zeros(len(lines), np.float32)
-    back_offs[has_back_off] = fields.take(last).cast(pa.float32()).to_numpy()
+    log10, back_offs = fields.take(starts).cast(pa.float64()).to_numpy(), np.zeros(len(lines), np.float32)
+    back_offs[has_back_off] = fields.take(last).cast(pa.float64()).to_numpy()
     if np.isnan(log10).any() or not (back_offs < np.inf).all():
         raise ValueError("a line has no usable number")
     is_word = np.ones(len(fields), bool)
@@ -136,7 +136,7 @@ def parse_lines(lines: pa.Array, orders: NDArray[np.integer] | int) -> Ngrams:
         words = pc.if_else(is_capital, UNKNOWN, words)
     offsets = np.append(0, np.cumsum(sizes - 1 - has_back_off))
     # Rounding leaves IRSTLM with probabilities just over 1, and KenLM refuses those and a weight of 0.
-    log10, back_offs = log10.clip(LOWEST_LOG10, 0), back_offs.clip(min=LOWEST_LOG10)
+    log10, back_offs = log10.clip(LOWEST_LOG10, 0).astype(np.float32), back_offs.clip(min=LOWEST_LOG10)
     return Ngrams(pa.LargeListArray.from_arrays(offsets, words), log10, back_offs)
 
 
@@ -147,9 +147,8 @@ def _headings(counts: Sequence[int]) -> list[bytes]:
     header = "".join(f"ngram {order}={count}\n" for order, count in enumerate(declared, 1))
     titles = [f"\n\\{order}-grams:\n" for order in range(1, len(declared) + 1)]
     titles[0] = f"\\data\\\n{header}{titles[0]}"
-    return [
-        title.encode() for title in [*titles[: len(counts)], "".join(titles[len(counts) :]) + "\n\\end\\\n"]
-    ]
+    closing = "".join(titles[len(counts) :]) + "\n\\end\\\n"
+    return [heading.encode() for heading in [*titles[: len(counts)], closing]]
 
 
 def _pieces(blocks: Iterable[Lines], headings: list[bytes]) -> Iterator[bytes]:

@@ -79,9 +79,6 @@ class JointModel:
         log10, unknown = _backed_off(ngrams, self.starts, self.models, self.log10, self.back_offs)
         return TokenScores(log10, unknown, position_offsets(texts))
 
-    def to_arrays(self) -> Arrays:
-        return {name: np.asarray(getattr(self, name)) for name in self.__dataclass_fields__}
-
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
         return cls(**{**arrays, "order": int(arrays["order"])})  # type: ignore[arg-type]

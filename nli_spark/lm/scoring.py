@@ -15,20 +15,17 @@ import pyarrow.compute as pc
 from pandas.util import hash_array
 from pyspark import RDD
 from pyspark.sql import DataFrame, SparkSession, functions
-from pyspark.sql.types import StructType
 
 from nli_spark.corpus.background.sources import first_bytes, unpacked_bytes
 from nli_spark.corpus.compression import KENLM_BINARY_START
 from nli_spark.errors import ModelError
 from nli_spark.lm.arpa import Lines, arpa_text, parse_lines
 from nli_spark.lm.counts import Mask, padded_text
-from nli_spark.lm.loading import KenlmModels, require_loadable, score
+from nli_spark.lm.loading import KenlmModels, require_loadable
 from nli_spark.lm.routing import Hashes, extend_hashes
 from nli_spark.lm.shuffle import arrow_batches, collect_in_waves, fold, resized, tasks_share_disk
 from nli_spark.lm.symbols import END_ID, FIRST_WORD_ID, NOTHING_ID, START_ID, UNKNOWN, Sentences, Vocabulary
-from nli_spark.lm.token_scores import TokenScores
 from nli_spark.progress import progress
-from nli_spark.settings.lm import MAX_ORDER
 from nli_spark.spark.jvm import computed_once, from_arrow_schema, require_classic
 from nli_spark.spark.runner import Runner
 from nli_spark.spark.shipping import Shipped
@@ -37,7 +34,6 @@ from nli_spark.storage.location import Location
 from nli_spark.storage.scratch import scratch_folder
 
 Streams = Callable[[pa.RecordBatch], Mapping[str, pa.Array]]
-Summarise = Callable[[pa.RecordBatch, Mapping[str, TokenScores]], Sequence[pa.Array]]
 Reach = dict[str, Hashes]  # the n-grams that some texts have, by stream
 
 _GROUPS_PER_SPLIT = 4
@@ -52,36 +48,6 @@ class Limits:
 
     whole_bytes: int = 64 << 20  # a model with more ARPA text than this is cut
     reach: int = 10_000_000  # texts with more distinct n-grams than this are scored in groups
-
-
-def score_texts(
-    table: DataFrame,
-    streams: Streams,
-    models: Mapping[str, Sequence[Location]],
-    summarise: Summarise,
-    columns: pa.Schema,
-    limits: Limits = Limits(),
-) -> DataFrame:
-    """The table with `columns` added, which `summarise` makes from each batch's scores.
-
-    `streams` gives a batch's texts by name, each as a list<list<string>> array of escaped symbols.
-    `models` gives the ARPA files, plain or gzipped, that score each stream.
-    """
-    schema = StructType([*table.schema, *from_arrow_schema(columns)])
-
-    def scored(group: DataFrame, kenlm_models: KenlmModels) -> DataFrame:
-        shipped = Shipped(table.sparkSession, "language models", kenlm_models, lambda content: content)
-
-        def score_partition(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for batch in resized(batches, _BATCH_BYTES):
-                texts, loaded = streams(batch), shipped.get()
-                scores = {name: score([loaded[f] for f in own], texts[name]) for name, own in models.items()}
-                added = pa.record_batch(list(summarise(batch, scores)), schema=columns)
-                yield pa.record_batch([*batch.columns, *added.columns], names=schema.names)
-
-        return group.mapInArrow(score_partition, schema)
-
-    return with_models(table, streams, models, scored, limits)
 
 
 def map_with_models(
@@ -128,13 +94,10 @@ def with_models(
     whole = {file: file.read_bytes() for file in files if _text_bytes(file) <= limits.whole_bytes}
     if len(whole) < len(files):
         require_classic(spark, "Scoring with a large language model")
-    binary = {
-        file
-        for file in files - whole.keys()
-        if first_bytes(lambda: spark, file).startswith(KENLM_BINARY_START)
-    }
+    heads = {file: first_bytes(lambda: spark, file) for file in files - whole.keys()}
+    binary = {file for file, head in heads.items() if head.startswith(KENLM_BINARY_START)}
     added = {file: _added(spark, file) for file in binary if not (file.is_local and tasks_share_disk(spark))}
-    large = {file: _order(spark, file) for file in sorted(files - whole.keys() - binary)}
+    large = {file: _order(file, heads[file]) for file in sorted(heads.keys() - binary)}
     if not large:
         return scored(table, KenlmModels(whole, added))
     orders = {
@@ -163,9 +126,8 @@ def _added(spark: SparkSession, file: Location) -> str:
     return copy.name
 
 
-def _order(spark: SparkSession, file: Location) -> int:
-    opening = spark.read.text(file.spark_glob).head(MAX_ORDER + 2)
-    order = sum(bool(re.fullmatch(r"ngram \d+=\d+", row.value)) for row in opening)
+def _order(file: Location, head: bytes) -> int:
+    order = len(re.findall(rb"(?m)^ngram \d+=\d+$", head))
     if order == 0:
         raise ModelError(f"{file} is no ARPA model: it does not start with its counts. Build it again.")
     require_loadable(order)

@@ -111,17 +111,15 @@ class FileShuffle:
         return self._runner.map_batches(task, list(enumerate(inputs)))
 
 
+@dataclass
 class SparkShuffle:
-    """The same for a cluster. `scratch` is in a store, and `folder` on the driver's disk."""
+    """The same for a cluster."""
 
-    def __init__(self, spark: SparkSession, shards: int, folder: Path, text: RDD, scratch: Location) -> None:
-        self._spark, self._shards, self._folder, self._text, self._scratch = (
-            spark,
-            shards,
-            folder,
-            text,
-            scratch,
-        )
+    _spark: SparkSession
+    _shards: int
+    _folder: Path  # on the driver's disk
+    _text: RDD
+    _scratch: Location  # in a store
 
     def send_from_text(self, work: Work[Addressed]) -> None:
         shipped = self._spark.sparkContext.broadcast(work)
@@ -158,7 +156,7 @@ def tasks_share_disk(spark: SparkSession) -> bool:
 
 def arrow_batches(table: DataFrame, size: int) -> RDD[pa.RecordBatch]:
     """The table's rows in batches of about this many bytes."""
-    from nli_spark.spark import jvm  # A job in one process would spend a tenth of its time on this import.
+    from nli_spark.spark import jvm  # It imports PySpark, which a job in one process does not need.
 
     return jvm.arrow_batches(table).mapPartitions(lambda batches: resized(batches, size))
 

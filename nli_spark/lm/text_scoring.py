@@ -161,7 +161,6 @@ def _summaries(names: Iterable[str], sums: Sequence[pa.Table]) -> list[dict[str,
         found = {column: pc.sum(own[f"{column}_sum"]).as_py() for column in _SUMMED}
         predicted = found["tokens"] + found["sentences"]
         perplexity = 10 ** (-found["log10_probability"] / predicted) if predicted else None
-        summaries.append(
-            {"model": name, "texts": pc.sum(own["id_count"]).as_py(), **found, "perplexity": perplexity}
-        )
+        texts = pc.sum(own["id_count"]).as_py()
+        summaries.append({"model": name, "texts": texts, **found, "perplexity": perplexity})
     return summaries

@@ -19,7 +19,7 @@ def test_every_score_is_kenlms(order, smoothing):
     texts = [zipf_sentences(5, words=90, seed=1), [], corpora[1][:9], [["né", "never"]]]
     texts = pa.array(texts, pa.list_(SENTENCES))
 
-    found = JointModel.from_arrays(JointModel.of(arpas).to_arrays()).score(texts)
+    found = JointModel.from_arrays(vars(JointModel.of(arpas))).score(texts)
 
     expected = score([load_model(arpa, "a model") for arpa in arpas], texts)
     assert expected.unknown.any() and not expected.unknown.all()

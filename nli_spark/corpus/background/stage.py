@@ -9,20 +9,22 @@ from nli_spark.corpus.listing import visible_files
 from nli_spark.errors import InputError
 from nli_spark.progress import log
 from nli_spark.settings import Settings
-from nli_spark.settings.background import BackgroundSettings
 from nli_spark.spark.runner import Runner
-from nli_spark.storage.location import Entry, Location
+from nli_spark.storage.location import Location
 from nli_spark.storage.stages import Stage, StageCache
 
 
 def background_stage(settings: Settings, cache: StageCache, runner: Runner) -> Stage:
     """`background.path` as a `table` with the columns `id` and `text`, whose texts have a bounded length."""
-    files, share = _files(settings.background), settings.background.sample
+    if settings.background.path is None:
+        raise InputError("No background text was given. Name it with --background.")
+    root, share = Location.parse(settings.background.path), settings.background.sample
+    files = visible_files(root, "--background")
     cleaner = Cleaner(share, settings.seed if share < 1 else 0)
     runner.choose(unpacked_bytes(files))
 
     def build(folder: Location) -> dict[str, Any]:
-        reader = Reader(runner, Location.parse(str(settings.background.path)), "--background", cleaner)
+        reader = Reader(runner, root, "--background", cleaner)
         reader.write(folder / "table")
         return {"articles": reader.tally.articles, "broken": reader.broken}
 
@@ -34,20 +36,3 @@ def background_stage(settings: Settings, cache: StageCache, runner: Runner) -> S
         if broken := stage.details["broken"]:
             log.warning("Broken records of the background were skipped: %s.", broken)
     return stage
-
-
-def background_bytes(settings: BackgroundSettings) -> int:
-    """About how much text the background's files hold."""
-    return unpacked_bytes(_files(settings))
-
-
-def _files(settings: BackgroundSettings) -> list[Entry]:
-    if settings.path is None:
-        raise InputError("No background text was given. Name it with --background.")
-    return visible_files(Location.parse(settings.path), "--background")
-
-
-def background_texts(settings: Settings, cache: StageCache, runner: Runner) -> tuple[Any, str]:
-    """It goes once its last caller reads the stage."""
-    stage = background_stage(settings, cache, runner)
-    return stage.table(runner.spark).selectExpr("id", "text", "'raw' as form"), stage.fingerprint

@@ -1,2 +1,0 @@
-# MOVED
-from nli_spark.lm.smoothing import ModelSpec  # noqa: F401

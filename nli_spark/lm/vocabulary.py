@@ -1,2 +1,0 @@
-# MOVED
-from nli_spark.lm.symbols import Sentences  # noqa: F401

@@ -22,7 +22,7 @@ else:
 # What reading a damaged or cut-off file raises.
 READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 KENLM_BINARY_START = b"mmap lm http://kheafield.com/code"
-_LONG_WINDOWS = {zstd.DecompressionParameter.window_log_max: 31}  # as `zstd --long=31` writes them
+_LONG_WINDOWS: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}  # for `zstd --long=31`
 # By ending: how such a file starts, and how it is opened.
 _CODECS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
     ".gz": (rb"\x1f\x8b", gzip.open),

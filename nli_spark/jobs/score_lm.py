@@ -23,7 +23,7 @@ def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) ->
     reader = Reader(runner, text, "--text", Cleaner(whole=True), wants_tokens=not own.tokenize)
     with publish(out, "language model scores", FORMAT_VERSION) as draft:
         by_model = score_files(runner, cache, reader, tokenization, own, draft.folder / "scores")
-        summary = by_model[0] if len(by_model) == 1 else {"models": by_model}
+        summary: dict[str, object] = by_model[0] if len(by_model) == 1 else {"models": by_model}
         if reader.broken:
             log.warning("Broken records were skipped: %s.", reader.broken)
             summary["broken_records"] = dict(reader.tally.broken)

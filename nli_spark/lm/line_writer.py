@@ -52,7 +52,7 @@ def _chunks(content: Bytes) -> Chunks:
 @njit(cache=True, error_model="numpy")
 def _write_number(out: Chunks, at: int, number: float) -> int:
     """Write a number of under 100 with seven decimals at a place, and return the place after it."""
-    digits = np.int64(abs(number) * 10**7 + 0.5)
+    digits = int(abs(number) * 10**7 + 0.5)
     whole, decimals = digits // 10**7, digits % 10**7
     out[np.uint64(at)] = _MINUS
     at += (number < 0) & (digits > 0)

@@ -51,7 +51,7 @@ def estimate_levels(
         elif interpolated:
             probabilities = shares + weights.take(context) * probabilities.take(level.suffix)
         else:
-            seen_below = np.bincount(context, probabilities[level.suffix] * kept, len(examples))
+            seen_below = np.bincount(context, probabilities[level.suffix] * kept, len(examples)).astype(float)
             scales, weights = _back_offs(weights, seen_below)
             probabilities = shares * scales[context]
         if given:

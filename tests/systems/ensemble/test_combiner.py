@@ -19,7 +19,7 @@ def test_a_useful_member_outweighs_noise_and_a_contrary_one_gets_no_weight():
     targets = random.integers(3, size=1500)
     combiner, _ = fitted([noisy_scores(random, targets, signal) for signal in (1.5, 0, -0.5)], targets)
     useful, noise, contrary = combiner.weights
-    assert useful > 1 and noise < 0.15 and contrary == 0
+    assert useful > 1 and noise < useful / 8 and contrary == 0
 
 
 def test_a_members_scale_makes_no_difference():

@@ -30,9 +30,8 @@ Result = tuple[Estimate, ...]  # the macro-F1 of the baseline and of the ensembl
 def compare(
     settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, protocol: Protocol, against: str
 ) -> Result:
-    baseline = cross_validate(
-        settings.changed(dict([parse_assignment(against)])), cache, runner, corpus, protocol
-    )
+    of_baseline = settings.changed(dict([parse_assignment(against)]))
+    baseline = cross_validate(of_baseline, cache, runner, corpus, protocol, calibrated=False)
     ours = cross_validate(settings, cache, runner, corpus, protocol)
     assert ours.probabilities is not None
     return (

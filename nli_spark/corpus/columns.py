@@ -36,10 +36,6 @@ class Header:
     names: Sequence[str]
     positions: Mapping[str, int]  # of the wanted columns, in their order
 
-    @property
-    def main_position(self) -> int:
-        return next(iter(self.positions.values()))
-
     def row(self, cells: Sequence[str], number: int) -> Row:
         values = {key: cells[at] if at < len(cells) else "" for key, at in self.positions.items()}
         return Row(number, values, WRONG_ENCODING if BAD_BYTES in "".join(values.values()) else None)

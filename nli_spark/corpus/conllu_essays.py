@@ -2,133 +2,101 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
 from nli_spark.corpus import text_files
 from nli_spark.corpus.labels import label_key
 from nli_spark.corpus.normal_form import longest_as_saved, too_long
-from nli_spark.corpus.schema import Essay, UnreadableError
-from nli_spark.corpus.text_files import LONG_LINE, WRONG_ENCODING, is_misread, read_lines
+from nli_spark.corpus.schema import METADATA, Essay, Labels, UnreadableError
+from nli_spark.corpus.text_files import LONG_LINE, WRONG_ENCODING, line_problem, read_lines
 
-_NEW_DOCUMENT = re.compile(r"^#\s*newdoc(?:[\s_]*id\s*=(.*)|\b)", re.IGNORECASE)
-_LABEL = re.compile(r"#\s*(l1|author|prompt|proficiency|fold|split)\s*=(.*)", re.IGNORECASE)
+_NEW_DOCUMENT = re.compile(r"#\s*newdoc(?:[\s_]*id\s*=(.*)|\b)", re.IGNORECASE)
+_LABEL = re.compile(rf"#\s*({'|'.join(METADATA)})\s*=(.*)", re.IGNORECASE)
 
 
-@dataclass
-class _Heading:
-    """The `# newdoc` and the labels since the last word, in any order."""
-
-    line: int
-    starts_document: bool = False
-    id: str | None = None
-    labels: list[tuple[str, str]] = field(default_factory=list)
+def read_conllu(path: Path, encoding: str, max_characters: int) -> Iterator[Essay]:
+    """An essay for each `# newdoc`. A file of one document is known by its name, as a text file is."""
+    essays = _essays(read_lines(path, encoding), max_characters)
+    first = list(islice(essays, 2))
+    if len(first) == 1:
+        first[0].id = first[0].row = None
+    yield from chain(first, essays)
 
 
 class _Document:
-    def __init__(self, heading: _Heading, max_characters: int) -> None:
-        self._essay = Essay(form="conllu", id=heading.id, row=heading.line)
+    def __init__(self, heading: Labels, max_characters: int) -> None:
+        self._essay = Essay(form="conllu", id=heading.get("id"), row=heading.get("row", 1))
         self._max_characters = max_characters
         self._lines: list[str] = []
         self._characters = self._word_characters = 0
-        self.take_labels(heading)
 
-    def take_labels(self, heading: _Heading) -> None:
-        for name, value in heading.labels:
-            setattr(self._essay, name, getattr(self._essay, name) or value)
-        self.check_labels(heading)
+    def add_labels(self, heading: Labels, line_number: int) -> None:
+        """Below the first word, labels may repeat the document's, and not change them."""
+        for name in heading.keys() & METADATA:
+            if not self._word_characters and getattr(self._essay, name) is None:
+                setattr(self._essay, name, heading[name])
+            elif label_key(heading[name]) != label_key(getattr(self._essay, name)):
+                self._essay.weight += 1
+                self._essay.problem = self._essay.problem or (
+                    f"its {name} changes near line {line_number}, within one text. "
+                    "Start each text with # newdoc, and put its labels above its first word"
+                )
+                return
 
-    def check_labels(self, heading: _Heading) -> None:
-        """Labels further down may repeat the document's, and not change them."""
-        changed = [
-            name
-            for name, value in heading.labels
-            if label_key(value) != label_key(getattr(self._essay, name))
-        ]
-        if changed:
-            self._essay.weight += 1
-            self._refuse(
-                f"its {changed[0]} changes near line {heading.line}, within one text. "
-                "Start each text with # newdoc, and put its labels above its first word"
-            )
-
-    def add(self, line: str) -> None:
+    def add_line(self, line: str) -> None:
         self._characters += len(line)
         if line[:1].isdigit():
             self._word_characters += len(line.partition("\t")[2].partition("\t")[0])
         if line == LONG_LINE or self._characters > text_files.MAX_LINE_CHARACTERS:
-            self._refuse(f"{text_files.long_line_problem()}, starting each text with # newdoc")
+            self._essay.problem = f"{text_files.long_line_problem()}, starting each text with # newdoc"
         elif self._word_characters > longest_as_saved(self._max_characters):
-            self._refuse(too_long(self._max_characters))
-        elif is_misread(line):
-            self._refuse(WRONG_ENCODING)
-        elif not self._essay.problem:
+            self._essay.problem = too_long(self._max_characters)
+        self._essay.problem = self._essay.problem or line_problem(line)
+        if not self._essay.problem:
             self._lines.append(line)
 
     def essay(self) -> Essay:
         self._essay.text = "".join(self._lines)
         return self._essay
 
-    def _refuse(self, problem: str) -> None:
-        self._essay.problem = self._essay.problem or problem
-        self._lines = []
 
-
-def read_conllu(path: Path, encoding: str, max_characters: int) -> Iterator[Essay]:
-    """An essay for each `# newdoc`. A file of one document is known by its name, as a text file is."""
-    documents = _documents(read_lines(path, encoding), max_characters)
-    first = list(islice(documents, 2))
-    if len(first) == 1:
-        first[0].id = first[0].row = None
-    yield from chain(first, documents)
-
-
-def _documents(lines: Iterator[str], max_characters: int) -> Iterator[Essay]:
-    document, count = None, 0
-    for heading, line in _headed_lines(lines):
-        if heading and (heading.starts_document or document is None):
-            if document:
+def _essays(lines: Iterator[str], max_characters: int) -> Iterator[Essay]:
+    document = None
+    for number, heading, line in _headed_lines(lines):
+        if heading is not None:
+            if document and "id" in heading:
                 yield document.essay()
-            document, count = _Document(heading, max_characters), count + 1
-        elif heading and document:
-            if line or count > 1:
-                document.check_labels(heading)
-            else:  # At the end of a file's only text, they can be of no other.
-                document.take_labels(heading)
+            if not document or "id" in heading:
+                document = _Document(heading, max_characters)
+            document.add_labels(heading, number)
         if document:
-            document.add(line)
-    yield document.essay() if document else Essay(form="conllu", row=1)
+            document.add_line(line)
+    if document:
+        yield document.essay()
 
 
-def _headed_lines(lines: Iterator[str]) -> Iterator[tuple[_Heading | None, str]]:
-    """Each other line, and with a word's line the heading above it. A heading with no word has no line."""
-    heading: _Heading | None = _Heading(1)
+def _headed_lines(lines: Iterator[str]) -> Iterator[tuple[int, Labels | None, str]]:
+    """Each line but `# newdoc` and labels, with its number. A word has a heading: those since the last word.
+
+    A heading with a `# newdoc` has an `id` and a `row`. That of a document with no words has an empty line.
+    """
+    heading: Labels = {}
+    number = 0
     for number, marked_line in enumerate(lines, 1):
         if number == 1 and "\0" in marked_line:  # UTF-16, in which no line can be told
             raise UnreadableError(WRONG_ENCODING)
         line = marked_line.lstrip("\ufeff")  # where files were joined
         start, label = _NEW_DOCUMENT.match(line), _LABEL.match(line)
-        if not (start or label):
-            is_word = not (line.isspace() or line.startswith("#"))
-            yield (heading if is_word else None), line
-            heading = None if is_word else heading
-            continue
-        if heading and heading.starts_document and _is_of_the_next(heading, label):
-            yield heading, ""
-            heading = None
-        heading = heading or _Heading(number)
-        if start:
-            heading.starts_document, heading.id, heading.line = True, start[1], number
-        elif label:
-            heading.labels.append((label[1].lower(), label[2]))
-    if heading:
-        yield heading, ""
-
-
-def _is_of_the_next(heading: _Heading, label: re.Match[str] | None) -> bool:
-    """Whether a second `# newdoc`, or a label's second value, shows that this document has no words."""
-    if label is None:
-        return True
-    earlier = dict(heading.labels).get(label[1].lower())
-    return earlier is not None and label_key(earlier) != label_key(label[2])
+        given = {"id": start[1], "row": number} if start else {label[1].lower(): label[2]} if label else {}
+        if given.keys() & heading:
+            yield number, heading, ""
+            heading = given
+        elif given:
+            heading |= given
+        elif line.isspace() or line.startswith("#"):
+            yield number, None, line
+        else:
+            yield number, heading, line
+            heading = {}
+    yield number, heading, ""

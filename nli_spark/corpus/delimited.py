@@ -80,12 +80,11 @@ class DelimitedFile:
         """Each row below the header, with its number."""
         below = islice(read_lines(self._path, self._encoding), self._header_line, None)
         lines = _Lines(below, backslashes=self._backslashes)
-        return enumerate(
-            _parse(lines, self._delimiter, len(self._header.names), quoted), self._header_row + 1
-        )
+        rows = _parse(lines, self._delimiter, len(self._header.names), quoted)
+        return enumerate(rows, self._header_row + 1)
 
     def _checked(self, cells: list[str], number: int) -> Row:
-        row, text_at = self._header.row(cells, number), self._header.main_position
+        row, text_at = self._header.row(cells, number), next(iter(self._header.positions.values()))
         ends_with_text = text_at == self._width - 1
         spills = any(map(str.strip, cells[self._width if ends_with_text else len(self._header.names) :]))
         # A row that stops at its text, short of the other columns, was cut by a line break.
@@ -162,7 +161,7 @@ def _likeliest_header(lines: list[str], delimiter: str, wanted: Wanted) -> tuple
     return rows[at][0], delimiter, at + 1, rows[at][1]
 
 
-class _Lines:
+class _Lines(Iterator[str]):
     """A file's lines for `csv.reader`. Those of the current row are kept, so that they can be read again."""
 
     def __init__(self, lines: Iterator[str], *, backslashes: bool) -> None:
@@ -176,9 +175,6 @@ class _Lines:
 
     def take(self) -> str | None:
         return self.again.popleft() if self.again else next(self._lines, None)
-
-    def __iter__(self) -> "_Lines":
-        return self
 
     def __next__(self) -> str:
         if (line := self.take()) is None:

@@ -7,10 +7,10 @@ from itertools import takewhile
 from urllib.parse import unquote
 
 from nli_spark.corpus.labels import SPLITS
-from nli_spark.corpus.listing import entry_problem, is_documentation, report_passed_over, visible_entries
+from nli_spark.corpus.listing import is_documentation, report_passed_over, visible_entries
 from nli_spark.corpus.published import INDEXED, LAYOUTS, Indexes
 from nli_spark.corpus.schema import METADATA, Labels
-from nli_spark.corpus.text_files import encoding_of, is_loose
+from nli_spark.corpus.text_files import encoding_of, entry_problem, is_loose
 from nli_spark.errors import InputError
 from nli_spark.settings.corpus import EssaySettings
 from nli_spark.storage.location import Entry, Location
@@ -18,13 +18,16 @@ from nli_spark.storage.location import Entry, Location
 # As in train.csv, train/0000.parquet and Hugging Face's train-00000-of-00001.parquet.
 _SPLIT_IN_NAME = re.compile(rf"(?i)(?:^|/)({'|'.join(SPLITS)})(?:-\d{{5}}-of-\d{{5}}|\.|/)[^/]*$")
 
+# A file to read, its layout's name, and its labels.
+_Chosen = tuple[Entry, str, Labels]
+
 
 @dataclass(frozen=True, slots=True)
 class EssayFile:
     entry: Entry
     source: str  # its path below the folder that the user gave, which results and messages show
     encoding: str
-    layout: str  # table, folder, or a published corpus's name
+    layout: str  # table (of many texts), folder (of a text each), or a published corpus's name
     labels: Labels  # for each of its essays that has none of its own
     problem: str | None  # why it must not be opened
     is_named: bool  # whether the user gave this very file, and not a folder
@@ -45,8 +48,8 @@ class Discovery:
         return names.pop() if len(names) == 1 else "mixed"
 
     def report(self) -> None:
-        kinds = "indexes, documentation, second copies or an unlabelled test set"
-        report_passed_over(self.passed_over, Location(self.base), f"they are {kinds}")
+        reason = "they are documentation, second copies or an unlabelled test set"
+        report_passed_over(self.passed_over, Location(self.base), reason)
 
 
 def essay_files(settings: EssaySettings) -> list[EssayFile]:
@@ -74,12 +77,13 @@ def discover(settings: EssaySettings, *, labelled: bool) -> Discovery:
     for path, root in roots.items():
         listed = [entry for entry in listings[path] if entry.location not in seen]
         indexes = Indexes(settings)
-        chosen = sorted(_choose(root, listed, indexes, labelled), key=lambda choice: choice[0].location.uri)
+        published, others = _published_files(root, listed, indexes, labelled)
+        chosen = [*published, *_own_files(root, others, settings)]
         # Scoring needs no labels, so there such an index is only one more file that cannot be read.
         if labelled and indexes.broken:
             index, cause = min(indexes.broken.items())
             raise InputError(f"{index} is not as it was published. Restore it: {cause}.")
-        for entry, layout, labels in chosen:
+        for entry, layout, labels in sorted(chosen, key=lambda choice: choice[0].location.uri):
             file = entry.location
             if file in seen or (path in named and file != root):  # An index lists other files too.
                 continue
@@ -92,7 +96,8 @@ def discover(settings: EssaySettings, *, labelled: bool) -> Discovery:
             encoding = encoding_of(settings, found.base + source)
             problem = entry_problem(entry) or indexes.broken.get(file)
             found.files.append(EssayFile(entry, source, encoding, layout, labels, problem, path in named))
-        found.passed_over += [entry for entry in listed if entry.location not in seen]
+        used = seen | indexes.read
+        found.passed_over += [entry for entry in listed if entry.location not in used]
     return found
 
 
@@ -110,19 +115,20 @@ def _corpus_root(location: Location) -> Location:
     return folder if location.name == "index.csv" or not (folder / "index.csv").exists() else location
 
 
-def _choose(
+def _published_files(
     root: Location, listed: list[Entry], indexes: Indexes, labelled: bool
-) -> Iterator[tuple[Entry, str, Labels]]:
-    """The files to read, each with its layout's name and its labels.
+) -> tuple[list[_Chosen], list[Entry]]:
+    """The essays of published corpora, and the files that belong to none.
 
     For training, a published corpus owns its folder, whatever else its archive holds. For scoring it owns
     only the files that it is known to bring, so that it hides no other essay in an inbox.
     """
+    chosen: list[_Chosen] = []
     for layout in LAYOUTS:
         pattern = re.compile(layout.pattern)
         matches = {file: found for file in listed if (found := pattern.search(file.location.uri))}
         essays = dict(layout.labelled(matches, indexes))
-        yield from ((file, layout.name, labels) for file, labels in essays.items())
+        chosen += [(file, layout.name, labels) for file, labels in essays.items()]
         homes = tuple({file.location.uri[: matches[file].start() + 1] for file in essays.keys() & matches})
         if essays and layout.name == "icnale":
             homes = ("",)  # Its archive's folders change with each release.
@@ -134,6 +140,11 @@ def _choose(
             or file.location in indexes.broken
             or not (labelled or file in matches or companion.search(file.location.relative_to(root)))
         ]
+    return chosen, listed
+
+
+def _own_files(root: Location, listed: list[Entry], settings: EssaySettings) -> Iterator[_Chosen]:
+    """The user's own tables and texts, with the labels that their paths give."""
     paths = {file: file.location.relative_to(root) for file in listed}
     paths = {file: path for file, path in paths.items() if not (path and is_documentation(file.location))}
     splits = {file: found[1] for file, path in paths.items() if (found := _SPLIT_IN_NAME.search(path))}
@@ -144,7 +155,7 @@ def _choose(
         labels = _folder_labels(path) if is_text else _partition_labels(path)
         if file in splits:
             labels.setdefault("split", splits[file])
-        yield file, "folder" if is_text else "table", labels
+        yield file, "folder" if is_text and not settings.has_a_text_a_line else "table", labels
 
 
 def _folder_labels(path: str) -> Labels:

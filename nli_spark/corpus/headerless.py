@@ -16,6 +16,7 @@ _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*+)"')
 _LIST_MARK = re.compile(r"\(?\w{1,2}[.)]|\W|.*:")
 # A JSON object, or the header of a table of one column.
 _START_OF_A_TABLE = re.compile(r'\s*(\{\s*"|"?text"?\n.+\n.)', re.IGNORECASE)
+_HEADER = re.compile(r'"?(text|sentence|label|l1)"?\t"?(text|sentence|label|l1)"?\s*', re.IGNORECASE)
 _HEAD_LINES = 50
 # Student papers and transcripts reach 200 lines. In an inbox, nobody is at hand to say what a file is.
 _MOST_LINES_IF_NAMED, _MOST_LINES_IN_A_FOLDER = 100, 300
@@ -37,6 +38,8 @@ def read_text_lines(path: Path, encoding: str, form: str) -> Iterator[Essay]:
             f"its lines have more cells than the two of {form}. "
             "Add a header that names text and l1, save it as .tsv, and leave out --format"
         )
+    if _HEADER.fullmatch(head[0]):
+        raise UnreadableError("its first line is a header. Remove that line, or leave out --format")
     for number, line in enumerate(chain(head, lines), 1):
         if problem := line_problem(line):
             yield Essay(row=number, problem=problem)
@@ -73,14 +76,20 @@ def check_is_one_essay(text: str, *, may_be_long: bool, is_named: bool) -> None:
             "it looks like a table. Rename it to .csv, .tsv or .jsonl, with a header that names its text "
             "column, or give --format text-label or label-text"
         )
-    # A long essay has empty lines between its paragraphs.
-    elif not may_be_long and sum(bool(line.strip()) for line in lines) > max(most, 0.95 * len(lines)):
+    elif not may_be_long and _has_too_many_lines(lines, most):
         problem = f"it has over {most} lines. If each is a text, give --format lines"
     else:
         return
     raise UnreadableError(
         WRONG_ENCODING if is_misread(text) else f"{problem}. If it is one essay, give --format essay"
     )
+
+
+def _has_too_many_lines(lines: list[str], most: int) -> bool:
+    """A long essay has empty lines between its paragraphs, but seldom after each of hundreds of lines."""
+    filled = sum(bool(line.strip()) for line in lines)
+    is_double_spaced = filled < 0.55 * len(lines)
+    return filled > (_MOST_LINES_IN_A_FOLDER if is_double_spaced else max(most, 0.95 * len(lines)))
 
 
 def _essay_of(line: str, form: str, number: int) -> Essay:

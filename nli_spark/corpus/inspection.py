@@ -7,18 +7,11 @@ from typing import Any
 import pandas as pd
 
 from nli_spark.corpus.discovery import discover
-from nli_spark.corpus.labels import (
-    LABEL_COLUMNS,
-    allows_no_l1,
-    choose_l1s,
-    l1_names,
-    similar_labels,
-    usual_spellings,
-)
+from nli_spark.corpus.labels import LABEL_COLUMNS, allows_no_l1, l1_names, similar_labels, usual_spellings
 from nli_spark.corpus.language import first_words, is_foreign
 from nli_spark.corpus.reading import plain_text
 from nli_spark.corpus.schema import EMPTY, Essay
-from nli_spark.corpus.stage import Selection, repeated_id_problem, training_problem
+from nli_spark.corpus.stage import NO_L1, Selection, repeated_id_problem, training_problem
 from nli_spark.corpus.trainable import obstacles
 from nli_spark.corpus.words import digest_of_words, lower_case_words
 from nli_spark.errors import InputError
@@ -101,10 +94,9 @@ def _describe(essay: Essay, settings: EssaySettings, sample: Counter[str]) -> di
 def _choose_l1s(texts: pd.DataFrame, settings: EssaySettings, selection: Selection) -> pd.DataFrame:
     """Rename the L1s of `texts`, and give those that training keeps."""
     counts = Counter(texts["l1"].dropna())
-    choice = choose_l1s(counts, settings)
-    without_l1 = int(texts["l1"].isna().sum()) if allows_no_l1(settings) else 0
-    selection.leave_out(counts + Counter({None: without_l1}), choice)
-    is_kept = texts["l1"].isin(list(choice.names))
+    if allows_no_l1(settings):
+        selection.left_out += Counter({NO_L1: int(texts["l1"].isna().sum())})
+    is_kept = texts["l1"].isin(list(selection.chosen_l1s(counts)))
     texts["l1"] = texts["l1"].map(l1_names(counts, settings))
     return texts[is_kept]
 
@@ -115,10 +107,8 @@ def _obstacles(
     """What stops a job though every row can be read."""
     found = [f"The corpus {obstacle}" for obstacle in obstacles(kept)]
     if not found and (kept["split"] == "test").any():
-        for_train = obstacles(kept[kept["split"] != "test"])
-        found += [
-            f"Without its test split, as `train` reads it, the corpus {obstacle}" for obstacle in for_train
-        ]
+        for obstacle in obstacles(kept[kept["split"] != "test"]):
+            found.append(f"Without its test split, as `train` reads it, the corpus {obstacle}")
     if repeated := _repeats(texts, "id", "place"):
         first, second = repeated[0][:2]
         essay_id = texts["id"][texts["place"] == first].iloc[0]

@@ -6,9 +6,9 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations
+from typing import NamedTuple
 
 from nli_spark.corpus.normal_form import composed
 from nli_spark.errors import InputError
@@ -122,12 +122,9 @@ def _are_similar(one: str, other: str) -> bool:
     return difflib.SequenceMatcher(None, one, other).ratio() >= _SIMILAR_RATIO
 
 
-@dataclass(frozen=True)
-class L1Choice:
-    """By each label as it was read."""
-
-    names: dict[str, str]  # of those that are kept
-    reasons: dict[str | None, str]  # why the others are left out
+class L1Choice(NamedTuple):
+    names: dict[str, str]  # of the L1s that are kept, by each label as it was read
+    left_out: Counter[str]  # the other essays, by the reason
     warnings: list[str]
 
 
@@ -149,7 +146,8 @@ def choose_l1s(counts: Mapping[str, int], settings: EssaySettings, *, to_test: b
     """
     names = l1_names(counts, settings)
     present = set(map(label_key, [*names, *names.values()]))
-    if not to_test and (absent := _absent(settings.keep_l1s, present)):
+    absent = [label for label in settings.keep_l1s if label_key(label) not in present]
+    if absent and not to_test:
         raise InputError(
             f"essays.keep_l1s names {absent[0]!r}, which no essay of {settings.name} has. "
             f"Its L1s: {_with_sizes(counts, names)}."
@@ -162,15 +160,13 @@ def choose_l1s(counts: Mapping[str, int], settings: EssaySettings, *, to_test: b
             f"No L1 of {settings.name} has {fewest} essays. Lower essays.min_essays. "
             f"Its L1s: {_with_sizes(counts, names)}."
         )
-    reasons: dict[str | None, str] = {None: "they have no L1"}
-    for label in names.keys() - allowed.keys():
-        reasons[label] = "their L1 is left out by the settings"
-    for label in allowed.keys() - kept.keys():
-        reasons[label] = f"their L1 has fewer than {fewest} essays"
+    too_few, left_out = f"their L1 has fewer than {fewest} essays", Counter[str]()
+    for label in sorted(names.keys() - kept.keys()):
+        left_out[too_few if label in allowed else "their L1 is left out by the settings"] += counts[label]
     warnings = list(_label_warnings(counts, kept, settings))
     if not to_test:
         warnings += _unused_names(settings, present)
-    return L1Choice(kept, reasons, warnings)
+    return L1Choice(kept, left_out, warnings)
 
 
 def allows_no_l1(settings: EssaySettings) -> bool:
@@ -207,13 +203,10 @@ def _label_warnings(
 
 
 def _unused_names(settings: EssaySettings, present: set[str | None]) -> Iterator[str]:
+    known = present | {None, _ALL_OTHERS}
     for setting in ("drop_l1s", "rename_l1s"):
-        if absent := _absent(getattr(settings, setting), present | {None, _ALL_OTHERS}):
+        if absent := [label for label in getattr(settings, setting) if label_key(label) not in known]:
             yield f"essays.{setting} names {some_of(map(repr, absent))}, which no essay has."
-
-
-def _absent(labels: Iterable[str], present: set[str | None]) -> list[str]:
-    return [label for label in labels if label_key(label) not in present]
 
 
 def _sizes(counts: Mapping[str, int], names: Mapping[str, str]) -> Counter[str]:

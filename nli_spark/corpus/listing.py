@@ -2,29 +2,20 @@
 
 import os
 import re
-import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from nli_spark.corpus.labels import some_of
+from nli_spark.corpus.text_files import entry_problem
 from nli_spark.errors import InputError
 from nli_spark.progress import log
 from nli_spark.storage.fingerprints import checksum
 from nli_spark.storage.location import Entry, Location
 from nli_spark.storage.outputs import MANIFEST_NAME, is_output
 
-_SYSTEM_NAMES = {
-    "__MACOSX",
-    "nli-spark-work",
-    "lost+found",
-    "Thumbs.db",
-    "desktop.ini",
-    "_SUCCESS",
-    "_temporary",
-    "_metadata",
-    "_common_metadata",
-    MANIFEST_NAME,
-}
+_OF_SYSTEMS = {"__MACOSX", "lost+found", "Thumbs.db", "desktop.ini"}
+_OF_JOBS = {"nli-spark-work", MANIFEST_NAME, "_SUCCESS", "_temporary", "_metadata", "_common_metadata"}
 _HIDDEN_STARTS = (".", "~$")
 _TEMPORARY_ENDS = ("~", ".tmp", ".part", ".partial", ".filepart", ".crdownload", "._copying_")
 _DOCUMENTATION = re.compile(r"(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE)
@@ -37,17 +28,6 @@ def visible_files(location: Location, flag: str) -> list[Entry]:
         if entry.location != location and (problem := entry_problem(entry)):
             raise InputError(f"{entry.location}: {problem}.")
     return entries
-
-
-def entry_problem(entry: Entry) -> str | None:
-    """Why one of `visible_entries` must not be opened. A named pipe would wait for ever."""
-    if entry.is_dir:
-        return "the folder cannot be listed. Check its permissions"
-    if entry.size == 0 and entry.location.is_local:
-        with suppress(OSError):  # Its reader reports that.
-            if not stat.S_ISREG(Path(entry.location.uri).stat().st_mode):
-                return "it is a pipe, a socket or a device, and not a file. Move it"
-    return None
 
 
 def content_key(entry: Entry) -> str | None:
@@ -77,15 +57,14 @@ def is_documentation(file: Location) -> bool:
 
 def report_passed_over(files: Sequence[Entry], folder: Location, what_they_are: str) -> None:
     if files:
-        names = ", ".join(file.location.relative_to(folder) for file in files[:3])
-        more = f" and {len(files) - 3:,} more" if len(files) > 3 else ""
-        log.info("Not read, as %s: %s%s.", what_they_are, names, more)
+        names = some_of((file.location.relative_to(folder) for file in files), 3)
+        log.info("Not read, as %s: %s.", what_they_are, names)
 
 
 def _below(folder: Location) -> Iterator[Entry]:
     for entry in _children(folder):
         name = entry.location.name
-        if name in _SYSTEM_NAMES or name.startswith(_HIDDEN_STARTS):
+        if name in _OF_SYSTEMS or name in _OF_JOBS or name.startswith(_HIDDEN_STARTS):
             continue
         if entry.is_dir:
             yield from _in_subfolder(entry)

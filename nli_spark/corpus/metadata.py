@@ -7,10 +7,18 @@ from nli_spark.corpus.columns import FILTERED, RowFilter, wanted_columns
 from nli_spark.corpus.compression import content_ending
 from nli_spark.corpus.discovery import EssayFile, discover
 from nli_spark.corpus.labels import label_key, shown, some_of, tidy
-from nli_spark.corpus.listing import content_key, entry_problem
+from nli_spark.corpus.listing import content_key
 from nli_spark.corpus.schema import METADATA, Essay, Row
 from nli_spark.corpus.tables import TABLE_ENDINGS, read_table
-from nli_spark.corpus.text_files import FILE_ERRORS, encoding_of, file_id, file_problem, with_encoding_advice
+from nli_spark.corpus.text_files import (
+    FILE_ERRORS,
+    encoding_of,
+    entry_problem,
+    file_id,
+    file_problem,
+    is_loose,
+    with_encoding_advice,
+)
 from nli_spark.errors import InputError
 from nli_spark.settings.corpus import EssaySettings
 from nli_spark.storage.location import Location
@@ -26,29 +34,23 @@ def sheet_state(settings: EssaySettings) -> str | None:
 
 
 def settings_for_test(settings: EssaySettings, path: str) -> EssaySettings:
-    """The settings that read a test corpus at `path`, where `settings` read the training essays.
+    """The settings that read a test corpus at `path`, where `settings` read the training essays."""
+    if settings.metadata and not described_files(settings, path):
+        settings = settings.model_copy(update={"metadata": None, "where": (), "columns": {}})
+    return settings.model_copy(update={"path": path})
 
-    The sheet describes a folder of test texts too, unless it has no row for them or they lie in folders by
-    L1. Joined to other essays with the same ids, it would relabel them.
+
+def described_files(settings: EssaySettings, path: str) -> list[EssayFile]:
+    """The texts of a test folder that have a row in the training essays' sheet.
+
+    Tables and folders by L1 have their own labels. Joined to them by their ids, the sheet would relabel them.
     """
-    with_sheet = settings.model_copy(update={"path": path})
-    if not settings.metadata:
-        return with_sheet
-    files = [file for file in discover(with_sheet, labelled=True).files if file.layout == "folder"]
-    if not all("l1" in file.labels for file in files):
-        training = discover(settings, labelled=True).files
-        sheet = Sheet(settings, training)
-        described = {name: file for file in files if (name := sheet.row_id(file))}
-        for file in training:
-            other = described.get(sheet.row_id(file) or "")
-            if other and other.entry.location != file.entry.location:
-                raise InputError(
-                    f"One row of {settings.metadata} fits both {file.entry.location} and "
-                    f"{other.entry.location}. Write each file's name in the sheet with its folder."
-                )
-        if described:
-            return with_sheet
-    return with_sheet.model_copy(update={"metadata": None, "where": (), "columns": {}})
+    found = discover(settings.model_copy(update={"path": path}), labelled=True)
+    texts = [file for file in found.files if is_loose(file.source)]
+    if all("l1" in file.labels for file in texts):
+        return []
+    sheet = Sheet(settings, texts)
+    return [file for file in texts if sheet.row_id(file)]
 
 
 class Sheet:
@@ -64,10 +66,10 @@ class Sheet:
         # Spreadsheets drop an id's leading zeros, and Windows ignores the case of a name.
         loose = Counter(map(_loosely, self._rows))
         self._by_loose_id = {_loosely(name): name for name in self._rows if loose[_loosely(name)] == 1}
-        self._files: dict[str, list[str]] = defaultdict(list)
+        self._files: dict[str, set[str]] = defaultdict(set)  # the paths that each row fits
         for file in every_file:
             if name := self.row_id(file):
-                self._files[name].append(file.source)
+                self._files[name].add(file.entry.location.uri)
         self._joined = set(self._files)
 
     def row_id(self, file: EssayFile) -> str | None:
@@ -133,16 +135,10 @@ class Sheet:
             else:
                 self._rows_without_id.append(row)
         if settings.where and self._rows and not any(map(self._chosen, self._rows)):
-            raise InputError(f"No row of {file} has {' and '.join(settings.where)}. {self._values()}")
-
-    def _values(self) -> str:
-        """What the filter's columns hold."""
-        sentences = []
-        for key, column in self._filter.columns.items():
-            counts = Counter(row.values.get(key, "") for rows in self._rows.values() for row in rows)
-            values = some_of(repr(shown(value)) for value, _ in counts.most_common())
-            sentences.append(f"Its {column.names[0]} has {values}.")
-        return " ".join(sentences)
+            key, column = next(iter(self._filter.columns.items()))
+            values = some_of(dict.fromkeys(repr(shown(row.values.get(key, ""))) for row in rows))
+            conditions = " and ".join(settings.where)
+            raise InputError(f"No row of {file} has {conditions}. Its {column.names[0]} has {values}.")
 
     def _find(self, names: list[str]) -> str | None:
         exact = next((name for name in names if name in self._rows), None)
@@ -156,11 +152,8 @@ class Sheet:
         place = f"row {rows[0].number} of {self.location.name}"
         if bad := next((row for row in rows if row.problem), None):
             return f"row {bad.number} of {self.location.name} is its own, but {bad.problem}"
-        if len(files := self._files.get(name, [])) > 1:
-            return (
-                f"{place} fits both {files[0]} and {files[1]}. "
-                "Give --essays a folder with one of them, or write their paths in the sheet"
-            )
+        if len(files := sorted(self._files.get(name, ()))) > 1:
+            return f"{place} fits both {files[0]} and {files[1]}. Write each name there with its folder"
         if other := next((row for row in rows if _labels(row) != _labels(rows[0])), None):
             return f"{place} and row {other.number} give it different values. Remove one of them"
         return None

@@ -2,22 +2,22 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from defusedxml import DefusedXmlException, ElementTree
 
-from nli_spark.corpus.columns import WantedColumn, wanted_columns
+from nli_spark.corpus.columns import WantedColumn, name_key, wanted_columns
 from nli_spark.corpus.delimited import DelimitedFile
-from nli_spark.corpus.labels import label_key, tidy_label
-from nli_spark.corpus.listing import entry_problem
+from nli_spark.corpus.labels import is_placeholder, label_key, tidy_label
 from nli_spark.corpus.schema import Essay, Labels, UnreadableError
 from nli_spark.corpus.text_files import (
     FILE_ERRORS,
     encoding_of,
+    entry_problem,
     file_id,
     file_problem,
     line_problem,
@@ -31,9 +31,10 @@ INDEXED = ("toefl11", "nli2013", "nli2017")
 MAX_XML_BYTES = 16 * 2**20
 _FOLDS_NAME = "folds_ids_public.csv"
 _TOEFL11_CODES = {"CHI": "ZHO", "FRE": "FRA", "GER": "DEU"}
-_TOEFL11_L1S = {"ARA", "DEU", "FRA", "HIN", "ITA", "JPN", "KOR", "SPA", "TEL", "TUR", "ZHO", *_TOEFL11_CODES}
-_TOEFL11_HEADER = {"id": "Filename", "prompt": "Prompt", "l1": "Language", "proficiency": "Score Level"}
-_NLI2017_HEADER = {"id": "test_taker_id", "prompt": "essay_prompt", "l1": "L1"}
+# Our columns, by the names in the headers of TOEFL11's index.csv and of the 2017 task's labels.
+_TOEFL11_HEADER = {"filename": "id", "prompt": "prompt", "language": "l1", "score level": "proficiency"}
+_INDEX_HEADERS = _TOEFL11_HEADER | {"test taker id": "id", "essay prompt": "prompt", "l1": "l1"}
+_INDEX_COLUMNS = ("id", "prompt", "l1", "proficiency")
 _PELIC_COLUMNS: ColumnMap = {
     "id": "answer_id",
     "author": "anon_id",
@@ -56,41 +57,29 @@ class Indexes:
 
     def __init__(self, settings: EssaySettings) -> None:
         self._settings = settings
+        self.read: set[Location] = set()
         self.broken: dict[Location, str] = {}  # with the cause
 
-    def with_header(self, file: Location, header: dict[str, str]) -> Index:
-        if self._has(file):
-            with self._noting_faults(file) as encoding, file.reading() as path:
-                wanted = {column: WantedColumn((name,)) for column, name in header.items()}
-                rows = list(DelimitedFile(path, encoding, wanted).rows())
-                if bad := next((row for row in rows if row.problem), None):
-                    raise UnreadableError(f"row {bad.number} does not fit the header")
-                return {file_id(row.values.pop("id").strip()): row.values for row in rows}
-        return {}
-
-    def without_header(self, file: Location, *columns: str) -> list[tuple[str, Labels]]:
-        """Each row's id, and the named cells after it."""
-        if self._has(file):
-            with self._noting_faults(file) as encoding, file.reading() as path:
-                rows: list[tuple[str, Labels]] = []
-                for number, line in enumerate(read_lines(path, encoding), 1):
-                    if problem := line_problem(line):
-                        raise UnreadableError(problem)
-                    # Its cells are names and codes, which hold no delimiter.
-                    name, *cells = (cell.strip().strip('"') for cell in re.split("[,;\t]", line))
-                    if re.fullmatch(r"(?i)\d+|.+\.txt", name):
-                        rows.append((file_id(name), dict(zip(columns, cells, strict=False))))
-                    elif rows and (name or any(cells)):  # above the first, it is a title
-                        raise UnreadableError(f"row {number} does not start with the name of a text's file")
-                if not rows:
-                    raise UnreadableError("no row starts with the name of a text's file")
-                return rows
-        return []
+    def rows(self, file: Location, columns: Sequence[str] = _INDEX_COLUMNS) -> list[tuple[str, Labels]]:
+        """Each row's id and labels. They are in the order of `columns`, unless the file has a header."""
+        entry, sheet = file.stat(), self._settings.metadata
+        if entry is None or (sheet and Location.parse(sheet) == file):
+            return []
+        self.read.add(file)
+        encoding = encoding_of(self._settings, file.uri)
+        try:
+            if problem := entry_problem(entry):
+                raise UnreadableError(problem)
+            with file.reading() as path:
+                return _index_rows(read_lines(path, encoding), columns)
+        except FILE_ERRORS as error:
+            self.broken[file] = with_encoding_advice(file_problem(error), encoding, file.name)
+            return []
 
     def add_folds(self, index: Index, file: Location) -> Index:
         """An essay's fold is the one that tests it. Where it is listed once, that row gives its fold."""
         listed = defaultdict(list)
-        for name, row in self.without_header(file, "fold", "role"):
+        for name, row in self.rows(file, ("id", "fold", "role")):
             listed[name].append((row.get("fold"), label_key(row.get("role")) or "test"))
         for name in listed.keys() & index.keys():
             folds = [fold for fold, role in listed[name] if role == "test" or len(listed[name]) == 1]
@@ -102,30 +91,34 @@ class Indexes:
                 index[name]["fold"] = folds[0]
         return index
 
-    def _has(self, file: Location) -> bool:
-        sheet, entry = self._settings.metadata, file.stat()
-        if entry and (problem := entry_problem(entry)):
-            self.broken[file] = problem
-        return entry is not None and file not in self.broken and not (sheet and Location.parse(sheet) == file)
 
-    @contextmanager
-    def _noting_faults(self, file: Location) -> Iterator[str]:
-        """Gives the file's encoding."""
-        encoding = encoding_of(self._settings, file.uri)
-        try:
-            yield encoding
-        except FILE_ERRORS as error:
-            self.broken[file] = with_encoding_advice(file_problem(error), encoding, file.name)
+def _index_rows(lines: Iterator[str], columns: Sequence[str]) -> list[tuple[str, Labels]]:
+    rows: list[tuple[str, Labels]] = []
+    for number, line in enumerate(lines, 1):
+        if problem := line_problem(line):
+            raise UnreadableError(problem)
+        # The cells are names and codes, which hold no delimiter.
+        cells = [cell.strip().strip('"') for cell in re.split("[,;\t]", line)]
+        labels = {column: cell for column, cell in zip(columns, cells, strict=False) if column}
+        if re.fullmatch(r"(?i)\d+|.+\.txt", labels.get("id", "")):
+            rows.append((file_id(labels.pop("id")), labels))
+        elif "id" in (header := [_INDEX_HEADERS.get(name_key(cell), "") for cell in cells]):
+            columns = header
+        elif rows and any(cells):  # above the first, it is a title
+            raise UnreadableError(f"row {number} does not name a text's file")
+    if not rows:
+        raise UnreadableError("no row names a text's file")
+    return rows
 
 
 def _toefl11_index(indexes: Indexes, home: Location, part: str) -> Index | None:
     """The LDC's edition has index.csv. The shared tasks shipped each split with its own index alone."""
     folder = home / "data/text" if (home / "data/text/responses").exists() else home
-    whole = indexes.with_header(folder / "index.csv", _TOEFL11_HEADER)
+    whole = dict(indexes.rows(folder / "index.csv"))
     index = dict(whole)
     for split, name in {"train": "training", "dev": "dev", "test": "test"}.items():
         file = folder / f"index-{name}.csv"
-        for essay_id, labels in indexes.without_header(file, "prompt", "l1", "proficiency"):
+        for essay_id, labels in indexes.rows(file):
             if label_key(labels.get("l1")) in ("low", "medium", "high"):  # the test set's index has no L1
                 labels["proficiency"] = labels.pop("l1")
             if whole and essay_id not in whole:
@@ -140,49 +133,39 @@ def _nli2013_index(indexes: Indexes, home: Location, part: str) -> Index:
     names = {"Training": "index-training.csv", "Development": "index-dev.csv"}
     name = names.get(part, "index_test_public_with_L1s.csv")
     inside = home / f"NLI_2013_{part}_Data/{name}"
-    rows = indexes.without_header(inside if inside.exists() else home / name, "prompt", "l1", "proficiency")
+    rows = indexes.rows(inside if inside.exists() else home / name)
     return indexes.add_folds(dict(rows), home / f"NLI_2013_Test_Data/{_FOLDS_NAME}")
 
 
 def _nli2017_index(indexes: Indexes, home: Location, part: str) -> Index:
     folder = home / "data" if (home / "data/essays").exists() else home
-    index = indexes.with_header(folder / f"labels/{part}/labels.{part}.csv", _NLI2017_HEADER)
-    if part == "test":
-        # During the task, its labels had a placeholder for each L1.
-        trained = [labels["l1"] for labels in _nli2017_index(indexes, home, "train").values()]
-        known = set(map(label_key, [*_TOEFL11_L1S, *trained]))
-        for labels in index.values():
-            if label_key(labels["l1"]) not in known:
-                del labels["l1"]
-    return index
+    return dict(indexes.rows(folder / f"labels/{part}/labels.{part}.csv"))
 
 
 def _indexed_texts(
-    read_index: Callable[[Indexes, Location, str], Index | None],
-) -> Callable[[Matches, Indexes], Labelled]:
+    read_index: Callable[[Indexes, Location, str], Index | None], files: Matches, indexes: Indexes
+) -> Labelled:
     """For TOEFL11 and the two shared tasks made from it: a file for each text, and indexes of labels."""
-
-    def labelled(files: Matches, indexes: Indexes) -> Labelled:
-        parts: dict[tuple[str, str], dict[str, Entry]] = defaultdict(dict)
-        for file, found in files.items():
-            texts = parts[file.location.uri[: found.start() + 1], found["part"]]
-            # The tokenized text where there is one, which is what the published systems read.
-            if found["id"] not in texts or found["form"] == "tokenized":
-                texts[found["id"]] = file
-        for (home, part), texts in parts.items():
-            if (index := read_index(indexes, Location(home), part)) is None:
-                continue
-            folder = next(iter(texts.values())).location.parent
-            for essay_id in sorted(texts.keys() | index.keys()):
-                # A text that the index lists and the folder lacks is reported by its reader.
-                file = texts.get(essay_id) or Entry(folder / f"{essay_id}.txt", False, 0, 0.0)
-                labels = {"id": essay_id, "split": part.lower()} | index.get(essay_id, {})
-                l1 = tidy_label(labels.get("l1"))
-                labels["l1"] = l1 and _TOEFL11_CODES.get(l1.upper(), l1)
-                labels["form"] = "tokenized" if file.location.parent.name == "tokenized" else "raw"
-                yield file, labels
-
-    return labelled
+    parts: dict[tuple[str, str], dict[str, Entry]] = defaultdict(dict)
+    for file, found in files.items():
+        texts = parts[file.location.uri[: found.start() + 1], found["part"]]
+        # The tokenized text where there is one, which is what the published systems read.
+        if found["id"] not in texts or found["form"] == "tokenized":
+            texts[found["id"]] = file
+    for (home, part), texts in parts.items():
+        if (index := read_index(indexes, Location(home), part)) is None:
+            continue
+        folder = next(iter(texts.values())).location.parent
+        for essay_id in sorted(texts.keys() | index.keys()):
+            # A text that the index lists and the folder lacks is reported by its reader.
+            file = texts.get(essay_id) or Entry(folder / f"{essay_id}.txt", False, 0, 0.0)
+            labels = {"id": essay_id, "split": part.lower()} | index.get(essay_id, {})
+            l1 = tidy_label(labels.get("l1"))
+            if l1 and part == "test" and is_placeholder(l1):  # as during the 2017 task
+                l1 = None
+            labels["l1"] = l1 and _TOEFL11_CODES.get(l1.upper(), l1)
+            labels["form"] = "tokenized" if file.location.parent.name == "tokenized" else "raw"
+            yield file, labels
 
 
 def _icnale_texts(files: Matches, indexes: Indexes) -> Labelled:
@@ -210,35 +193,23 @@ _USUAL = "(docs?|tools|scripts)/"
 _INDEXES = (
     rf"{_USUAL}|index[^/]*\.(csv|html)$|folds_ids_public|(prompts|labels|features|speech_transcriptions)/"
 )
+_TOEFL11 = rf"(/data/text)?/responses(?P<part>){_TEXT}"
+_NLI2013 = rf"/NLI_2013_(?P<part>Training|Development|Test)_Data{_TEXT}"
+_NLI2017 = rf"(/data)?/essays/(?P<part>train|dev|test){_TEXT}"
+_PELIC = r"(?i)/PELIC_compiled[^/]*\.csv(\.gz)?$"
 _FCE = r"/dataset/(?!outliers/)(?P<script>(?P<sitting>[^/]+_\d{4}_\d+)/[^/]+)\.(?i:xml)$"
 _ICNALE = (
     r"/(?P<id>(?P<module>[A-Z]{1,3})_(?P<l1>[A-Z]{3})_(?P<prompt>[A-Z]{3})\d"
     r"_(?P<student>\d+)_(?P<proficiency>[A-CX][12X]_\d))\.txt$"
 )
+_ICNALE_COPIES = r"[^/]*(?<!un)(merged|tagged).*/[A-Z]{1,3}_[A-Z]{3}_[^/]*$"
 LAYOUTS = (
-    Layout("toefl11", rf"(/data/text)?/responses(?P<part>){_TEXT}", _INDEXES, _indexed_texts(_toefl11_index)),
-    Layout(
-        "nli2013",
-        rf"/NLI_2013_(?P<part>Training|Development|Test)_Data{_TEXT}",
-        _INDEXES,
-        _indexed_texts(_nli2013_index),
-    ),
-    Layout(
-        "nli2017",
-        rf"(/data)?/essays/(?P<part>train|dev|test){_TEXT}",
-        _INDEXES,
-        _indexed_texts(_nli2017_index),
-    ),
+    Layout("toefl11", _TOEFL11, _INDEXES, partial(_indexed_texts, _toefl11_index)),
+    Layout("nli2013", _NLI2013, _INDEXES, partial(_indexed_texts, _nli2013_index)),
+    Layout("nli2017", _NLI2017, _INDEXES, partial(_indexed_texts, _nli2017_index)),
     Layout("fce", _FCE, rf"{_USUAL}|outliers/|prompts/|FCE_examiners_scores\.txt$", _whole_files),
-    Layout(
-        "pelic", r"(?i)/PELIC_compiled[^/]*\.csv(\.gz)?$", f"{_USUAL}|corpus_files/|tutorials/", _whole_files
-    ),
-    Layout(
-        "icnale",
-        _ICNALE,
-        r"[^/]*(?<!un)(merged|tagged).*/[A-Z]{1,3}_[A-Z]{3}_[^/]*$|ICNALE[^/]*$",
-        _icnale_texts,
-    ),
+    Layout("pelic", _PELIC, f"{_USUAL}|corpus_files/|tutorials/", _whole_files),
+    Layout("icnale", _ICNALE, f"{_ICNALE_COPIES}|ICNALE[^/]*$", _icnale_texts),
 )
 
 
@@ -282,9 +253,7 @@ def read_fce(path: Path, file: Location) -> Iterator[Essay]:
 
 def _parse_xml(path: Path) -> Element:
     if path.stat().st_size > MAX_XML_BYTES:
-        raise UnreadableError(
-            f"it is larger than {MAX_XML_BYTES >> 20} MiB, so it is no FCE script. Remove it"
-        )
+        raise UnreadableError(f"it is larger than {MAX_XML_BYTES >> 20} MiB, unlike an FCE script. Remove it")
     try:
         return ElementTree.parse(path).getroot()
     except DefusedXmlException as error:

@@ -40,6 +40,7 @@ _BATCH_CHARACTERS = 1_000_000
 _BATCH_ROWS = 5_000
 _metadata_of = attrgetter(*METADATA)
 _OF_MANY_TEXTS = (*TABLE_ENDINGS, *PACKED_ENDINGS, ".txt", ".conllu")
+_NEVER_LINES = (*JSON_ENDINGS, *PACKED_ENDINGS)
 _UNKNOWN_KIND = (
     "files of this kind are not read. Unpack or move it, or save it as .txt, .conllu, .csv, .tsv, .jsonl, "
     ".parquet or .xlsx. If it has a text on each line, give its --format"
@@ -78,30 +79,18 @@ class EssayReader:
         if self.sheet:
             self._wanted = only_main_needed(self._wanted)
 
-    def batches(
-        self,
-        file: EssayFile,
-        path: Path | None = None,
-        *,
-        layers: Set[str] = frozenset(),
-        row_groups: range | None = None,
-    ) -> Iterator[pa.RecordBatch]:
-        """What `read_essays` gives of one file, or of some row groups of a Parquet file.
+    def batches(self, file: EssayFile, copy: Path, *, layers: Set[str]) -> Iterator[pa.RecordBatch]:
+        """What `read_essays` gives of one file. A task cannot fetch it, so it has a copy of the same name."""
+        return _to_score(self.essays(file, copy), layers)
 
-        A task cannot fetch the file, so it gives the `path` of a copy with the same name.
-        """
-        return _to_score(self.essays(file, path, row_groups), layers)
-
-    def essays(
-        self, file: EssayFile, path: Path | None = None, row_groups: range | None = None
-    ) -> Iterator[Essay]:
+    def essays(self, file: EssayFile, copy: Path | None = None) -> Iterator[Essay]:
         """Those that are `left_out` too, so that they can be counted."""
-        for essay in self._read(file, path, row_groups):
+        for essay in self._read(file, copy):
             if self.sheet:
                 self.sheet.join(essay, file)
             yield _finished(essay, file, self._settings)
 
-    def _read(self, file: EssayFile, copy: Path | None, row_groups: range | None) -> Iterator[Essay]:
+    def _read(self, file: EssayFile, copy: Path | None) -> Iterator[Essay]:
         """What stops the reading is one more essay, which weighs as all that are lost."""
         path, read, held = None, 0, 0
         with ExitStack() as opened:
@@ -109,7 +98,7 @@ class EssayReader:
                 if file.problem:
                     raise UnreadableError(file.problem)
                 path = copy or opened.enter_context(file.entry.location.reading())
-                for essay in self._by_format(file, path, row_groups):
+                for essay in self._by_format(file, path):
                     read += essay.weight
                     yield essay
             except FILE_ERRORS as error:
@@ -117,9 +106,8 @@ class EssayReader:
                     held = probable_texts(path, file.encoding)
                 yield Essay(problem=file_problem(error), weight=max(1, held - read))
 
-    def _by_format(self, file: EssayFile, path: Path, row_groups: range | None) -> Iterable[Essay]:
+    def _by_format(self, file: EssayFile, path: Path) -> Iterable[Essay]:
         settings, kind = self._settings, content_ending(path.name)
-        form = settings.format if file.layout in ("table", "folder") else "essay"
         essays: Iterable[Essay]
         if file.layout == "fce":
             essays = read_fce(path, file.entry.location)
@@ -127,42 +115,38 @@ class EssayReader:
             essays = read_pelic(path, file.encoding, settings.columns)
         elif kind == ".conllu":
             essays = read_conllu(path, file.encoding, settings.max_characters)
-        elif form and form != "essay" and kind not in (*JSON_ENDINGS, *PACKED_ENDINGS):
-            essays = read_text_lines(path, file.encoding, form)
+        elif file.layout == "table" and settings.has_a_text_a_line and kind not in _NEVER_LINES:
+            essays = read_text_lines(path, file.encoding, str(settings.format))
         elif kind in TABLE_ENDINGS:
-            return self._table(file, path, row_groups)
+            return self._table(file, path)
         elif kind == ".txt":
             with open_text(path, file.encoding) as content:
                 text = content.read(longest_as_saved(settings.max_characters) + 1)  # or enough to refuse it
-            if not form:
+            if file.layout == "folder" and not settings.format:
                 if has_header(text.replace("\0", ""), self._wanted):
-                    return self._table(file, path, None)
+                    return self._table(file, path)
                 may_be_long = "l1" in file.labels or self.sheet is not None or settings.tokenized
                 check_is_one_essay(text, may_be_long=may_be_long, is_named=file.is_named)
             problem = WRONG_ENCODING if is_misread(text) else None
             essays = [Essay(text, form=file.labels.get("form", "raw"), problem=problem)]
         else:
             raise UnreadableError(_UNKNOWN_KIND)
-        return (self._with_labels(essay, file) for essay in essays)
+        return (self._filtered_and_mapped(_with_labels(essay, file)) for essay in essays)
 
-    def _table(self, file: EssayFile, path: Path, row_groups: range | None) -> Iterator[Essay]:
+    def _table(self, file: EssayFile, path: Path) -> Iterator[Essay]:
         wanted = dict(self._wanted)
         of_file = {RowFilter.key(name): value for name, value in file.labels.items()}
         for key, column in self._filter.columns.items() if self._filter else ():
             wanted[key] = column._replace(is_needed=key not in of_file)
         backslashes = self._settings.backslash_escapes
-        for row in read_table(path, file.encoding, wanted, backslashes=backslashes, row_groups=row_groups):
-            essay = row.essay()
-            for name, value in file.labels.items():
-                setattr(essay, name, getattr(essay, name) or value)
+        for row in read_table(path, file.encoding, wanted, backslashes=backslashes):
+            essay = _with_labels(row.essay(), file)
             if self._filter and not row.problem and not self._filter.passes(of_file | row.values):
                 essay.left_out = FILTERED
             yield essay
 
-    def _with_labels(self, essay: Essay, file: EssayFile) -> Essay:
+    def _filtered_and_mapped(self, essay: Essay) -> Essay:
         """An essay that is no table's row has only our columns, to be filtered by and to be mapped."""
-        for name, value in file.labels.items():
-            setattr(essay, name, getattr(essay, name) or value)
         if self._filter and not essay.problem:
             values = {RowFilter.key(name): getattr(essay, name) for name in ("id", "text", *METADATA)}
             if unknown := [column for key, column in self._filter.columns.items() if key not in values]:
@@ -217,15 +201,19 @@ def _to_score(essays: Iterable[Essay], layers: Set[str]) -> Iterator[pa.RecordBa
                 continue
             if layers and not essay.problem:
                 has = parse_conllu(essay.text, "it").columns if essay.form == "conllu" else {}
-                if lacks := {
-                    layer for layer in layers if ("heads" if layer == "syntax" else layer) not in has
-                }:
+                if lacks := layers - {"syntax" if column == "heads" else column for column in has}:
                     essay.problem, essay.text = missing_layers(lacks), ""
             yield essay
 
     yield from in_batches(kept(), READ_SCHEMA)
     for reason, count in left_out.items():
         log.info("%s essays are left out, as %s.", f"{count:,}", reason)
+
+
+def _with_labels(essay: Essay, file: EssayFile) -> Essay:
+    for name, value in file.labels.items():
+        setattr(essay, name, getattr(essay, name) or value)
+    return essay
 
 
 def _finished(essay: Essay, file: EssayFile, settings: EssaySettings) -> Essay:
@@ -246,12 +234,10 @@ def _finished(essay: Essay, file: EssayFile, settings: EssaySettings) -> Essay:
 
 
 def _label_problem(essay: Essay) -> str | None:
-    labels = "".join(filter(None, (essay.id, *_metadata_of(essay))))
-    if len(labels) > MAX_LABEL_CHARACTERS:
-        for name in ("id", *METADATA):
-            if len(getattr(essay, name) or "") > MAX_LABEL_CHARACTERS:
-                return f"its {name} is longer than {MAX_LABEL_CHARACTERS:,} characters. Check that column"
-    return _surrogate_problem(labels)
+    labels = [label for label in (essay.id, *_metadata_of(essay)) if label]
+    if max(map(len, labels), default=0) > MAX_LABEL_CHARACTERS:
+        return f"its id or a label is longer than {MAX_LABEL_CHARACTERS:,} characters. Check the columns"
+    return _surrogate_problem("".join(labels))
 
 
 def _normalise_text(essay: Essay, max_characters: int) -> str | None:

@@ -2,17 +2,16 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nli_spark.corpus.discovery import Discovery, discover
+from nli_spark.corpus.discovery import Discovery, EssayFile, discover
 from nli_spark.corpus.labels import (
     LABEL_COLUMNS,
     SPLITS,
-    L1Choice,
     allows_no_l1,
     choose_l1s,
     l1_names,
@@ -21,7 +20,7 @@ from nli_spark.corpus.labels import (
 )
 from nli_spark.corpus.language import first_words, is_foreign
 from nli_spark.corpus.listing import content_key
-from nli_spark.corpus.metadata import NO_ROW, NO_TEXT, sheet_state
+from nli_spark.corpus.metadata import NO_ROW, NO_TEXT, described_files, sheet_state
 from nli_spark.corpus.reading import EssayReader, in_batches, plain_text
 from nli_spark.corpus.schema import EMPTY, EMPTY_FILE, TEXT_SCHEMA, Essay
 from nli_spark.corpus.text_files import file_id, is_loose
@@ -34,6 +33,7 @@ from nli_spark.storage.parts import write_parts
 from nli_spark.storage.stages import Stage, StageCache
 
 _TEXTS_SAMPLED_OF_A_BATCH = 25
+NO_L1 = "they have no L1"
 _OR_DROP = "or leave such essays out with --drop-l1s NA"
 
 
@@ -49,13 +49,19 @@ def essay_stage(settings: Settings, cache: StageCache, *, labelled: bool, to_tes
         (file.source, file.layout, file.encoding, file.labels, content_key(file.entry))
         for file in found.files
     ]
+    # Where one sheet describes the training essays and a test folder, the rows of neither lack a text.
+    test = settings.evaluate.test if essays.metadata else None
+    tested = described_files(essays, test) if test and not to_test else []
+    tells_of_rows = not (test and to_test)
     key = [found.base, files, found.unlabelled, sheet_state(essays), essays.model_dump(exclude={"path"})]
+    key += [labelled, to_test, [file.source for file in tested], tells_of_rows]
+
+    def store(folder: Location) -> dict[str, Any]:
+        selection = Selection(found, essays, labelled=labelled, tested=tested, tells_of_rows=tells_of_rows)
+        return _store(selection, folder / "table", to_test)
+
     told_of = len(cache.seen)
-    stage = cache.stage(
-        "Reading the essays",
-        [*key, labelled, to_test],
-        lambda folder: _store(Selection(found, essays, labelled=labelled), folder / "table", to_test),
-    )
+    stage = cache.stage("Reading the essays", key, store)
     has_language = "language" in settings.annotate.model_fields_set
     if labelled and not to_test and not has_language and stage.details["is_foreign"]:
         raise InputError(
@@ -72,13 +78,25 @@ def essay_stage(settings: Settings, cache: StageCache, *, labelled: bool, to_tes
 
 
 class Selection:
-    """The essays that are not left out. `left_out` and `warnings` are whole once `essays` has ended."""
+    """The essays that are not left out. `left_out` and `warnings` are whole once `essays` has ended.
 
-    def __init__(self, found: Discovery, settings: EssaySettings, *, labelled: bool) -> None:
+    If it `tells_of_rows`, those include the sheet's rows that fit no file, of these or of the `tested`.
+    """
+
+    def __init__(
+        self,
+        found: Discovery,
+        settings: EssaySettings,
+        *,
+        labelled: bool,
+        tested: Sequence[EssayFile] = (),
+        tells_of_rows: bool = True,
+    ) -> None:
         self.found, self.settings, self.labelled = found, settings, labelled
+        self._tells_of_rows = tells_of_rows
         self.left_out = Counter[str]()
         self.warnings: list[str] = []
-        self._reader = EssayReader(settings, found.files)
+        self._reader = EssayReader(settings, [*found.files, *tested])
         self.sheet = self._reader.sheet
 
     def essays(self) -> Iterator[Essay]:
@@ -100,15 +118,16 @@ class Selection:
                     yield essay
         self.left_out += Counter({"they are of a test set that has no labels": self.found.unlabelled})
         if self.sheet:
-            self.left_out += Counter({NO_TEXT: len(self.sheet.rows_without_text)})
-            self.warnings += self.sheet.warnings()
+            self.warnings += self.sheet.warnings(with_rows=self._tells_of_rows)
+            if self._tells_of_rows:
+                self.left_out += Counter({NO_TEXT: len(self.sheet.rows_without_text)})
 
-    def leave_out(self, l1s: Mapping[str | None, int], choice: L1Choice) -> None:
-        """Count the essays of the L1s that are not chosen."""
-        for l1, count in l1s.items():
-            if l1 in choice.reasons:
-                self.left_out[choice.reasons[l1]] += count
-        self.warnings += choice.warnings
+    def chosen_l1s(self, counts: Mapping[str, int], *, to_test: bool = False) -> dict[str, str]:
+        """The name of each L1 that is kept, by its label as it was read. The other essays are counted."""
+        names, left_out, warnings = choose_l1s(counts, self.settings, to_test=to_test)
+        self.left_out += left_out
+        self.warnings += warnings
+        return names
 
     def nothing_left(self) -> InputError:
         root = self.settings.name
@@ -128,11 +147,11 @@ def training_problem(essay: Essay, settings: EssaySettings) -> str | None:
     if essay.split and essay.split not in SPLITS:
         return (
             f"its split is {shown(essay.split)!r}, not train, dev or test. "
-            "Mend it, or ignore the column: --set essays.columns.split="
+            "Correct it, or ignore the column: --set essays.columns.split="
         )
     if essay.l1 or allows_no_l1(settings):
         return None
-    if settings.format not in (None, "essay"):
+    if settings.has_a_text_a_line:
         return f"it has no L1 in the format {settings.format}. Check the line and --format, {_OR_DROP}"
     if is_loose(essay.source) and not settings.metadata:
         return (
@@ -211,9 +230,8 @@ def _label_names(
     names = {name: usual_spellings(given[name]) for name in LABEL_COLUMNS}
     if not selection.labelled:
         return names | {"l1": l1_names(given["l1"], selection.settings)}
-    choice = choose_l1s(given["l1"], selection.settings, to_test=to_test)
-    selection.leave_out(counts["l1"], choice)
-    return names | {"l1": choice.names}
+    selection.left_out += Counter({NO_L1: counts["l1"][None]})
+    return names | {"l1": selection.chosen_l1s(given["l1"], to_test=to_test)}
 
 
 def _renamed(spool: IO[bytes], names: dict[str, dict[str, str]], labelled: bool) -> Iterator[pa.RecordBatch]:

@@ -43,15 +43,13 @@ _PACKED_BYTES_OF_AN_ESSAY = 1_000
 _NOT_PLAIN = "its {!r} is a list or an object. Give one plain value"
 
 
-def read_table(
-    path: Path, encoding: str, wanted: Wanted, *, backslashes: bool = False, row_groups: range | None = None
-) -> Iterator[Row]:
-    """The rows of a table, by its file's ending. Of a Parquet file, only `row_groups` if they are given."""
+def read_table(path: Path, encoding: str, wanted: Wanted, *, backslashes: bool = False) -> Iterator[Row]:
+    """The rows of a table, by its file's ending."""
     kind = content_ending(path.name)
     if kind in JSON_ENDINGS:
         return _json_rows(path, encoding, wanted)
     if kind == ".parquet":
-        return _parquet_rows(path, encoding, wanted, row_groups)
+        return _parquet_rows(path, encoding, wanted)
     if kind == ".xlsx":
         return _workbook_rows(path, wanted)
     return DelimitedFile(path, encoding, wanted, backslashes=backslashes).rows()
@@ -84,15 +82,20 @@ def _as_text(value: Any) -> str:
 def _json_rows(path: Path, encoding: str, wanted: Wanted) -> Iterator[Row]:
     lines = ((number, line) for number, line in enumerate(read_lines(path, encoding), 1) if line.strip())
     first = list(islice(lines, 2))
-    _check_json_start([line for _, line in first])
+    if not first:
+        raise UnreadableError(EMPTY_FILE)
+    if all(_json_object(line) is None for _, line in first):
+        # Where every line would fail, one message will do.
+        if "\0" in first[0][1]:
+            raise UnreadableError(WRONG_ENCODING)
+        if re.match(r"\s*(\[|\{\s*$)", first[0][1]):
+            raise UnreadableError("it is not JSON Lines. Save it with one whole object on each line")
     # Writers leave out the keys of null values.
     optional, header = only_main_needed(wanted), None
     for number, line in chain(first, lines):
         try:
             if (fields := _json_object(line)) is None:
-                raise UnreadableError(
-                    line_problem(line) or "it is not a whole JSON object. Mend or remove it"
-                )
+                raise UnreadableError(line_problem(line) or "it is not a whole JSON object. Correct it")
             if header is None or header.names != list(fields):
                 header = read_header(list(fields), optional)
             cells = list(fields.values())
@@ -114,19 +117,7 @@ def _json_object(line: str) -> dict[str, Any] | None:
     return found if isinstance(found, dict) else None
 
 
-def _check_json_start(lines: list[str]) -> None:
-    """Refuse in one message a file of which every line would fail."""
-    if not lines:
-        raise UnreadableError(EMPTY_FILE)
-    if any(_json_object(line) is not None for line in lines):
-        return
-    if all("\0" in line for line in lines):
-        raise UnreadableError(WRONG_ENCODING)
-    if lines[0].lstrip().startswith("[") or lines[0].strip() == "{":
-        raise UnreadableError("it is not JSON Lines. Save it with one whole object on each line")
-
-
-def _parquet_rows(path: Path, encoding: str, wanted: Wanted, row_groups: range | None) -> Iterator[Row]:
+def _parquet_rows(path: Path, encoding: str, wanted: Wanted) -> Iterator[Row]:
     """Parquet's strings are UTF-8. The encoding is that of columns of plain bytes."""
     try:
         with pq.ParquetFile(path) as table:
@@ -142,15 +133,13 @@ def _parquet_rows(path: Path, encoding: str, wanted: Wanted, row_groups: range |
     header, last = read_header(names, wanted), 0
     for group in range(metadata.num_row_groups):
         number, last = last, last + metadata.row_group(group).num_rows
-        if row_groups is not None and group not in row_groups:
-            continue
         try:
             for batch in _row_group_batches(path, metadata, group, names):
                 columns = [_texts(batch[name], encoding, classes.get(name)) for name in names]
                 for cells in zip(*columns, strict=True):
                     number += 1
                     yield header.row(cells, number)
-        except (UnreadableError, pa.ArrowException, OSError, UnicodeError) as error:
+        except (UnreadableError, pa.ArrowException, OSError, ValueError, OverflowError) as error:
             cause = error if isinstance(error, UnreadableError) else "are damaged. Write or copy it again"
             yield Row(number + 1, {}, f"rows {number + 1} to {last} {cause}", max(1, last - number))
 
@@ -192,15 +181,11 @@ def _texts(column: pa.Array, encoding: str, class_names: dict[int, str] | None) 
     if pa.types.is_dictionary(column.type):
         used = column.indices.unique()
         texts = _texts(column.dictionary.take(used), encoding, class_names)
-        return list(
-            map(dict(zip(used.to_pylist(), texts, strict=True)).__getitem__, column.indices.to_pylist())
-        )
+        by_index = dict(zip(used.to_pylist(), texts, strict=True))
+        return [by_index[index] for index in column.indices.to_pylist()]
     if column.type in (pa.string(), pa.large_string()):
         column, encoding = column.cast(pa.large_binary()), "utf-8"
-    try:
-        values = column.to_pylist()
-    except (OverflowError, ValueError):  # a date beyond Python's calendar
-        values = [cell.value for cell in column]
+    values = column.to_pylist()
     if class_names:
         values = [class_names.get(value, value) for value in values]
     return [v.decode(encoding, MARK_BAD_BYTES) if isinstance(v, bytes) else _as_text(v) for v in values]

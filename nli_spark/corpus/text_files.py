@@ -13,6 +13,7 @@ from typing import TextIO
 from nli_spark.corpus.compression import READ_ERRORS, content_ending, open_bytes
 from nli_spark.corpus.schema import UnreadableError
 from nli_spark.settings.corpus import EssaySettings
+from nli_spark.storage.location import Entry
 
 MAX_LINE_CHARACTERS = 50_000_000
 FILE_ERRORS = (UnreadableError, *READ_ERRORS)
@@ -85,6 +86,17 @@ def line_problem(line: str) -> str | None:
 
 def long_line_problem() -> str:
     return f"it is longer than {MAX_LINE_CHARACTERS:,} characters. Remove or divide it"
+
+
+def entry_problem(entry: Entry) -> str | None:
+    """Why a listed file must not be opened. A named pipe would wait for ever."""
+    if entry.is_dir:
+        return "the folder cannot be listed. Check its permissions"
+    if entry.size == 0 and entry.location.is_local:
+        path = Path(entry.location.uri)
+        if path.exists() and not path.is_file():
+            return "it is a pipe, a socket or a device, and not a file. Move it"
+    return None
 
 
 def file_problem(error: Exception) -> str:

@@ -107,6 +107,10 @@ class EssaySettings(Section):
         """What a message calls the essays."""
         return " and ".join(self.paths)
 
+    @property
+    def has_a_text_a_line(self) -> bool:
+        return self.format not in (None, "essay")
+
     @field_validator("columns")
     @classmethod
     def _has_text(cls, columns: ColumnMap) -> ColumnMap:

@@ -40,14 +40,9 @@ def test_each_sentence_may_repeat_its_texts_label(write, read):
     assert (row["l1"], parse_conllu(row["text"], "it").text) == ("Thai", "a\nb")
 
 
-def test_a_label_below_the_words_counts_only_where_there_is_one_text(write, read):
-    document = f"# newdoc\n{sentence('a')}# l1 = {{}}\n"
-    [row] = read(write({"a.conllu": document.format("Thai")}))
-    assert (row["l1"], row["problem"]) == ("Thai", None)
-    assert (
-        "above its first word"
-        in read(write({"a.conllu": document.format("Thai") + document.format("Urdu")}))[1]["problem"]
-    )
+def test_a_label_below_the_words_is_refused(write, read):
+    [row] = read(write({"a.conllu": f"# newdoc\n{sentence('a')}# l1 = Thai\n"}))
+    assert "above its first word" in row["problem"]
 
 
 def test_a_token_may_be_spaces(write, read):

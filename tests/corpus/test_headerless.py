@@ -54,6 +54,21 @@ def test_a_file_of_many_lines_is_one_essay_only_on_request(write, read):
     assert [row["source"] for row in read(folder) if row["problem"]] == ["long.txt"]
 
 
+def test_many_lines_are_not_one_essay_for_an_empty_line_after_each(write, read):
+    [row] = read(write({"test.txt": "This is one of many sentences.\r\r\n" * 400}))
+    assert "--format lines" in row["problem"]
+
+
+@pytest.mark.parametrize("form", ["text-label", "label-text"])
+def test_a_header_is_no_text(write, read, form):
+    [row] = read(write({"a.tsv": saved(form, [("Text", "Label"), *PAIRS])}), format=form)
+    assert "its first line is a header" in row["problem"]
+
+
+def test_a_file_of_lines_is_a_table(write, details):
+    assert details(write({"a.txt": saved("fasttext")}), format="fasttext")["layout"] == "table"
+
+
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.text('ab ,"\u2028\x85\f'), min_size=1))
 def test_each_line_gives_one_row_in_order_even_if_it_is_empty(write, read, lines):

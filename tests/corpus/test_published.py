@@ -80,7 +80,7 @@ def test_an_index_that_went_through_a_spreadsheet_is_read_by_its_header_or_refus
     write({"ETS/data/text/index-dev.csv": "Development\n7.txt;P2;ZHO;low\n"})
     assert [split for [split] in fields(staged(path), "split")][1] == "dev"
     write({"ETS/data/text/index-dev.csv": "7.txt;P2;ZHO;low\nP1;TEL;low\n"})
-    with pytest.raises(InputError, match=r"index-dev\.csv is not as it was published.*row 2 does not start"):
+    with pytest.raises(InputError, match=r"index-dev\.csv is not as it was published.*row 2 does not name"):
         staged(path)
 
 
@@ -241,6 +241,12 @@ def test_a_published_file_in_an_inbox_hides_no_other_essay(write, read, stray):
 
 def test_scoring_a_published_corpus_passes_over_its_indexes_and_prompts(write, read):
     assert fields(read(write(TOEFL11)), "id", "problem") == [("00012", None), ("7", None), ("8", None)]
+
+
+def test_an_index_that_was_read_is_not_said_to_be_passed_over(write, read, caplog):
+    caplog.set_level("INFO")
+    read(write(TOEFL11))
+    assert "P1.txt" in caplog.text and "index.csv" not in caplog.text
 
 
 def test_an_icnale_file_and_a_foreign_manifest_hide_no_essay(write, read):

@@ -123,14 +123,14 @@ def test_an_id_is_its_files_name_in_any_alphabet(write, read, name):
     assert [row["id"] for row in read(write({name: SENTENCE if "conllu" in name else "Hi."}))] == ["İSMAİL"]
 
 
-def test_a_task_reads_part_of_a_parquet_file_from_its_copy(write, read, tmp_path):
+def test_a_task_reads_a_file_from_its_copy(write, read, tmp_path):
     folder = write({"sheet.csv": "id,l1\n3,Thai\n"})
     table = pa.table({"id": list("123456"), "text": list("abcdef")})
-    pq.write_table(table, folder / "a.parquet", row_group_size=2)
+    pq.write_table(table, folder / "a.parquet")
     sheet = {"metadata": str(folder / "sheet.csv")}
     settings, whole = EssaySettings(path=str(folder), **sheet), read(folder, **sheet)
     [file] = essay_files(settings)
     reader, file = pickle.loads(pickle.dumps((EssayReader(settings, [file]), file)))
     copy = (folder / "a.parquet").rename(tmp_path / "a.parquet")
-    [batch] = reader.batches(file, copy, row_groups=range(1, 3))
-    assert batch.to_pylist() == whole[2:] and whole[2]["l1"] == "Thai"
+    [batch] = reader.batches(file, copy, layers=set())
+    assert batch.to_pylist() == whole and whole[2]["l1"] == "Thai"

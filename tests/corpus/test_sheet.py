@@ -9,6 +9,7 @@ from nli_spark.corpus.columns import FILTERED
 from nli_spark.corpus.discovery import essay_files
 from nli_spark.corpus.metadata import NO_ROW, NO_TEXT, settings_for_test
 from nli_spark.corpus.reading import read_essays
+from nli_spark.corpus.stage import essay_stage
 from nli_spark.errors import InputError, SettingsError
 from nli_spark.settings import EssaySettings, Settings
 from nli_spark.settings.files import read_config
@@ -125,7 +126,7 @@ def test_a_tables_rows_are_joined_by_their_ids(corpus, staged):
         ({"sheet": "id,l1\n1,Thai\n"}, r"Every essay .* is left out.*essays.columns.id=NAME"),
         ({"sheet": SHEET + "007,Urdu,B1\n"}, "row 2 of sheet.csv and row 5 give it different values"),
         ({"sheet": SHEET.replace("Urdu", "Türk").encode("cp1252")}, "row 3 of .* --file-encoding sheet.csv="),
-        ({"texts": TEXTS | {"copy/B.txt": "Other."}}, "fits both copy/B.txt and texts/B.txt"),
+        ({"texts": TEXTS | {"copy/B.txt": "Other."}}, "fits both .*copy/B.txt and .*texts/B.txt"),
         ({"where": "level=A1"}, "No row of .* has level=A1. Its level has 'B1', 'B2', 'C1'"),
         ({"where": "grade=A1"}, "no column 'grade' among 'id', 'l1', 'level'"),
         ({"name": "sheet.docx"}, "is no table"),
@@ -167,14 +168,23 @@ def test_merlin_as_published_gives_the_texts_of_the_headline_table(real_data, st
         ({"test/1.txt": "Two."}, "train/1.txt,Thai\ntest/1.txt,Urdu\n", "Urdu"),
         ({"test/Dari/1.txt": "Two."}, "1,Thai\n", "Dari"),
         ({"test/a.csv": "id,l1,text\n1,Dari,Two.\n"}, "1,Thai\n", "Dari"),
-        ({"test/1.txt": "Two."}, "1,Thai\n", None),
     ],
 )
 def test_the_sheet_describes_a_test_folder_too_unless_that_has_labels(write, read, files, rows, l1):
     folder = write({"train/1.txt": "One.", "sheet.csv": f"id,l1\n{rows}", **files})
     training = EssaySettings(path=str(folder / "train"), metadata=str(folder / "sheet.csv"))
-    if l1 is None:
-        with pytest.raises(InputError, match=r"fits both .*train/1\.txt and .*test/1\.txt"):
-            settings_for_test(training, str(folder / "test"))
-    else:
-        assert labels(read(**settings_for_test(training, str(folder / "test")).model_dump())) == {"Two.": l1}
+    assert labels(read(**settings_for_test(training, str(folder / "test")).model_dump())) == {"Two.": l1}
+
+
+def test_one_sheet_for_training_and_test_leaves_out_only_the_rows_that_neither_has(write, cache):
+    folder = write({"train/1.txt": "One.", "test/2.txt": "Two.", "s.csv": "id,l1\n1,Thai\n2,Urdu\n3,Dari\n"})
+    paths = {"essays.path": "train", "essays.metadata": "s.csv", "evaluate.test": "test"}
+    training = Settings().changed({name: str(folder / path) for name, path in paths.items()})
+    test = training.model_copy(update={"essays": settings_for_test(training.essays, str(folder / "test"))})
+    found = essay_stage(training, cache, labelled=True).details
+    assert (found["left_out"], found["warnings"]) == ({NO_TEXT: 1}, ["1 rows of s.csv have no text: 3."])
+    found = essay_stage(test, cache, labelled=True, to_test=True).details
+    assert (found["left_out"], found["warnings"]) == ({}, [])
+    write({"test/1.txt": "Another."})
+    with pytest.raises(InputError, match=r"fits both .*test/1\.txt and .*train/1\.txt"):
+        essay_stage(training, cache, labelled=True)

@@ -23,32 +23,42 @@ _MOST_LINES_IF_NAMED, _MOST_LINES_IN_A_FOLDER = 100, 300
 # So many lines with one number of cells are a table. Prose often has a comma on each of a few lines.
 _FEWEST_ROWS = {"\t": 2, ";": 3, "|": 3, ",": 10}
 _FEWEST_QUOTED_ROWS = 3
+_NO_LABEL = "it has no label, unlike the other lines. Join it to its text, or remove it"
 
 
 def read_text_lines(path: Path, encoding: str, form: str) -> Iterator[Essay]:
-    """An essay for each line. In `lines` an empty line is an empty text, so that answers stay in step."""
+    """An essay for each line. In `lines` an empty line is an empty text, so that answers stay in step.
+
+    In the other formats, a file may have no labels at all, as the test file that a model adapts to.
+    """
     lines = read_lines(path, encoding)
     head = list(islice(lines, _HEAD_LINES))
-    if not head:
-        raise UnreadableError(EMPTY_FILE)
-    if (plain := plain_format(head)) not in (None, form):
-        raise UnreadableError(f"its lines are not in the format {form}. Give --format {plain}")
-    if form != "lines" and _even_width(head, "\t") > 2:
-        raise UnreadableError(
-            f"its lines have more cells than the two of {form}. "
-            "Add a header that names text and l1, save it as .tsv, and leave out --format"
-        )
-    if _HEADER.fullmatch(head[0]):
-        raise UnreadableError("its first line is a header. Remove that line, or leave out --format")
+    filled, mark = [line for line in head if line.strip()], "__label__" if form == "fasttext" else "\t"
+    has_labels = form != "lines" and 2 * sum(mark in line for line in filled) >= len(filled)
+    _check_head(head, form, has_labels=has_labels)
     for number, line in enumerate(chain(head, lines), 1):
         if problem := line_problem(line):
             yield Essay(row=number, problem=problem)
         elif form == "lines" or line.strip():
             # Files that were joined have a byte order mark where each began.
-            essay = _essay_of(line.lstrip("\ufeff"), form, number)
-            if plain and essay.l1 is None and not essay.problem:
-                essay.problem = "it has no label, unlike the first lines. Join it to its text, or remove it"
-            yield essay
+            yield (
+                _labelled_essay(line.lstrip("\ufeff"), form, number)
+                if has_labels
+                else Essay(line, row=number)
+            )
+
+
+def _check_head(head: list[str], form: str, *, has_labels: bool) -> None:
+    if not head:
+        raise UnreadableError(EMPTY_FILE)
+    if (plain := plain_format(head)) not in (None, form):
+        raise UnreadableError(f"its lines are not in the format {form}. Give --format {plain}")
+    has_other_cells = not has_labels and any(_even_width(head, delimiter) for delimiter in ",;|")
+    if _HEADER.fullmatch(head[0]) or (form != "lines" and (has_other_cells or _even_width(head, "\t") > 2)):
+        raise UnreadableError(
+            f"it is a table, and not in the format {form}. "
+            "Give it a header that names text and l1, save it as .csv or .tsv, and leave out --format"
+        )
 
 
 def plain_format(head: list[str]) -> str | None:
@@ -92,22 +102,21 @@ def _has_too_many_lines(lines: list[str], most: int) -> bool:
     return filled > (_MOST_LINES_IN_A_FOLDER if is_double_spaced else max(most, 0.95 * len(lines)))
 
 
-def _essay_of(line: str, form: str, number: int) -> Essay:
-    """A task's test file may have the texts alone."""
+def _labelled_essay(line: str, form: str, number: int) -> Essay:
     if form == "fasttext":
         labels = set(_FASTTEXT_LABEL.findall(line))
-        if len(labels) > 1:
-            return Essay(row=number, problem="it has several labels. Leave one")
-        return Essay(_FASTTEXT_LABEL.sub("", line), l1=min(labels, default=None), row=number)
-    if form == "lines" or "\t" not in line:
-        return Essay(line, row=number)
+        if len(labels) != 1:
+            return Essay(row=number, problem="it has several labels. Leave one" if labels else _NO_LABEL)
+        return Essay(_FASTTEXT_LABEL.sub("", line), l1=labels.pop(), row=number)
+    if "\t" not in line:
+        return Essay(row=number, problem=_NO_LABEL)
     if form == "label-text":
         label, _, text = line.partition("\t")
     else:
         text, _, label = (line.rstrip() if "\t" in line.rstrip() else line).rpartition("\t")
-    # Spreadsheets and pandas quote a cell that has quotes, and R quotes all. Other quotes are the writer's.
+    # Spreadsheets and pandas quote a cell with quotes or tabs, and R quotes all. Others are the writer's.
     quoted_text, quoted_label = _QUOTED_CELL.fullmatch(text.strip()), _QUOTED_CELL.fullmatch(label.strip())
-    if quoted_text and (quoted_label or '""' in quoted_text[1]):
+    if quoted_text and (quoted_label or re.search('["\t]', quoted_text[1])):
         text = quoted_text[1].replace('""', '"')
     return Essay(text, l1=quoted_label[1] if quoted_label else label, row=number)
 

@@ -8,10 +8,16 @@ import pandas as pd
 
 from nli_spark.corpus.discovery import discover
 from nli_spark.corpus.labels import LABEL_COLUMNS, allows_no_l1, l1_names, similar_labels, usual_spellings
-from nli_spark.corpus.language import first_words, is_foreign
 from nli_spark.corpus.reading import plain_text
 from nli_spark.corpus.schema import EMPTY, Essay
-from nli_spark.corpus.stage import NO_L1, Selection, repeated_id_problem, training_problem
+from nli_spark.corpus.stage import (
+    NO_L1,
+    Selection,
+    first_words,
+    is_foreign,
+    repeated_id_problem,
+    training_problem,
+)
 from nli_spark.corpus.trainable import obstacles
 from nli_spark.corpus.words import digest_of_words, lower_case_words
 from nli_spark.errors import InputError

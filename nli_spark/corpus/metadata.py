@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from nli_spark.corpus.columns import FILTERED, RowFilter, wanted_columns
 from nli_spark.corpus.compression import content_ending
-from nli_spark.corpus.discovery import EssayFile, discover
+from nli_spark.corpus.discovery import EssayFile, content_key, discover
 from nli_spark.corpus.labels import label_key, shown, some_of, tidy
-from nli_spark.corpus.listing import content_key
 from nli_spark.corpus.schema import METADATA, Essay, Row
 from nli_spark.corpus.tables import TABLE_ENDINGS, read_table
 from nli_spark.corpus.text_files import (

@@ -1,5 +1,6 @@
 """The essays that the settings name, checked and stored as one table. Each that is left out is counted."""
 
+import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,7 +9,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nli_spark.corpus.discovery import Discovery, EssayFile, discover
+from nli_spark.corpus.discovery import Discovery, EssayFile, content_key, discover
 from nli_spark.corpus.labels import (
     LABEL_COLUMNS,
     SPLITS,
@@ -18,8 +19,6 @@ from nli_spark.corpus.labels import (
     shown,
     usual_spellings,
 )
-from nli_spark.corpus.language import first_words, is_foreign
-from nli_spark.corpus.listing import content_key
 from nli_spark.corpus.metadata import NO_ROW, NO_TEXT, described_files, sheet_state
 from nli_spark.corpus.reading import EssayReader, in_batches, plain_text
 from nli_spark.corpus.schema import EMPTY, EMPTY_FILE, TEXT_SCHEMA, Essay
@@ -35,6 +34,25 @@ from nli_spark.storage.stages import Stage, StageCache
 _TEXTS_SAMPLED_OF_A_BATCH = 25
 NO_L1 = "they have no L1"
 _OR_DROP = "or leave such essays out with --drop-l1s NA"
+_WORD = re.compile(r"[^\W\d_]+")
+_CHARACTERS_SAMPLED = 500
+_ENGLISH = "the and of to is that it you for with have are was this not but they my be we"
+# Frequent words that have no accent. Languages that are not listed are told by their letters.
+_OTHER_LANGUAGES = {
+    "Spanish": "de la que el en y los las del se por una es su con pero muy mi",
+    "Portuguese": "os uma com mais eu em da",
+    "French": "le les des et est je un une du pour pas nous vous qui dans",
+    "Italian": "di che il e sono per della ho ti ci ma",
+    "German": "und der die das ich ist nicht zu ein eine mit sie wir",
+    "Dutch": "het een ik van niet dat zijn op",
+    "Scandinavian": "och og att jag jeg det er ikke som av har",
+    "Slavic": "nie na jest od za ze",
+    "Finnish, Hungarian and Turkish": "ja ei oli az egy hogy nem bir ve bu",
+    "Indonesian": "yang ini itu dengan tidak untuk saya",
+    "Swahili and Tagalog": "ya wa kwa ang ng sa mga",
+}
+_LEAST_FOREIGN_SHARE = 0.1
+_FEWEST_FOREIGN_WORDS = 5
 
 
 def essay_stage(settings: Settings, cache: StageCache, *, labelled: bool, to_test: bool = False) -> Stage:
@@ -243,3 +261,20 @@ def _renamed(spool: IO[bytes], names: dict[str, dict[str, str]], labelled: bool)
         renamed = pa.record_batch(columns, TEXT_SCHEMA)
         if len(kept := renamed.filter(renamed["l1"].is_valid()) if labelled else renamed):
             yield kept
+
+
+def first_words(text: str) -> list[str]:
+    """Enough of a text to tell its language."""
+    return _WORD.findall(text[:_CHARACTERS_SAMPLED].lower())
+
+
+def is_foreign(words: Counter[str]) -> bool:
+    """Whether many words are of another language, and twice as many as are English function words.
+
+    A mere lack of English words is not enough, as a learner's short answers may have none.
+    """
+    listed = set(" ".join(_OTHER_LANGUAGES.values()).split())
+    foreign = [count for word, count in words.items() if word in listed or not word.isascii()]
+    english = sum(words[word] for word in _ENGLISH.split())
+    least = max(_LEAST_FOREIGN_SHARE * words.total(), 2 * english)
+    return len(foreign) >= _FEWEST_FOREIGN_WORDS and sum(foreign) > least

@@ -12,7 +12,7 @@ import pytest
 from openpyxl import Workbook
 
 from nli_spark.corpus import tables, text_files
-from nli_spark.corpus.listing import visible_files
+from nli_spark.corpus.discovery import visible_files
 from nli_spark.corpus.reading import read_essays
 from nli_spark.errors import InputError
 from nli_spark.settings import EssaySettings

@@ -62,7 +62,7 @@ def test_many_lines_are_not_one_essay_for_an_empty_line_after_each(write, read):
 @pytest.mark.parametrize("form", ["text-label", "label-text"])
 def test_a_header_is_no_text(write, read, form):
     [row] = read(write({"a.tsv": saved(form, [("Text", "Label"), *PAIRS])}), format=form)
-    assert "its first line is a header" in row["problem"]
+    assert "leave out --format" in row["problem"]
 
 
 def test_a_file_of_lines_is_a_table(write, details):
@@ -84,7 +84,7 @@ def test_a_tab_within_a_text_belongs_to_it_and_a_third_column_is_refused(write, 
     for form in ("text-label", "label-text"):
         assert pairs_of(read(write({"a.txt": saved(form, pairs)}), format=form)) == pairs
     [row] = read(write({"a.txt": "1\tOne text\tThai\n2\tAnother\tUrdu\n"}), format="text-label")
-    assert "Add a header" in row["problem"]
+    assert "Give it a header" in row["problem"]
 
 
 def test_a_test_file_may_lack_its_labels_and_a_single_line_may_not(write, read, staged):
@@ -94,6 +94,18 @@ def test_a_test_file_may_lack_its_labels_and_a_single_line_may_not(write, read, 
         staged(folder, format="text-label")
     write({"a.txt": saved("text-label") + "the rest of a text\n"})
     assert "it has no label" in read(folder, format="text-label")[2]["problem"]
+
+
+@pytest.mark.parametrize("form", LINE)
+def test_a_title_above_labelled_lines_is_no_text(write, read, form):
+    title, *rows = read(write({"a.txt": "Our essays\nSpring\n" + saved(form, PAIRS * 2)}), format=form)[1:]
+    assert "it has no label" in title["problem"] and pairs_of(rows) == PAIRS * 2
+
+
+@pytest.mark.parametrize("delimiter", ",;")
+def test_a_label_after_another_delimiter_is_not_scored_as_text(write, read, delimiter):
+    [row] = read(write({"a.txt": f"We meet at six.{delimiter}Thai\n" * 12}), format="text-label")
+    assert "it is a table" in row["problem"]
 
 
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])

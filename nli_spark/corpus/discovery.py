@@ -22,9 +22,10 @@ from nli_spark.storage.outputs import MANIFEST_NAME, is_output
 
 # As in train.csv, train/0000.parquet and Hugging Face's train-00000-of-00001.parquet.
 _SPLIT_IN_NAME = re.compile(rf"(?i)(?:^|/)({'|'.join(SPLITS)})(?:-\d{{5}}-of-\d{{5}}|\.|/)[^/]*$")
-
 # A file to read, its layout's name, and its labels.
 _Chosen = tuple[Entry, str, Labels]
+
+# What systems, jobs and editors leave beside a person's files.
 _OF_SYSTEMS = {"__MACOSX", "lost+found", "Thumbs.db", "desktop.ini"}
 _OF_JOBS = {"nli-spark-work", MANIFEST_NAME, "_SUCCESS", "_temporary", "_metadata", "_common_metadata"}
 _HIDDEN_STARTS = (".", "~$")

@@ -41,11 +41,8 @@ def read_text_lines(path: Path, encoding: str, form: str) -> Iterator[Essay]:
             yield Essay(row=number, problem=problem)
         elif form == "lines" or line.strip():
             # Files that were joined have a byte order mark where each began.
-            yield (
-                _labelled_essay(line.lstrip("\ufeff"), form, number)
-                if has_labels
-                else Essay(line, row=number)
-            )
+            text = line.lstrip("\ufeff")
+            yield _labelled_essay(text, form, number) if has_labels else Essay(text, row=number)
 
 
 def _check_head(head: list[str], form: str, *, has_labels: bool) -> None:

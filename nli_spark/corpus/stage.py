@@ -31,10 +31,11 @@ from nli_spark.storage.location import Location
 from nli_spark.storage.parts import write_parts
 from nli_spark.storage.stages import Stage, StageCache
 
-_TEXTS_SAMPLED_OF_A_BATCH = 25
 NO_L1 = "they have no L1"
 _OR_DROP = "or leave such essays out with --drop-l1s NA"
-_WORD = re.compile(r"[^\W\d_]+")
+
+# Essays that plainly are not English are told by the first words of a sample.
+_TEXTS_SAMPLED_OF_A_BATCH = 25
 _CHARACTERS_SAMPLED = 500
 _ENGLISH = "the and of to is that it you for with have are was this not but they my be we"
 # Frequent words that have no accent. Languages that are not listed are told by their letters.
@@ -265,7 +266,7 @@ def _renamed(spool: IO[bytes], names: dict[str, dict[str, str]], labelled: bool)
 
 def first_words(text: str) -> list[str]:
     """Enough of a text to tell its language."""
-    return _WORD.findall(text[:_CHARACTERS_SAMPLED].lower())
+    return re.findall(r"[^\W\d_]+", text[:_CHARACTERS_SAMPLED].lower())
 
 
 def is_foreign(words: Counter[str]) -> bool:

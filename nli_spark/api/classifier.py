@@ -29,13 +29,14 @@ from nli_spark.model.model import load_model
 from nli_spark.model.training import train_model
 from nli_spark.model.verdicts import by_label
 from nli_spark.settings import Settings
+from nli_spark.settings.corpus import Column
 from nli_spark.spark.runner import Runner
 from nli_spark.spark.session import find_or_start_session
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 
 Texts: TypeAlias = Iterable[str] | pd.DataFrame
-_COLUMNS_READ = ("text", "author", "prompt", "proficiency")
+_COLUMNS_READ: tuple[Column, ...] = ("text", "author", "prompt", "proficiency")
 _NESTED = "settings__"
 
 

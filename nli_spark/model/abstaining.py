@@ -1,19 +1,24 @@
 """When a model gives no answer: it is unsure, or the text is too short or no essay like those it knows."""
 
+from __future__ import annotations
+
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from nli_spark.annotate.corpus import Corpus
 from nli_spark.corpus.words import lower_case_words
 from nli_spark.settings.model import UndeterminedSettings
 from nli_spark.spark.runner import Runner
 from nli_spark.systems.interface import InnerScores, Rows
+
+if TYPE_CHECKING:
+    from nli_spark.annotate.corpus import Corpus
 
 TOO_SHORT, TOO_LONG, UNSURE = "too short", "too long", "below the threshold"
 

@@ -1,18 +1,22 @@
 """A model's card: what it knows, how it was made, how well it does, and what it is not for."""
 
+from __future__ import annotations
+
 import json
 import platform
 from collections.abc import Mapping
 from importlib import metadata
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nli_spark import __version__
-from nli_spark.annotate.corpus import Corpus
 from nli_spark.corpus.labels import shown
 from nli_spark.settings import Settings, setting_keys
 from nli_spark.systems.interface import InnerScores
+
+if TYPE_CHECKING:
+    from nli_spark.annotate.corpus import Corpus
 
 CARD_FILE = "README.md"
 _RESAMPLES = 200

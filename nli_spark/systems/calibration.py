@@ -8,13 +8,18 @@ Longer texts say more. The terms for w are there because systems aim at macro-F1
 weaker evidence than a common one.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nli_spark.annotate.corpus import Corpus
 from nli_spark.systems.interface import InnerScores, Rows, Scores
+
+if TYPE_CHECKING:
+    from nli_spark.annotate.corpus import Corpus
 
 Floats = NDArray[np.float64]
 

@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy.sparse import csr_array, triu
 
 from nli_spark.annotate.corpus import Corpus, load_corpus, sample_notice
 from nli_spark.annotate.masking import capitals_show_names, masker_for
+from nli_spark.corpus.words import lower_case_words
 from nli_spark.evaluation import metrics
-from nli_spark.evaluation.confounds import is_notable, metadata_predictions, near_duplicates, notable_lead
-from nli_spark.evaluation.cross_validation import cross_validate
+from nli_spark.evaluation.cross_validation import cross_validate, metadata_predictions
+from nli_spark.evaluation.metrics import Rows, is_notable, notable_lead
 from nli_spark.evaluation.splits import Protocol, choose_protocol, new_folds, prompt_folds
+from nli_spark.features.sparse.counts import NO_KEY, Keys, ngram_keys, offsets_of, string_keys
 from nli_spark.settings import Settings
 from nli_spark.settings.annotate import AnnotateSettings
 from nli_spark.spark.runner import Runner
@@ -22,6 +25,10 @@ from nli_spark.systems.interface import system_class
 
 AUDIT_FORMAT = 1
 _MOST_PROMPT_SETS = 10
+_SHINGLE_WORDS = 4
+_LEAST_OVERLAP = 0.5
+# A run of words that more essays have is the prompt's or the language's. Ignoring it keeps the cost linear.
+_MOST_ESSAYS_OF_A_SHINGLE = 50
 
 
 class Check(NamedTuple):
@@ -92,7 +99,7 @@ def audit(settings: Settings, cache: StageCache, runner: Runner) -> dict[str, An
     chance = 1 / len(corpus.labels)
     checks = {name: _compared(name, figures, chance) if name in figures else None for name in CHECKS}
     warnings = [CHECKS[name].warning for name, found in checks.items() if found and found["flagged"]]
-    pairs = _named_pairs(near_duplicates(corpus, runner), corpus, evaluated)
+    pairs = _named_pairs(_near_duplicates(corpus, runner), corpus, evaluated)
     if crossing := sum(pair["across_folds"] for pair in pairs):
         warnings.append(f"{crossing} pairs of near-duplicate essays lie in different folds.")
     return {
@@ -118,7 +125,7 @@ def _why_nothing_is_masked(corpus: Corpus, masking: AnnotateSettings, runner: Ru
     if not masking.mask and not capitals_show_names(sample["text"].to_pylist()):
         return "These essays do not mark names with capitals. List the names in a file, and give --mask FILE."
 
-    def has_names(essays: pa.RecordBatch, rows: metrics.Rows) -> bool:
+    def has_names(essays: pa.RecordBatch, rows: Rows) -> bool:
         return any(masker and masker.mask(text) != text for text in essays["text"].to_pylist())
 
     if not any(corpus.map_batches(runner, has_names)):
@@ -136,6 +143,36 @@ def _compared(name: str, figures: dict[str, metrics.Figures], chance: float) -> 
     else:
         flagged = change.interval[1] < 0 and -change.value >= notable_lead(reference.value, chance)
     return {**figures[name].headline, **change.named("change"), "flagged": bool(flagged)}
+
+
+def _near_duplicates(corpus: Corpus, runner: Runner) -> pd.DataFrame:
+    """Each pair's essays, `first` and `second`, and their `overlap`: shared runs of words over all runs."""
+    by_row = {row: keys for batch in corpus.map_batches(runner, _shingles) for row, keys in batch.items()}
+    shingles = [by_row[row] for row in range(len(by_row))]
+    sizes = np.array([len(own) for own in shingles])
+    _, columns, essay_counts = np.unique(np.concatenate(shingles), return_inverse=True, return_counts=True)
+    telling = ((essay_counts > 1) & (essay_counts <= _MOST_ESSAYS_OF_A_SHINGLE))[columns]
+    cells = (np.arange(len(sizes)).repeat(sizes)[telling], columns[telling])
+    has = csr_array((np.ones(telling.sum(), np.int32), cells), (len(sizes), len(essay_counts)))
+    shared = triu(has @ has.T, k=1).tocoo()
+    overlap = shared.data / (sizes[shared.row] + sizes[shared.col] - shared.data)
+    similar = pd.DataFrame({"first": shared.row, "second": shared.col, "overlap": overlap})
+    # Each exact copy is paired with its first, however short it is and however many there are.
+    rows = corpus.essays.index.to_series()
+    first = rows.groupby(corpus.essays["digest"]).transform("min")
+    copies = pd.DataFrame({"first": first, "second": rows, "overlap": 1.0})[first != rows]
+    pairs = pd.concat([copies, similar[overlap >= _LEAST_OVERLAP]]).drop_duplicates(["first", "second"])
+    return pairs.sort_values(["overlap", "first", "second"], ascending=[False, True, True], ignore_index=True)
+
+
+def _shingles(block: pa.RecordBatch, rows: Rows) -> dict[int, Keys]:
+    """For each essay, the keys of its distinct runs of four words."""
+    texts = [lower_case_words(text) for text in block["text"].to_pylist()]
+    offsets = offsets_of([len(words) for words in texts])
+    symbols = string_keys(pa.array([word for words in texts for word in words], pa.string()))
+    keys = ngram_keys(symbols, offsets, _SHINGLE_WORDS)[:, -1]
+    by_essay = zip(rows.tolist(), np.split(keys, offsets[1:-1]), strict=False)
+    return {row: np.unique(own[own != NO_KEY]) for row, own in by_essay}
 
 
 def _named_pairs(pairs: pd.DataFrame, corpus: Corpus, protocol: Protocol) -> list[dict[str, Any]]:

@@ -1,9 +1,8 @@
 """Systems side by side on the same essays: the content of comparison.json."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,8 +10,7 @@ import pandas as pd
 from nli_spark.corpus.labels import shown
 from nli_spark.errors import InputError, ModelError
 from nli_spark.evaluation import metrics
-from nli_spark.evaluation.metrics import Figures, Predictions, Rows
-from nli_spark.evaluation.significance import PERMUTATIONS, holm, permutation_test
+from nli_spark.evaluation.metrics import PERMUTATIONS, Figures, Predictions, Rows, holm, permutation_test
 from nli_spark.evaluation.summary import EVALUATION_FORMAT, METRICS_FILE, PREDICTIONS_FILE
 from nli_spark.storage.exports import as_text
 from nli_spark.storage.location import Location
@@ -21,20 +19,10 @@ from nli_spark.storage.outputs import open_output
 COMPARISON_FORMAT = 1
 
 
-@dataclass(frozen=True)
-class StoredEvaluation:
+class StoredEvaluation(NamedTuple):
     folder: Location
     summary: dict[str, Any]
     essays: pd.DataFrame  # predictions.csv as text, by id. Format 1 has no `writer` or `baseline` column.
-
-
-@dataclass(frozen=True)
-class _Entrant:
-    name: str
-    system: str
-    evaluation: StoredEvaluation
-    predictions: Predictions
-    figures: Figures
 
 
 def open_evaluation(folder: Location) -> StoredEvaluation:
@@ -70,19 +58,24 @@ def compare(evaluations: Sequence[StoredEvaluation], *, with_baseline: bool) -> 
     labels = pd.Index(sorted({label for each in evaluations for label in each.summary["labels"]}))
     truth = labels.get_indexer(first.essays["l1"])
     writers, unit = _writers(evaluations)
-
-    def entrant(name: str, evaluation: StoredEvaluation, column: str) -> _Entrant:
-        predicted = labels.get_indexer(evaluation.essays[column].reindex(first.essays.index))
-        predictions = Predictions(truth, predicted, writers)
-        system = "tfidf" if column == "baseline" else evaluation.summary["system"]
-        return _Entrant(name, system, evaluation, predictions, metrics.figures(predictions, len(labels)))
-
-    names = _short_names(evaluations)
-    entrants = [entrant(name, each, "predicted") for name, each in zip(names, evaluations, strict=True)]
-    if with_baseline:
-        entrants.append(entrant(f"{names[0]} (TF-IDF)", first, "baseline"))
     tested = {labels[at]: int(at) for at in np.unique(truth)}
-    pairs = [_pair(one, other, tested) for one, other in combinations(entrants, 2)]
+    names = _short_names(evaluations)
+    entrants = [(name, each, "predicted") for name, each in zip(names, evaluations, strict=True)]
+    if with_baseline:
+        entrants.append((f"{names[0]} (TF-IDF)", first, "baseline"))
+    answers, figures, described = {}, {}, []
+    for name, evaluation, column in entrants:
+        predicted = labels.get_indexer(evaluation.essays[column].reindex(first.essays.index))
+        answers[name] = Predictions(truth, predicted, writers)
+        figures[name] = metrics.figures(answers[name], len(labels))
+        own = {"name": name, "path": evaluation.folder.uri, "protocol": evaluation.summary["protocol"]}
+        own["system"] = "tfidf" if column == "baseline" else evaluation.summary["system"]
+        described.append(own | figures[name].headline | {"per_l1": _f1_of_each(figures[name], tested)})
+    pairs = []
+    for one, other in combinations(answers, 2):
+        p_values = permutation_test(answers[one], answers[other], len(labels)).tolist()
+        differences = _differences(figures[one], figures[other], p_values, tested)
+        pairs.append({"first": one, "second": other, **differences})
     for measure in ("accuracy", "macro_f1"):
         _add_corrected([pair[measure] for pair in pairs])
     return {
@@ -94,7 +87,7 @@ def compare(evaluations: Sequence[StoredEvaluation], *, with_baseline: bool) -> 
         "resampled": unit,
         "permutations": PERMUTATIONS,
         "macro_f1_rule": metrics.MACRO_F1_RULE,
-        "evaluations": [_described(each, tested) for each in entrants],
+        "evaluations": described,
         "pairs": pairs,
     }
 
@@ -140,39 +133,24 @@ def _short_names(evaluations: Sequence[StoredEvaluation]) -> list[str]:
     return [f"{path[-1]} {number}" for number, path in enumerate(paths, 1)]
 
 
-def _described(entrant: _Entrant, tested: dict[str, int]) -> dict[str, Any]:
-    figures = entrant.figures
+def _f1_of_each(figures: Figures, tested: dict[str, int]) -> dict[str, Any]:
     return {
-        "name": entrant.name,
-        "path": entrant.evaluation.folder.uri,
-        "system": entrant.system,
-        "protocol": entrant.evaluation.summary["protocol"],
-        **figures.headline,
-        "per_l1": {
-            label: {"essays": figures.essays[at], **figures.f1[at].named("f1")}
-            for label, at in tested.items()
-        },
+        label: {"essays": figures.essays[at], **figures.f1[at].named("f1")} for label, at in tested.items()
     }
 
 
-def _pair(first: _Entrant, second: _Entrant, tested: dict[str, int]) -> dict[str, Any]:
-    """Each difference is the first's figure less the second's."""
-    one, other = first.figures, second.figures
-    p_values = permutation_test(first.predictions, second.predictions, len(one.essays))
-    of_accuracy, of_macro_f1, *of_l1 = p_values.tolist()
-    per_l1 = {label: _difference(one.f1[at] - other.f1[at], of_l1[at]) for label, at in tested.items()}
+def _differences(
+    one: Figures, other: Figures, p_values: list[float], tested: dict[str, int]
+) -> dict[str, Any]:
+    """The first's figures less the second's. `p_values` are in the order of `permutation_test`."""
+    ours, theirs = ([each.accuracy, each.macro_f1, *each.f1] for each in (one, other))
+    accuracy, macro_f1, *of_l1 = (
+        {**(first - second).named("difference"), "p_value": p_value}
+        for first, second, p_value in zip(ours, theirs, p_values, strict=True)
+    )
+    per_l1 = {label: of_l1[at] for label, at in tested.items()}
     _add_corrected(list(per_l1.values()))
-    return {
-        "first": first.name,
-        "second": second.name,
-        "accuracy": _difference(one.accuracy - other.accuracy, of_accuracy),
-        "macro_f1": _difference(one.macro_f1 - other.macro_f1, of_macro_f1),
-        "per_l1": per_l1,
-    }
-
-
-def _difference(estimate: metrics.Estimate, p_value: float) -> dict[str, Any]:
-    return {**estimate.named("difference"), "p_value": p_value}
+    return {"accuracy": accuracy, "macro_f1": macro_f1, "per_l1": per_l1}
 
 
 def _add_corrected(differences: list[dict[str, Any]]) -> None:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import OneHotEncoder
 
 from nli_spark.annotate.corpus import Corpus
 from nli_spark.evaluation.metrics import Predictions
@@ -64,15 +66,34 @@ def cross_validate_sentences(
 
     def predict() -> Arrays:
         system: Any = system_class("stacked")(settings, cache, runner, corpus)
-        truth, predicted = map(
-            np.concatenate, zip(*system.sentence_predictions(protocol.splits), strict=True)
-        )
-        return {"truth": truth, "predicted": predicted}
+        truth, predicted = zip(*system.sentence_predictions(protocol.splits), strict=True)
+        return {"truth": np.concatenate(truth), "predicted": np.concatenate(predicted)}
 
     found = _cached(cache, "Cross-validating sentences", _key(settings, corpus, protocol), predict)
     sentences = pc.list_value_length(corpus.annotated["tokens"]).to_numpy()[protocol.tested]
     groups = corpus.groups[protocol.tested].repeat(sentences)
     return Predictions(groups=groups, **found), protocol.folds.repeat(sentences)
+
+
+def metadata_predictions(
+    metadata: pd.DataFrame, targets: Rows, groups: Rows, splits: list[Split]
+) -> Predictions | None:
+    """What a logistic regression on these columns alone predicts. None where they are the same throughout."""
+    metadata = metadata.fillna("")
+    if (metadata.nunique() < 2).all():
+        return None
+    # Only the set of values is shared with held-out essays: one unseen in training gets no weight.
+    features = OneHotEncoder().fit_transform(metadata)
+    predicted = []
+    for split in splits:
+        known = targets[split.train]
+        if len(np.unique(known)) < 2:
+            predicted.append(np.full(len(split.test), known[0] if len(known) else 0))
+            continue
+        classifier = LogisticRegression(class_weight="balanced", max_iter=1000)
+        predicted.append(classifier.fit(features[split.train], known).predict(features[split.test]))
+    rows = np.concatenate([split.test for split in splits])
+    return Predictions(targets[rows], np.concatenate(predicted), groups[rows])
 
 
 def baseline_settings(settings: Settings) -> Settings | None:
@@ -123,10 +144,8 @@ def _answers(corpus: Corpus, split: Split, held_out: HeldOut, calibrated: bool) 
     found = {"predicted": held_out.scores.argmax(axis=1)}
     if calibrated:
         calibration = fit_calibration(corpus, held_out.inner) if held_out.inner else Calibration()
-        words, authors = (
-            corpus.essays["words"].to_numpy()[split.test],
-            corpus.essays["author"].iloc[split.test],
-        )
+        essays = corpus.essays.iloc[split.test]
+        words, authors = essays["words"].to_numpy(), essays["author"]
         found["probabilities"] = calibration.probabilities(held_out.scores, words)
         found["of_writer"] = writers_answers(calibration, held_out.scores, words, authors)
     return found

@@ -1,16 +1,18 @@
 """Running a paper's table on the user's corpus. Each cell is a stage, so an interrupted table resumes."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+import tomllib
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from itertools import product
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from nli_spark.annotate.corpus import Corpus, load_corpus
+from nli_spark.errors import SettingsError
 from nli_spark.evaluation import metrics
 from nli_spark.evaluation.cross_validation import cross_validate, cross_validate_sentences
-from nli_spark.evaluation.paper_tables import Benchmark, Cell, Experiment
-from nli_spark.evaluation.significance import corrected_t_test
 from nli_spark.evaluation.splits import Protocol, choose_protocol, new_folds, outside_the_splits
 from nli_spark.progress import log
 from nli_spark.settings import Settings
@@ -19,12 +21,49 @@ from nli_spark.spark.runner import Runner
 from nli_spark.storage.stages import StageCache
 from nli_spark.systems.interface import system_class
 
+# The ways in which the papers held out TOEFL11's essays.
+Benchmark = Literal["training folds", "2013 folds", "2013 test", "2017 dev", "2017 test"]
+
+# Each paper's name, its file in conf/, and the figure that it reports.
+_PAPERS = {
+    "kriz": ("Kríž et al. 2015", "kriz-2015", "accuracy"),
+    "cimino": ("Cimino and Dell'Orletta 2017", "cimino-stacked1", "macro_f1"),
+}
+_FAMILY_OF_LETTER = {"C": "characters:8", "T": "tokens:3", "S4": "suffixes4:3", "P": "tags:3"}
+_CONFIG_OF_ROW = {
+    "Word unigrams": "unigram",
+    "Stacked 1": "cimino-stacked1",
+    "Stacked 2": "cimino-stacked2",
+    "Not-stacked 1": "cimino-not-stacked1",
+    "Not-stacked 2": "cimino-not-stacked2",
+    "All features": "cimino-stacked1",
+    "No lexical": "cimino-no-lexical",
+    "No syntax": "cimino-no-syntax",
+}
 _FIGURES = ("accuracy", "precision", "recall", "macro_f1", "value", "low", "high")
 _PUBLISHED_FOLDS = 10
 _YEAR_OF_LAYOUT = {"toefl11": "2013", "nli2013": "2013", "nli2017": "2017"}
 _LIBLINEAR_PASSES = 1000
 # Settings that say where something is kept, or that have a departure of their own.
 _NOT_OF_THE_METHOD = {"l1_models", "background_models", "background_by_reference", "sentence_passes"}
+
+
+class Cell(NamedTuple):
+    row: str
+    column: str
+    changes: Mapping[str, Any]  # to the paper's configuration
+    published: Mapping[Benchmark, float]  # per cent, or NaN
+
+
+class Experiment(NamedTuple):
+    """One of a paper's tables."""
+
+    name: str
+    title: str
+    config: str  # in conf/
+    metric: str
+    benchmarks: tuple[Benchmark, ...]
+    cells: list[Cell]
 
 
 class Departure(NamedTuple):
@@ -47,6 +86,51 @@ DEPARTURES = {
 }
 # With any of these, the paper's figure does not stand beside the cell.
 _NOT_COMPARABLE = {"no-background", "no-metadata", "own-settings"}
+
+
+def experiments_named(name: str) -> list[Experiment]:
+    """One table of paper_tables.toml, or all of a paper's."""
+    tables = tomllib.loads((files(__package__) / "paper_tables.toml").read_text("utf-8"))
+    found = []
+    for own_name, table in tables.items():
+        paper, published, columns = own_name.partition("-")[0], table["published"], table["columns"]
+        if name not in (own_name, paper):
+            continue
+        cells = []
+        for row, (at, column) in product(next(iter(published.values())), enumerate(columns)):
+            figures = {benchmark: rows[row][at] for benchmark, rows in published.items()}
+            cells.append(Cell(row, column, _changes(own_name, row, column), figures))
+        authors, config, metric = _PAPERS[paper]
+        found.append(
+            Experiment(own_name, f"{authors}, {table['title']}", config, metric, tuple(published), cells)
+        )
+    if not found:
+        raise SettingsError(f"There is no table {name!r}. Give kriz, cimino, or one of: {', '.join(tables)}.")
+    return found
+
+
+def _changes(table: str, row: str, column: str) -> dict[str, Any]:
+    """The settings in which a cell differs from its paper's configuration."""
+    if table.startswith("cimino"):
+        own = read_config(_CONFIG_OF_ROW[row])["stacked"]
+        if table == "cimino-sentences":
+            return {"stacked": own | {"architecture": "stacked"}} if row == "Word unigrams" else {}
+        return {"stacked": own | {"architecture": column} if table == "cimino-ablations" else own}
+    alone, order = {"statistics": False, "prompt_and_proficiency": False}, column.removeprefix("order ")
+    match table:
+        case "kriz-smoothing":
+            own = {**alone, "families": [f"tokens:{order}"], "smoothing": row}
+        case "kriz-families":
+            own = {**alone, "families": [f"{row}:{order}"]}
+        case "kriz-casing":
+            own = {**alone, "families": [f"{row}:3"], "lowercase": column == "lower case"}
+        case "kriz-combinations":
+            parts = row.split()
+            families = [family for letter, family in _FAMILY_OF_LETTER.items() if letter in parts]
+            own = {"families": families, "statistics": "ST" in parts, "prompt_and_proficiency": "PR" in parts}
+        case _:
+            own = {"kernel": row, "multiclass": column}
+    return {"cross_entropy": own}
 
 
 def cell_settings(settings: Settings, experiment: Experiment, cell: Cell) -> Settings:
@@ -96,7 +180,8 @@ def run_experiment(
         own = cell_settings(settings, table, cell)
         system = system_class(own.system)
         lacking = system.layers(own) - system.usable_layers(own, corpus)
-        if not (cell.needs_tags and "tags" in lacking):
+        families = cell.changes.get("cross_entropy", {}).get("families", ())
+        if not ("tags" in lacking and any(family.startswith("tags") for family in families)):
             if table.name == "cimino-sentences":
                 predictions, folds = cross_validate_sentences(own, cache, runner, corpus, protocol)
             else:
@@ -109,14 +194,16 @@ def run_experiment(
             ]
             by_fold[position] = metrics.measures(np.array(totals))[table.metric]
         differs = departures(settings, table, cell, corpus.essays)
-        if benchmark and benchmark in cell.published and not lacking and _NOT_COMPARABLE.isdisjoint(differs):
+        if benchmark and not lacking and _NOT_COMPARABLE.isdisjoint(differs):
             row["published"] = cell.published[benchmark] / 100
         rows.append(row | {"lacking": " ".join(sorted(lacking)), "departures": " ".join(differs)})
     cells = pd.DataFrame(rows)
     best = int(cells["value"].idxmax())
     of_best = by_fold.pop(best)
     ratio = float(np.mean([len(split.test) / max(len(split.train), 1) for split in protocol.splits]))
-    tests = {position: corrected_t_test(of_best - values, ratio) for position, values in by_fold.items()}
+    tests = {
+        position: metrics.corrected_t_test(of_best - values, ratio) for position, values in by_fold.items()
+    }
     return cells.assign(best=cells.index == best, p_against_best=pd.Series(tests, dtype=float))
 
 

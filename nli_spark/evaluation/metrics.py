@@ -1,5 +1,6 @@
-"""Accuracy, F1 and calibration error, with intervals from resampling whole writers."""
+"""Accuracy, F1 and calibration error, their intervals, and tests of whether two systems differ."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Self
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
+from scipy.special import stdtr
 
 Rows = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -17,6 +19,11 @@ MACRO_F1_RULE = (
     "Macro-F1 is the mean F1 of the L1s that have a held-out essay. "
     "Answering any other L1 counts as a mistake, and adds no term to the mean."
 )
+PERMUTATIONS = 10_000
+_PERMUTATIONS_AT_ONCE = 500
+_ROUNDING = 1e-12
+# A confound is notable once it explains this part of the score's lead over chance, or more.
+_NOTABLE_SHARE = 0.25
 _RESAMPLES = 2000
 # More writers than this are dealt into as many random sets. That keeps the interval and bounds its cost.
 _MOST_UNITS = 4000
@@ -33,6 +40,11 @@ class Predictions:
     of_writer: Rows | None = None  # the answer for all the held-out essays of the item's author
     unadapted: Rows | None = None  # the answer before adapting
     is_adapted: NDArray[np.bool_] | None = None  # whether adapting was applied to the item's test set
+    baseline: Rows | None = None  # TF-IDF's answer
+
+    def answered(self, predicted: Rows) -> Self:
+        """The same items, with another system's answers."""
+        return type(self)(self.truth, predicted, self.groups)
 
     def only(self, kept: NDArray[np.bool_]) -> Self:
         """Some of the answers, with nothing but their truth and groups."""
@@ -119,12 +131,6 @@ def measures(totals: Floats) -> dict[str, Floats]:
     }
 
 
-def confusion_matrix(predictions: Predictions, label_count: int) -> Rows:
-    """(true L1s, predicted L1s)"""
-    cells = np.bincount(predictions.truth * label_count + predictions.predicted, minlength=label_count**2)
-    return cells.reshape(label_count, label_count)
-
-
 def confidence_bins(confidence: Floats) -> Rows:
     return np.minimum((confidence * CALIBRATION_BINS).astype(np.int64), CALIBRATION_BINS - 1)
 
@@ -146,6 +152,60 @@ def resampled_unit(has_author: pd.Series) -> str:
     if has_author.all():
         return "authors"
     return "authors where they are known, and else essays" if has_author.any() else "essays"
+
+
+def notable_lead(score: float, chance: float) -> float:
+    """How much of a system's macro-F1 a confound must explain."""
+    return _NOTABLE_SHARE * max(score - chance, 0)
+
+
+def is_notable(without_text: Estimate, score: float, chance: float) -> bool:
+    return without_text.interval[0] > chance and without_text.value - chance >= notable_lead(score, chance)
+
+
+def permutation_test(first: Predictions, second: Predictions, label_count: int) -> Floats:
+    """Two-tailed p-values of the differences in accuracy, in macro-F1, and then in each L1's F1.
+
+    If the systems are alike, it is chance which of them gave which answers to a writer. So each permutation
+    swaps their answers for a random half of the writers. An L1 with no essay gets NaN.
+    """
+    one, other = tallies(first, label_count), tallies(second, label_count)
+
+    def distances(swaps: np.ndarray) -> Floats:
+        moved = swaps @ (other - one)
+        ours, theirs = measures(one.sum(axis=0) + moved), measures(other.sum(axis=0) - moved)
+        return np.abs(np.column_stack([ours[name] - theirs[name] for name in ("accuracy", "macro_f1", "f1")]))
+
+    observed = distances(np.zeros((1, one.shape[0])))[0]
+    random = np.random.default_rng(0)
+    as_large = np.zeros(len(observed))
+    for _ in range(PERMUTATIONS // _PERMUTATIONS_AT_ONCE):
+        swaps = random.integers(2, size=(_PERMUTATIONS_AT_ONCE, one.shape[0]), dtype=np.uint8)
+        as_large += (distances(swaps) >= observed - _ROUNDING).sum(axis=0)
+    # The observed answers are one of the permutations, so a p-value is never 0.
+    return np.where(np.isnan(observed), np.nan, (as_large + 1) / (PERMUTATIONS + 1))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """P-values corrected for their number, by Holm's step-down method."""
+    order = np.argsort(p_values)
+    corrected = np.empty(len(order))
+    corrected[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
+    return np.minimum(corrected, 1).tolist()
+
+
+def corrected_t_test(differences: Floats, test_to_train_ratio: float) -> float | None:
+    """The two-tailed p-value of two systems' differences over the same folds. One fold gives none.
+
+    Folds share training essays, so Nadeau and Bengio (2003) grow the variance 1/k to 1/k + n_test/n_train.
+    """
+    folds = len(differences)
+    if folds < 2:
+        return None
+    variance = (1 / folds + test_to_train_ratio) * differences.var(ddof=1)
+    if variance == 0:
+        return 0.0 if differences.any() else 1.0
+    return float(2 * stdtr(folds - 1, -abs(differences.mean()) / np.sqrt(variance)))
 
 
 def _totals_and_sizes(groups: Rows, cells: Rows, values: Floats) -> tuple[Floats, Floats]:

@@ -1,6 +1,7 @@
 """Testing a model on other essays. `--test` trains a model and then does as `--model` does."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,16 +11,16 @@ import pyarrow as pa
 
 from nli_spark.annotate.annotator import Annotator
 from nli_spark.annotate.corpus import Corpus, describe_essays, load_corpus, sample_notice
+from nli_spark.annotate.masking import masker_for
 from nli_spark.corpus.labels import label_key, shown, some_of
 from nli_spark.corpus.metadata import settings_for_test
 from nli_spark.corpus.stage import essay_stage
 from nli_spark.corpus.trainable import writer_groups
 from nli_spark.errors import InputError, SettingsError
-from nli_spark.evaluation.confounds import prompt_alone_in_new_folds
 from nli_spark.evaluation.cross_validation import baseline_settings, training_key, writers_answers
 from nli_spark.evaluation.metrics import Floats, Predictions, Rows
 from nli_spark.evaluation.splits import NO_WORDS, outside_the_splits
-from nli_spark.evaluation.trial import Trial, checksums
+from nli_spark.evaluation.trial import Trial, checksums, prompt_alone_in_new_folds
 from nli_spark.model.model import Model, load_model
 from nli_spark.model.training import train_model
 from nli_spark.progress import progress
@@ -42,12 +43,16 @@ class HeldOutEssays:
     empty_ids: tuple[str, ...]
 
     @classmethod
-    def read(cls, settings: Settings, cache: StageCache, runner: Runner) -> Self:
+    def read(cls, settings: Settings, cache: StageCache, runner: Runner, annotator: Annotator) -> Self:
+        """The digests are made as training's were, where only CoNLL-U passes through the `annotator`."""
         stage = essay_stage(settings, cache, labelled=True, to_test=True)
         runner.choose(stage.details["text_bytes"])
-        plain = Annotator(settings.annotate.language).annotate
-        described = runner.map_batches(lambda texts: describe_essays([plain(texts)]), stage.folder / "table")
-        essays = pd.concat(described).sort_values("id", ignore_index=True)
+        plain = Annotator(annotator.language, annotator.masker, rules=annotator.rules).annotate
+
+        def described(texts: pa.RecordBatch) -> pd.DataFrame:
+            return describe_essays([plain(texts) if "conllu" in texts["form"].to_pylist() else texts])
+
+        essays = pd.concat(runner.map_batches(described, stage.folder / "table")).sort_values("id")
         left_out, scheme = dict(stage.details["left_out"]), settings.evaluate.scheme
         # `train` keeps a corpus's test split out, so by default that split is the one to test.
         split = "test" if scheme == "auto" and (essays["split"] == "test").any() else scheme
@@ -82,7 +87,7 @@ def model_tested(settings: Settings, cache: StageCache, runner: Runner) -> Trial
         raise SettingsError(
             f"{folder} is a model of {model.system}, and not of {settings.system}. Drop --system."
         )
-    held_out = HeldOutEssays.read(settings, cache, runner)
+    held_out = HeldOutEssays.read(settings, cache, runner, model.annotator)
     is_trained_on = model.trained_on(held_out.essays["digest"])
     trial = _tested(model, held_out.without(is_trained_on), cache, runner, saw_prompts=None)
     trial = replace(trial, protocol=f"the model in {folder}")
@@ -99,7 +104,8 @@ def model_tested(settings: Settings, cache: StageCache, runner: Runner) -> Trial
 def trained_and_tested(settings: Settings, cache: StageCache, runner: Runner) -> Trial:
     """A model of the essays, as `train` would make it, on those of `evaluate.test`."""
     reading = settings_for_test(settings.essays, str(settings.evaluate.test))
-    held_out = HeldOutEssays.read(settings.model_copy(update={"essays": reading}), cache, runner)
+    annotator = Annotator(settings.annotate.language, masker_for(settings.annotate))
+    held_out = HeldOutEssays.read(settings.model_copy(update={"essays": reading}), cache, runner, annotator)
     layers = system_class(settings.system).layers(settings)
     corpus = load_corpus(settings, cache, runner, layers, with_test_split=False)
     held_out = held_out.without(held_out.essays["digest"].isin(corpus.essays["digest"]).to_numpy())
@@ -110,21 +116,18 @@ def trained_and_tested(settings: Settings, cache: StageCache, runner: Runner) ->
         stage = cache.stage("Making the model", key, lambda at: train_model(own, cache, runner, at / "model"))
         return load_model(own, cache, runner, stage.folder / "model")
 
-    def answers(own: Settings) -> Rows:
-        scores, _ = _scores(trained(own), held_out, cache, runner)
-        return _positions(trial.labels, corpus.labels)[scores.argmax(axis=1)]
-
     def shared(column: str) -> int:
         theirs, ours = (essays[column].dropna().map(label_key) for essays in (held_out.essays, corpus.essays))
         return int(theirs.isin(ours).sum())
 
     tested = settings.changed({"adapt_to": settings.evaluate.test}) if settings.evaluate.adapt else settings
     trial = _tested(trained(tested), held_out, cache, runner, saw_prompts=shared("prompt") > 0)
-    predictions, baseline, warnings = trial.predictions, None, [*corpus.warnings, *trial.warnings]
-    if settings.evaluate.adapt:
-        predictions = replace(predictions, unadapted=answers(settings))
+    predictions, warnings = trial.predictions, [*corpus.warnings, *trial.warnings]
     if tfidf := baseline_settings(settings):
-        baseline = Predictions(predictions.truth, answers(tfidf), predictions.groups)
+        scores, _ = _scores(trained(tfidf), held_out, cache, runner)
+        predictions = replace(
+            predictions, baseline=_positions(trial.labels, corpus.labels)[scores.argmax(axis=1)]
+        )
     if essays := shared("author"):
         warnings.append(
             f"{essays:,} test essays have an author whom the training essays name too. "
@@ -135,7 +138,6 @@ def trained_and_tested(settings: Settings, cache: StageCache, runner: Runner) ->
         trial,
         protocol=f"training on {settings.essays.name}",
         predictions=predictions,
-        baseline=baseline,
         left_out=trial.left_out | _left_out_of_training(corpus, read.details["essays"]),
         warnings=tuple(warnings),
         checksums={"essays": checksums(settings.essays, read, runner), "test": trial.checksums["essays"]},
@@ -156,6 +158,11 @@ def _tested(
         )
     labels = tuple(sorted({*model.labels, *essays["l1"]}))
     known = _positions(labels, model.labels)
+    adaptation, unadapted = model.details.get("adaptation", {}), None
+    if adaptation:
+        plain = copy(model)  # Its classifier is not loaded yet, and will be loaded without the adapter.
+        plain.details = model.details | {"adaptation": {}}
+        unadapted = known[_scores(plain, held_out, cache, runner)[0].argmax(axis=1)]
     scores, words = _scores(model, held_out, cache, runner)
     probabilities = np.zeros((len(essays), len(labels)))
     probabilities[:, known] = model.calibration.probabilities(scores, words)
@@ -165,17 +172,17 @@ def _tested(
         groups=writer_groups(essays),
         probabilities=probabilities,
         of_writer=known[writers_answers(model.calibration, scores, words, essays["author"])],
-        is_adapted=np.full(len(essays), bool((model.details.get("adaptation") or {}).get("adapter"))),
+        unadapted=unadapted,
+        is_adapted=np.full(len(essays), bool(adaptation.get("adapter"))),
     )
-    folds, recorded = settings.evaluate.folds, settings.for_the_record()
+    recorded = settings.for_the_record()
     return Trial(
         system=model.system,
         protocol="",
         labels=labels,
         essays=essays,
         predictions=predictions,
-        baseline=None,
-        prompt_alone=prompt_alone_in_new_folds(essays, predictions, folds, settings.seed, saw_prompts),
+        prompt_alone=prompt_alone_in_new_folds(essays, predictions, settings, saw_prompts),
         training_essays=sum(model.details["essays"].values()),
         left_out=held_out.left_out,
         empty_ids=held_out.empty_ids,

@@ -3,20 +3,19 @@
 import platform
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import leaves_list, linkage
+from sklearn.metrics import confusion_matrix
 
 from nli_spark import __version__
 from nli_spark.corpus.labels import shown, some_of
 from nli_spark.evaluation import metrics
-from nli_spark.evaluation.confounds import PromptAlone, is_notable
-from nli_spark.evaluation.metrics import Figures, Predictions, Rows
-from nli_spark.evaluation.trial import Trial
+from nli_spark.evaluation.metrics import Figures, Rows, is_notable
+from nli_spark.evaluation.trial import PromptAlone, Trial
 from nli_spark.model.verdicts import best_first
 
 EVALUATION_FORMAT = 3
@@ -41,7 +40,7 @@ def prediction_table(trial: Trial) -> pd.DataFrame:
         "writer": predictions.groups,
     }
     other_answers = {
-        "baseline": trial.baseline.predicted if trial.baseline else None,
+        "baseline": predictions.baseline,
         "writer_predicted": predictions.of_writer if trial.essays["author"].notna().any() else None,
         "unadapted": predictions.unadapted,
     }
@@ -53,14 +52,11 @@ def summarise(trial: Trial) -> dict[str, Any]:
     predictions = trial.predictions
     assert predictions.probabilities is not None
     overall = metrics.figures(predictions, len(trial.labels))
-    confusion = metrics.confusion_matrix(predictions, len(trial.labels))
+    confusion = confusion_matrix(predictions.truth, predictions.predicted, labels=range(len(trial.labels)))
     right, confidence = predictions.truth == predictions.predicted, predictions.probabilities.max(axis=1)
     essays = trial.essays.assign(right=right, confidence=confidence, writer=predictions.groups)
     prompt_alone = _prompt_alone(trial.prompt_alone, overall) if trial.prompt_alone else None
     known_l1s = _of_known_l1s(trial) if trial.unknown_l1s else None
-    unadapted = (
-        None if predictions.unadapted is None else replace(predictions, predicted=predictions.unadapted)
-    )
     adapted_essays = 0 if predictions.is_adapted is None else int(predictions.is_adapted.sum())
     return {
         "format_version": EVALUATION_FORMAT,
@@ -84,8 +80,8 @@ def summarise(trial: Trial) -> dict[str, Any]:
         **metrics.calibration_error(confidence, right, predictions.groups).named("calibration_error"),
         "adapted": adapted_essays > 0,
         "adapted_essays": adapted_essays,
-        "unadapted": _beside(overall, trial.system, unadapted, trial.labels) if unadapted else None,
-        "baseline": _beside(overall, "tfidf", trial.baseline, trial.labels) if trial.baseline else None,
+        "unadapted": _beside(trial, overall, trial.system, predictions.unadapted),
+        "baseline": _beside(trial, overall, "tfidf", predictions.baseline),
         "prompt_alone": prompt_alone,
         "known_l1s": known_l1s,
         "per_l1": _per_l1(trial.labels, overall),
@@ -124,12 +120,8 @@ def _of_writers(trial: Trial) -> dict[str, Any]:
     is_first = (essays["author"].notna() & ~essays.duplicated(["author", "l1", "fold"])).to_numpy()
     if predictions.of_writer is None or not is_first.any():
         return {"writers": 0, "writer_accuracy": None, "writer_macro_f1": None}
-    found = metrics.figures(
-        replace(predictions, predicted=predictions.of_writer).only(is_first), len(trial.labels)
-    )
-    return {"writers": int(is_first.sum())} | {
-        f"writer_{name}": value for name, value in found.headline.items()
-    }
+    found = metrics.figures(predictions.answered(predictions.of_writer).only(is_first), len(trial.labels))
+    return {"writers": int(is_first.sum()), **{f"writer_{key}": each for key, each in found.headline.items()}}
 
 
 def _of_known_l1s(trial: Trial) -> dict[str, Any]:
@@ -143,11 +135,13 @@ def _of_known_l1s(trial: Trial) -> dict[str, Any]:
     }
 
 
-def _beside(overall: Figures, system: str, other: Predictions, labels: tuple[str, ...]) -> dict[str, Any]:
+def _beside(trial: Trial, overall: Figures, system: str, predicted: Rows | None) -> dict[str, Any] | None:
     """Another system's figures on the same essays, and the evaluated system's gain over it."""
-    figures = metrics.figures(other, len(labels))
+    if predicted is None:
+        return None
+    figures = metrics.figures(trial.predictions.answered(predicted), len(trial.labels))
     gain = (overall.macro_f1 - figures.macro_f1).named("macro_f1_gain")
-    return {"system": system, **figures.headline, **gain, "per_l1": _per_l1(labels, figures)}
+    return {"system": system, **figures.headline, **gain, "per_l1": _per_l1(trial.labels, figures)}
 
 
 def _prompt_alone(check: PromptAlone, overall: Figures) -> dict[str, Any]:

@@ -2,18 +2,17 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from nli_spark.annotate.annotator import Annotator
-from nli_spark.annotate.corpus import Corpus, load_corpus, sample_notice
+from nli_spark.annotate.corpus import load_corpus, sample_notice
 from nli_spark.corpus.stage import essay_stage
-from nli_spark.evaluation.confounds import PromptAlone, metadata_predictions, prompt_alone_in_new_folds
-from nli_spark.evaluation.cross_validation import baseline_settings, cross_validate
+from nli_spark.evaluation.cross_validation import baseline_settings, cross_validate, metadata_predictions
 from nli_spark.evaluation.metrics import Predictions, figures
 from nli_spark.evaluation.splits import Protocol, choose_protocol, essays_on_seen_prompts, with_fewer_writers
 from nli_spark.settings import Settings
@@ -22,9 +21,18 @@ from nli_spark.spark.runner import Runner
 from nli_spark.storage.fingerprints import checksum
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import Stage, StageCache
+from nli_spark.systems.folds import grouped_splits
 from nli_spark.systems.interface import system_class
 
-_SHARES_OF_WRITERS = (0.1, 0.25, 0.5, 0.75)
+_SHARES_OF_WRITERS = (0.1, 0.25, 0.5, 0.75, 1.0)
+
+
+class PromptAlone(NamedTuple):
+    """What the prompt alone predicts."""
+
+    predictions: Predictions
+    folds: str  # on which folds
+    seen_in_training: bool | None  # whether the system had learned from these prompts, if that is known
 
 
 @dataclass(frozen=True)
@@ -34,7 +42,6 @@ class Trial:
     labels: tuple[str, ...]
     essays: pd.DataFrame  # the held-out ones, as `predictions` orders them; `fold` names what held each out
     predictions: Predictions
-    baseline: Predictions | None
     prompt_alone: PromptAlone | None
     training_essays: int
     left_out: dict[str, int]  # by reason
@@ -53,19 +60,36 @@ def cross_validated(settings: Settings, cache: StageCache, runner: Runner) -> Tr
     own = settings.evaluate
     corpus = load_corpus(settings, cache, runner, system_class(settings.system).layers(settings))
     protocol = choose_protocol(corpus, own.scheme, own.folds, settings.seed, new_prompts=settings.new_prompts)
-    predictions, baseline, curve = cross_validate(settings, cache, runner, corpus, protocol), None, None
-    if tfidf := baseline_settings(settings):
-        baseline = cross_validate(tfidf, cache, runner, corpus, protocol, calibrated=False)
-    if own.learning_curve:
-        curve = []
-        for share in _SHARES_OF_WRITERS:
-            smaller = with_fewer_writers(corpus, protocol, share, settings.seed)
-            ours = cross_validate(settings, cache, runner, corpus, smaller, calibrated=False)
-            theirs = (
-                cross_validate(tfidf, cache, runner, corpus, smaller, calibrated=False) if tfidf else None
-            )
-            curve.append(_curve_point(share, smaller, ours, theirs, len(corpus.labels)))
-        curve.append(_curve_point(1.0, protocol, predictions, baseline, len(corpus.labels)))
+
+    def answers(protocol: Protocol, calibrated: bool) -> Predictions:
+        found = cross_validate(settings, cache, runner, corpus, protocol, calibrated)
+        if tfidf := baseline_settings(settings):
+            baseline = cross_validate(tfidf, cache, runner, corpus, protocol, calibrated=False)
+            return replace(found, baseline=baseline.predicted)
+        return found
+
+    def curve_point(share: float) -> dict[str, Any]:
+        smaller = with_fewer_writers(corpus, protocol, share, settings.seed)
+        found = predictions if share == 1 else answers(smaller, calibrated=False)
+        point = {
+            "share": share,
+            "training_essays": round(np.mean([len(each.train) for each in smaller.splits])),
+        }
+        for name, predicted in ("macro_f1", found.predicted), ("baseline_macro_f1", found.baseline):
+            if predicted is not None:
+                point |= figures(found.answered(predicted), len(corpus.labels)).macro_f1.named(name)
+        return point
+
+    predictions = answers(protocol, calibrated=True)
+    if essays_on_seen_prompts(corpus.essays, protocol):
+        found = metadata_predictions(
+            corpus.essays[["prompt"]], corpus.targets, corpus.groups, protocol.splits
+        )
+        prompt_alone = PromptAlone(found, "the same folds", seen_in_training=True) if found else None
+    else:
+        prompt_alone = prompt_alone_in_new_folds(
+            corpus.essays.iloc[protocol.tested], predictions, settings, False
+        )
     folds = [protocol.splits[position].name for position in protocol.folds]
     return Trial(
         system=settings.system,
@@ -73,8 +97,7 @@ def cross_validated(settings: Settings, cache: StageCache, runner: Runner) -> Tr
         labels=corpus.labels,
         essays=corpus.essays.iloc[protocol.tested].reset_index(drop=True).assign(fold=folds),
         predictions=predictions,
-        baseline=baseline,
-        prompt_alone=_prompt_alone(corpus, protocol, predictions, own.folds, settings.seed),
+        prompt_alone=prompt_alone,
         training_essays=len(protocol.trained_on),
         left_out=protocol.unused(corpus),
         empty_ids=corpus.empty_ids,
@@ -83,8 +106,18 @@ def cross_validated(settings: Settings, cache: StageCache, runner: Runner) -> Tr
         checksums={"essays": checksums(settings.essays, essay_stage(settings, cache, labelled=True), runner)},
         settings=settings.for_the_record(),
         annotator=corpus.annotator,
-        learning_curve=curve,
+        learning_curve=list(map(curve_point, _SHARES_OF_WRITERS)) if own.learning_curve else None,
     )
+
+
+def prompt_alone_in_new_folds(
+    held_out: pd.DataFrame, answers: Predictions, settings: Settings, seen_in_training: bool | None
+) -> PromptAlone | None:
+    """For essays whose own training essays are not at hand, or have other prompts."""
+    truth, groups = answers.truth, answers.groups
+    splits = grouped_splits(np.arange(len(truth)), truth, groups, settings.evaluate.folds, settings.seed)
+    found = metadata_predictions(held_out[["prompt"]], truth, groups, splits)
+    return PromptAlone(found, "new folds of the held-out essays", seen_in_training) if found else None
 
 
 def checksums(settings: EssaySettings, read: Stage, runner: Runner) -> dict[str, Any]:
@@ -101,24 +134,3 @@ def checksums(settings: EssaySettings, read: Stage, runner: Runner) -> dict[str,
 
 def _digests(essays: pa.RecordBatch) -> list[bytes]:
     return [hashlib.sha256(json.dumps(essay).encode()).digest() for essay in essays.to_pylist()]
-
-
-def _curve_point(
-    share: float, protocol: Protocol, system: Predictions, baseline: Predictions | None, label_count: int
-) -> dict[str, Any]:
-    point = {
-        "share": share,
-        "training_essays": round(np.mean([len(split.train) for split in protocol.splits])),
-    }
-    point |= figures(system, label_count).macro_f1.named("macro_f1")
-    return point | figures(baseline, label_count).macro_f1.named("baseline_macro_f1") if baseline else point
-
-
-def _prompt_alone(
-    corpus: Corpus, protocol: Protocol, answers: Predictions, folds: int, seed: int
-) -> PromptAlone | None:
-    essays = corpus.essays
-    if not essays_on_seen_prompts(essays, protocol):
-        return prompt_alone_in_new_folds(essays.iloc[protocol.tested], answers, folds, seed, False)
-    found = metadata_predictions(essays[["prompt"]], corpus.targets, corpus.groups, protocol.splits)
-    return PromptAlone(found, "the same folds", seen_in_training=True) if found else None

@@ -1,11 +1,11 @@
 """What a model keeps for `explain`: how often each L1, and each prompt, has each pattern.
 
-Only patterns that five writers use are kept. Their counts are summed over all the writers of an L1, or of a
-prompt, so no writer's own counts are stored, and no line of text.
+Only patterns that five writers use are kept, and no line of text. A count is stored only if it is the sum of
+two or more writers' uses.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, get_args
 
 import numpy as np
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pydantic import BaseModel
-from scipy.sparse import csc_matrix, csr_matrix
+from scipy.sparse import csc_matrix, csr_matrix, vstack
 
 from nli_spark.annotate.annotator import Annotator
 from nli_spark.annotate.corpus import Corpus
@@ -24,17 +24,10 @@ from nli_spark.corpus.background.stage import background_stage
 from nli_spark.corpus.trainable import MIN_WRITERS_OF_AN_L1
 from nli_spark.corpus.words import lower_case_words
 from nli_spark.explain.patterns import LONGEST_NGRAM, Kind, find_patterns
-from nli_spark.explain.text import RunningText
+from nli_spark.explain.text import RunningText, located_tokens
 from nli_spark.features.background import general_text
-from nli_spark.features.sparse.counts import (
-    NgramCounts,
-    Positions,
-    ngram_keys,
-    span_keys,
-    string_keys,
-    summed_by,
-)
-from nli_spark.features.tokens import GeneralText, Tokens
+from nli_spark.features.sparse.counts import NgramCounts, ngram_keys, span_keys, string_keys, summed_by
+from nli_spark.features.tokens import Tokens
 from nli_spark.progress import progress
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
@@ -45,6 +38,9 @@ from nli_spark.storage.stages import StageCache
 COUNTS_FILE = "usage-counts.parquet"
 LEAST_WRITERS = 5
 _MATRICES = ("uses", "writers", "squares", "products", "prompt_uses")
+# The words of an L1 on a prompt may be one essay's length, so they are rounded to a multiple of this.
+_ROUND_WORDS = 50
+_TOKENS_TRIED_FOR_CAPITALS = 50_000
 
 
 class Size(BaseModel):
@@ -69,7 +65,10 @@ class Summary(BaseModel):
 
 @dataclass(frozen=True)
 class UsageCounts:
-    """Each matrix has a column for each pattern. All but the last have a row for each L1."""
+    """Each matrix has a column for each pattern, a row for each L1 or prompt, and a last row for them all.
+
+    A cell that one writer alone would fill is empty. That writer's uses are only in the last row.
+    """
 
     summary: Summary
     patterns: pd.DataFrame  # the columns of `Patterns.table`, and `background_uses`
@@ -77,16 +76,15 @@ class UsageCounts:
     writers: csr_matrix  # how many use the pattern
     squares: csr_matrix  # the sum over the writers of their uses²
     products: csr_matrix  # the sum over the writers of their uses times their words
-    prompt_uses: csr_matrix  # a row for each prompt
+    prompt_uses: csr_matrix  # the only one whose rows are prompts
 
     def write(self, file: Location) -> None:
         """As Parquet, with a row for each pattern. A matrix is a map from its rows to the counts."""
         table = pa.Table.from_pandas(self.patterns, preserve_index=False)
         for name in _MATRICES:
             matrix = getattr(self, name).tocsc()
-            table = table.append_column(
-                name, pa.MapArray.from_arrays(matrix.indptr, matrix.indices, matrix.data)
-            )
+            column = pa.MapArray.from_arrays(matrix.indptr, matrix.indices, matrix.data)
+            table = table.append_column(name, column)
         table = table.replace_schema_metadata({"summary": self.summary.model_dump_json()})
         with file.writing() as path:
             pq.write_table(table, path, compression="zstd")
@@ -99,9 +97,9 @@ class UsageCounts:
         matrices = {}
         for name in _MATRICES:
             column = table[name].combine_chunks()
-            shape = (prompts if name == "prompt_uses" else len(summary.l1s), len(table))
+            rows = prompts if name == "prompt_uses" else len(summary.l1s)
             content = (column.items.to_numpy(), column.keys.to_numpy(), column.offsets.to_numpy())
-            matrices[name] = csc_matrix(content, shape, dtype=np.float64).tocsr()
+            matrices[name] = csc_matrix(content, (rows + 1, len(table)), dtype=np.float64).tocsr()
         return cls(summary, table.drop_columns(list(_MATRICES)).to_pandas(), **matrices)
 
 
@@ -109,64 +107,61 @@ def write_counts(
     settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, folder: Location
 ) -> None:
     """Count the patterns of the corpus, or of a sample of a large one, into the model's folder."""
-    general = general_text(settings, cache, runner, corpus)
+    general, max_words = general_text(settings, cache, runner, corpus), settings.explain.max_words
     background = background_stage(settings, cache, runner).batches() if settings.background.path else ()
     with progress("Counting what each L1 overuses"):
-        counts = count_usage(corpus, general, background, settings.explain.max_words, settings.seed)
-        counts.write(folder / COUNTS_FILE)
+        essays = _sample(
+            corpus.essays.assign(target=corpus.targets, group=corpus.groups), max_words, settings.seed
+        )
+        essays["prompt"] = _prompt_numbers(essays)
+        text, groups = _running_text(replace(corpus, essays=essays), runner), pd.factorize(essays["group"])[0]
+        found = find_patterns(text, groups, general, LEAST_WRITERS)
+        cells = (text.essays[found.places], found.numbers)
+        uses = csr_matrix((np.ones(len(found.places), np.int64), cells), (len(essays), len(found.table)))
+        is_shared = summed_by(groups, uses, groups.max() + 1).getnnz(axis=0) >= LEAST_WRITERS
+        patterns, uses = found.table[is_shared].reset_index(drop=True), uses[:, is_shared]
+        in_background, background_words = _count_background(background, corpus.annotator, patterns, max_words)
+        patterns["background_uses"] = in_background
+        some_tokens = np.arange(0, len(text.essays), 1 + len(text.essays) // _TOKENS_TRIED_FOR_CAPITALS)
+        summary = Summary(
+            l1s={corpus.labels[target]: _size(own) for target, own in essays.groupby("target")},
+            kinds=[kind for kind in get_args(Kind) if kind != "tag sequences" or text.tags],
+            has_prompts=bool(essays["prompt"].any()),
+            has_function_word_list=text.listed_function_words is not None,
+            has_general_text=general is not None,
+            finds_names=capitals_show_names(text.as_written.take(some_tokens).to_pylist()),
+            background_words=background_words,
+            uncounted_essays=len(corpus.essays) - len(essays),
+        )
+        of_l1s, of_prompts = (_sums_over_writers(essays, uses, column) for column in ("target", "prompt"))
+        UsageCounts(summary, patterns, **of_l1s, prompt_uses=of_prompts["uses"]).write(folder / COUNTS_FILE)
 
 
-def count_usage(
-    corpus: Corpus,
-    general: GeneralText | None,
-    background: Iterable[pa.RecordBatch],
-    max_words: int,
-    seed: int,
-) -> UsageCounts:
-    essays = _sample(corpus.essays.assign(target=corpus.targets, group=corpus.groups), max_words, seed)
-    essays["prompt"] = _prompt_numbers(essays)
-    text = RunningText.of(corpus.take(essays.index.to_numpy()).to_batches(), corpus.annotator)
-    groups, prompts = pd.factorize(essays["group"])[0], essays["prompt"].to_numpy()
-    found = find_patterns(text, groups, general, LEAST_WRITERS)
-    cells = (text.essays[found.places], found.numbers)
-    uses = csr_matrix((np.ones(len(found.places), np.int64), cells), (len(essays), len(found.table)))
-    is_shared = summed_by(groups, uses, groups.max() + 1).getnnz(axis=0) >= LEAST_WRITERS
-    patterns, uses = found.table[is_shared].reset_index(drop=True), uses[:, is_shared]
-
-    background_uses, background_words = _count_background(background, corpus.annotator, patterns, max_words)
-    summary = Summary(
-        l1s={corpus.labels[target]: _size(own) for target, own in essays.groupby("target")},
-        kinds=[kind for kind in get_args(Kind) if kind != "tag sequences" or text.tags],
-        has_prompts=bool(prompts.any()),
-        has_function_word_list=text.listed_function_words is not None,
-        has_general_text=general is not None,
-        finds_names=capitals_show_names(text.texts()[:: 1 + len(essays) // 200]),
-        background_words=background_words,
-        uncounted_essays=len(corpus.essays) - len(essays),
-    )
-    patterns["background_uses"] = background_uses
-    prompt_uses = summed_by(prompts, uses, prompts.max() + 1)
-    return UsageCounts(summary, patterns, *_sums_over_writers(essays, uses), prompt_uses)
+def _running_text(sample: Corpus, runner: Runner) -> RunningText:
+    """The essays are split into tokens where their text is. The driver gets only the sample's tokens."""
+    annotator = sample.annotator.by_rules
+    located = sample.map_batches(runner, lambda essays, rows: (located_tokens(essays, annotator), rows))
+    tables, rows = zip(*located, strict=True)
+    return RunningText(pa.concat_tables(tables).take(np.concatenate(rows).argsort()), annotator.language)
 
 
-def _sums_over_writers(
-    essays: pd.DataFrame, uses: csr_matrix
-) -> tuple[csr_matrix, csr_matrix, csr_matrix, csr_matrix]:
-    """The `uses`, `writers`, `squares` and `products` of each L1, from the (essays, patterns) uses."""
-    by_writer = essays.groupby(["target", "group"])  # A group whose essays have two L1s is a writer of each.
+def _sums_over_writers(essays: pd.DataFrame, uses: csr_matrix, column: str) -> dict[str, csr_matrix]:
+    """The first four matrices of `UsageCounts`, by the numbers in a column. `uses` is (essays, patterns)."""
+    by_writer = essays.groupby([column, "group"])  # A group whose essays have two L1s is a writer of each.
     words = by_writer["words"].sum()
-    own, l1s = (
-        summed_by(by_writer.ngroup().to_numpy(), uses, len(words)),
-        words.index.codes[0].astype(np.int64),
-    )
+    rows = words.index.get_level_values(column).to_numpy()
+    own = summed_by(by_writer.ngroup().to_numpy(), uses, len(words))
     terms = (own, own.sign(), own.power(2), own.multiply(words.to_numpy()[:, None]).tocsr())
     totals, writers, squares, products = (
-        summed_by(l1s, term, l1s.max() + 1).sorted_indices() for term in terms
+        summed_by(rows, term, rows.max() + 1).sorted_indices() for term in terms
     )
-    # A few writers' own lengths would show which patterns are one person's, so their L1's mean stands in.
-    means = words.groupby(l1s).mean().round().to_numpy(np.int64).repeat(np.diff(totals.indptr))
+    # A few writers' own lengths would show which patterns are theirs, so the row's mean stands in.
+    means = words.groupby(rows).mean().round().to_numpy(np.int64).repeat(np.diff(totals.indptr))
     products.data = np.where(writers.data < LEAST_WRITERS, totals.data * means, products.data)
-    return totals, writers, squares, products
+    return {
+        name: vstack([sums.multiply(writers > 1), csr_matrix(sums.sum(axis=0))], "csr")
+        for name, sums in zip(_MATRICES, (totals, writers, squares, products), strict=False)
+    }
 
 
 def _sample(essays: pd.DataFrame, max_words: int, seed: int) -> pd.DataFrame:
@@ -178,7 +173,7 @@ def _sample(essays: pd.DataFrame, max_words: int, seed: int) -> pd.DataFrame:
     return essays.loc[turns.index[fits | (turns < MIN_WRITERS_OF_AN_L1)].sort_values()].copy()
 
 
-def _prompt_numbers(essays: pd.DataFrame) -> Positions:
+def _prompt_numbers(essays: pd.DataFrame) -> NDArray[np.int64]:
     """Prompts with very few writers count as no prompt. If those are few too, they join the largest."""
 
     def is_shared(prompts: pd.Series) -> pd.Series:
@@ -193,6 +188,7 @@ def _prompt_numbers(essays: pd.DataFrame) -> Positions:
 def _size(essays: pd.DataFrame) -> Size:
     words = essays.groupby("group")["words"].sum()
     by_prompt = essays.groupby("prompt").agg({"group": "nunique", "words": "sum"})
+    by_prompt["words"] = _ROUND_WORDS * (by_prompt["words"] / _ROUND_WORDS).round().clip(lower=1)
     return Size(
         essays=len(essays),
         writers=len(words),

@@ -1,5 +1,6 @@
 """What `explain` finds in the essays that it is given: each word's evidence, and the lists' example lines."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,7 @@ from nli_spark.corpus.labels import label_key, some_of
 from nli_spark.errors import InputError, SettingsError
 from nli_spark.explain.lists import Comparison, Lists
 from nli_spark.explain.patterns import find_patterns
-from nli_spark.explain.text import RunningText
+from nli_spark.explain.text import RunningText, located_tokens
 from nli_spark.features.cross_entropy import kenlm_scores
 from nli_spark.features.terms import WORDS, Question
 from nli_spark.model.model import Model
@@ -26,6 +27,7 @@ from nli_spark.storage.stages import Stage
 MOST_ESSAYS = 2000
 _BYTES_OF_A_WORD = 6
 _MOST_USES_TRIED = 1000
+_CONTEXT_CHARACTERS = 45
 
 
 @dataclass(frozen=True)
@@ -123,54 +125,57 @@ def add_examples(
     lists: Iterable[Lists], model: Model, scorer: Scorer, read: Stage, settings: ExplainSettings
 ) -> None:
     """Give each shown entry lines of the given essays, or of a sample of `max_words` of them."""
-    random, share = (
-        np.random.default_rng(0),
-        settings.max_words * _BYTES_OF_A_WORD / max(read.details["text_bytes"], 1),
-    )
+    random = np.random.default_rng(0)
+    share = settings.max_words * _BYTES_OF_A_WORD / max(read.details["text_bytes"], 1)
     sample = (batch.filter(random.random(len(batch)) < share) for batch in read.batches())
     blocks = [scorer.annotated(block) for block in in_blocks(sample)]
-    if not any(text.strip() for block in blocks for text in block["text"].to_pylist()):
+    texts = [text for block in blocks for text in block["text"].to_pylist()]
+    if not any(map(str.strip, texts)):
         return
-    quotes = _Quotes(RunningText.of(blocks, model.annotator), pa.Table.from_batches(blocks), model.labels)
+    essays, annotator = pa.Table.from_batches(blocks), model.annotator
+    spelling = {label_key(label): label for label in model.labels}
+    l1s = [l1 and spelling.get(label_key(l1), l1) for l1 in essays["l1"].to_pylist()]
+    writers = pd.factorize(pc.coalesce(essays["author"], essays["id"]).to_pandas())[0]
+    text = RunningText(
+        pa.concat_tables(located_tokens(block, annotator) for block in blocks), annotator.language
+    )
+    found = find_patterns(text, writers, None, least_uses=1)
+    # A run of tokens is looked up by its spelling, because which list it is in depends on the corpus.
+    names = found.table["spelling"].fillna(found.table["ngram"]).drop_duplicates()
+    numbers = dict(zip(names, names.index, strict=True))
+    cells, shape = (found.numbers, found.places), (len(found.table), len(text.essays))
+    is_used_at = sparse.csr_matrix((np.ones(len(found.places), bool), cells), shape)
+
+    def lines(entry: Any, comparison: Comparison) -> list[dict[str, str | None]]:
+        """By different writers of the side that uses the pattern more. An essay with no L1 serves both."""
+        if (number := numbers.get(entry.spelling or entry.ngram)) is None:
+            return []
+        places, by_writer = is_used_at[number].indices, dict[int, dict[str, str | None]]()
+        tried = places[:: 1 + len(places) // _MOST_USES_TRIED]
+        # Shuffled, or the same few essays would be quoted for every frequent word.
+        for place in np.random.default_rng(number).permutation(tried):
+            essay = text.essays[place]
+            l1 = l1s[essay]
+            is_other = l1 == comparison.against if comparison.against else l1 != comparison.l1
+            if l1 is None or (l1 == comparison.l1 if entry.direction == "overused" else is_other):
+                line = _line(texts[essay], text.starts[place], text.ends[place + entry.length - 1])
+                by_writer.setdefault(writers[essay], {"l1": l1, **line})
+            if len(by_writer) == settings.examples:
+                break
+        return list(by_writer.values())
+
     for comparison, entries in lists:
         entries["examples"] = [
-            quotes.lines(entry, comparison, settings.examples) if entry.is_shown else None
-            for entry in entries.itertuples()
+            lines(row, comparison) if row.is_shown else None for row in entries.itertuples()
         ]
 
 
-class _Quotes:
-    """The patterns of the given essays, found as those of the training essays were."""
-
-    def __init__(self, text: RunningText, essays: pa.Table, labels: Sequence[str]) -> None:
-        spelling = {label_key(label): label for label in labels}
-        self._l1s = [l1 and spelling.get(label_key(l1), l1) for l1 in essays["l1"].to_pylist()]
-        self._writers = pd.factorize(pc.coalesce(essays["author"], essays["id"]).to_pandas())[0]
-        self._text, found = text, find_patterns(text, self._writers, None, least_uses=1)
-        # A run of tokens is looked up by its spelling, because which list it is in depends on the corpus.
-        self._numbers: dict[str, int] = {}
-        for number, name in enumerate(found.table["spelling"].fillna(found.table["ngram"])):
-            self._numbers.setdefault(name, number)
-        shape = (len(found.table), len(text.starts))
-        self._places = sparse.csr_matrix(
-            (np.ones(len(found.places), bool), (found.numbers, found.places)), shape
-        )
-
-    def lines(self, entry: Any, comparison: Comparison, count: int) -> list[dict[str, str | None]]:
-        """By different writers of the side that uses the pattern more. An essay with no L1 serves both."""
-        number = self._numbers.get(entry.spelling or entry.ngram)
-        if number is None:
-            return []
-        places, by_writer = self._places[number].indices, dict[int, dict[str, str | None]]()
-        # Shuffled, or the same few essays would be quoted for every frequent word.
-        for place in np.random.default_rng(number).permutation(
-            places[:: 1 + len(places) // _MOST_USES_TRIED]
-        ):
-            essay = self._text.essays[place]
-            l1 = self._l1s[essay]
-            is_other = l1 == comparison.against if comparison.against else l1 != comparison.l1
-            if l1 is None or (l1 == comparison.l1 if entry.direction == "overused" else is_other):
-                by_writer.setdefault(self._writers[essay], {"l1": l1, **self._text.line(place, entry.length)})
-            if len(by_writer) == count:
-                break
-        return list(by_writer.values())
+def _line(text: str, start: int, end: int) -> dict[str, str]:
+    """A span of the text as `match`, and the whole words `before` and `after` it."""
+    before, after = text[max(start - _CONTEXT_CHARACTERS, 0) : start], text[end : end + _CONTEXT_CHARACTERS]
+    if start > _CONTEXT_CHARACTERS:
+        before = "…" + re.sub(r"^\S*(?=\s)", "", before)
+    if end + _CONTEXT_CHARACTERS < len(text):
+        after = re.sub(r"(?<=\s)\S*$", "", after) + "…"
+    pieces = {"before": before, "match": text[start:end], "after": after}
+    return {name: re.sub(r"\s+", " ", piece) for name, piece in pieces.items()}

@@ -5,6 +5,7 @@ Models of formats 1 and 2 hold finished lists, which are read here too.
 
 import json
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise, permutations
 from typing import Literal, Self
@@ -15,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pydantic import BaseModel
+from scipy.sparse import csr_matrix
 
 from nli_spark.errors import ModelError
 from nli_spark.explain.counts import COUNTS_FILE, LEAST_WRITERS, Size, Summary, UsageCounts
@@ -82,12 +84,17 @@ def keyness(own: Side, other: Side, share: Floats) -> Floats:
 
 class CountedUsage:
     def __init__(self, counts: UsageCounts) -> None:
-        self.summary, self._counts = counts.summary, counts
+        self.summary, self._patterns = counts.summary, counts.patterns
+        self._labels = np.array(list(self.summary.l1s), object)
         # (L1s, prompts): the writers and the words of each L1 on each prompt.
-        self._writers, self._words = np.zeros((2, len(self.summary.l1s), counts.prompt_uses.shape[0]))
+        self._writers, self._words = np.zeros((2, len(self.summary.l1s), counts.prompt_uses.shape[0] - 1))
         for row, size in enumerate(self.summary.l1s.values()):
             for prompt, (writers, words) in size.prompts.items():
                 self._writers[row, prompt], self._words[row, prompt] = writers, words
+        words_of_l1s = np.array([size.words for size in self.summary.l1s.values()])
+        matrices = (counts.uses, counts.writers, counts.squares, counts.products)
+        self._sums_of_l1s = [_row_sums(matrix, words_of_l1s) for matrix in matrices]
+        self._uses_of_prompts = _row_sums(counts.prompt_uses, self._words.sum(axis=0))
 
     def of_each_l1(self) -> list[Lists]:
         """Against the other L1s together, and against the background."""
@@ -100,8 +107,8 @@ class CountedUsage:
 
     def between(self, l1: str, against: str | None) -> Lists:
         """One L1 against another, or against all others."""
-        labels = np.array(list(self.summary.l1s), object)
-        is_own, is_other = labels == l1, (labels == against if against else labels != l1)
+        is_own = self._labels == l1
+        is_other = self._labels == against if against else ~is_own
         own, other = self._side(is_own), self._side(is_other)
         share = np.full(len(own.uses), own.size.words / (own.size.words + other.size.words))
         own_writers, other_writers = is_own @ self._writers, is_other @ self._writers
@@ -133,15 +140,14 @@ class CountedUsage:
         uses: s = Σ aN / Σ (a + b)N. The prompts account for Σ ((1 - s)a - sb)² N of the binomial variance.
         """
         a, b = (chosen @ self._words / self._words.sum(axis=0) for chosen in (is_own, is_other))
-        own, both, aa, ab, bb = np.array([a, a + b, a * a, a * b, b * b]) @ self._counts.prompt_uses
+        own, both, aa, ab, bb = map(self._uses_of_prompts, [a, a + b, a * a, a * b, b * b])
         s = _ratio(own, both)
         of_prompts = _ratio((1 - s) ** 2 * aa - 2 * s * (1 - s) * ab + s**2 * bb, s * (1 - s) * both)
         return s, np.maximum(1 - of_prompts, _LEAST_PART_OF_VARIANCE)
 
     def _with_background(self, l1: str) -> Lists:
         """General text has no prompts and no writers."""
-        own = self._side(np.array(list(self.summary.l1s), object) == l1)
-        uses = self._counts.patterns["background_uses"].to_numpy()
+        own, uses = self._side(self._labels == l1), self._patterns["background_uses"].to_numpy()
         unknown = np.full(len(uses), np.nan)
         other = Side(Size(words=self.summary.background_words), uses, unknown, unknown, unknown)
         share = np.full(len(uses), own.size.words / (own.size.words + other.size.words))
@@ -152,23 +158,21 @@ class CountedUsage:
         sizes = [size for size, chosen in zip(self.summary.l1s.values(), is_chosen, strict=True) if chosen]
         names = ("essays", "writers", "words", "squared_words")
         size = Size.model_validate({name: sum(getattr(each, name) for each in sizes) for name in names})
-        counts = self._counts
-        matrices = (counts.uses, counts.writers, counts.squares, counts.products)
-        return Side(size, *(is_chosen @ matrix for matrix in matrices))
+        return Side(size, *(sums(is_chosen) for sums in self._sums_of_l1s))
 
     def _entries(self, own: Side, other: Side, share: Floats, found: Floats) -> pd.DataFrame:
         """The patterns whose keyness, `found`, is high enough."""
         is_overused = own.uses > share * (own.uses + other.uses)
         too_few = np.where(is_overused, own.writers, other.writers) < LEAST_WRITERS
         listed = (found >= LEAST_KEYNESS) & ~too_few
-        entries = self._counts.patterns[listed].assign(
+        entries = self._patterns[listed].assign(
             direction=np.where(is_overused[listed], "overused", "underused"),
             keyness=found[listed].round(2),
             ratio=_ratio(own.uses * (1 - share), other.uses * share)[listed],
-            uses=own.uses[listed].astype(int),
-            writers=own.writers[listed].astype(int),
-            reference_uses=other.uses[listed].astype(int),
-            reference_writers=other.writers[listed],
+            uses=own.uses[listed].round().astype(int),
+            writers=own.writers[listed].round().astype(int),
+            reference_uses=other.uses[listed].round().astype(int),
+            reference_writers=other.writers[listed].round(),
             examples=None,
         )
         entries = entries.sort_values(["keyness", "length", "ngram"], ascending=[False, True, True])
@@ -242,6 +246,17 @@ def contrasts(usage: CountedUsage | StoredUsage, l1: str | None, against: str | 
     return [
         usage.between(one, other) for one, other in pairs if l1 in (None, one) and against in (None, other)
     ]
+
+
+def _row_sums(matrix: csr_matrix, words: Floats) -> Callable[[np.ndarray], Floats]:
+    """The function from a weight for each row of a matrix of `UsageCounts` to the rows' weighted sum.
+
+    What a pattern's total has beyond its stored cells is divided among its empty cells, by the rows' `words`.
+    """
+    cells, is_stored = matrix[:-1], matrix[:-1].sign()
+    unstored = matrix[-1].toarray()[0] - np.ones(len(words)) @ cells
+    rate = np.nan_to_num(_ratio(unstored, words.sum() - words @ is_stored))
+    return lambda weights: weights @ cells + rate * (weights @ words - (weights * words) @ is_stored)
 
 
 def _best_distinct(entries: pd.DataFrame) -> list[int]:

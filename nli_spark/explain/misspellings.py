@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import takewhile
 
+import numpy as np
 import pandas as pd
+from scipy.sparse import csr_matrix
 
 from nli_spark.explain.text import RunningText
 from nli_spark.features.tokens import GeneralText
@@ -57,15 +59,15 @@ class Edit:
 
 def misspelt_words(text: RunningText, general: GeneralText | None) -> dict[str, str]:
     """The right word for each of the text's words that seems misspelt."""
-    essays = dict(zip(text.tokens.words, text.essays_of_words.getnnz(axis=1).tolist(), strict=True))
+    # (distinct words, essays): whether the essay has the word.
+    has = csr_matrix((np.ones(len(text.essays), bool), (text.tokens.numbers, text.essays)))
+    essays = dict(zip(text.tokens.words, has.getnnz(axis=1).tolist(), strict=True))
     found = corrections(essays, general)
     if general:
         return found
     # Two forms that mostly stand in the same essays are two words, as Spanish "perro" and "pero" are.
     numbers = pd.Index(text.tokens.words)
-    written, right = (
-        text.essays_of_words[numbers.get_indexer(list(side))] for side in (found, found.values())
-    )
+    written, right = (has[numbers.get_indexer(list(side))] for side in (found, found.values()))
     return {
         word: found[word]
         for word, with_both in zip(found, written.multiply(right).getnnz(axis=1), strict=True)

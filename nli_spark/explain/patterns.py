@@ -51,7 +51,7 @@ def find_patterns(
 ) -> Patterns:
     """Every use of every pattern, but for n-grams with under `least_uses`. `writers` are the essays'."""
     function_words = text.function_words()
-    is_written, is_function = ~text.placeholders(), text.tokens_that(function_words.__contains__)
+    is_written, is_function = ~text.is_placeholder, text.tokens_that(function_words.__contains__)
     is_usable = is_written & (is_function | ~text.names_and_numbers())
     parts = [
         *_word_ngrams(text, is_usable, function_words, least_uses),
@@ -96,7 +96,7 @@ def _tag_sequences(
 
 def _spacing(text: RunningText, is_usable: Flags) -> Iterator[Patterns]:
     """Where a mark has a space before it, or none after it."""
-    is_mark = text.tokens_that(_CLOSING_MARKS.__contains__) & is_usable & text.has_own_spacing[text.essays]
+    is_mark = text.tokens_that(_CLOSING_MARKS.__contains__) & is_usable & text.has_own_spacing
     is_word = text.tokens_that(str.isalpha) & is_usable
     gaps = np.where(np.diff(text.essays) == 0, text.starts[1:] - text.ends[:-1], -1)
     spaced = np.flatnonzero(is_word[:-1] & (gaps > 0) & is_mark[1:])

@@ -11,8 +11,7 @@ from nli_spark.storage.stages import StageCache
 def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
     from nli_spark.annotate.corpus import sample_notice
     from nli_spark.corpus.discovery import layout_name
-    from nli_spark.evaluation.experiments import corpus_for, protocols, run_experiment
-    from nli_spark.evaluation.paper_tables import experiments_named
+    from nli_spark.evaluation.experiments import corpus_for, experiments_named, protocols, run_experiment
     from nli_spark.report.comparison import experiment_latex, experiment_markdown
     from nli_spark.report.rendering import left_out_text
     from nli_spark.storage.exports import write_csv

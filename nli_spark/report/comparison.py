@@ -6,8 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from nli_spark.evaluation.experiments import DEPARTURES
-from nli_spark.evaluation.paper_tables import Experiment
+from nli_spark.evaluation.experiments import DEPARTURES, Experiment
 from nli_spark.report import plots
 from nli_spark.report.rendering import Bold, Cell, PValue, Share, Table, render, save_tables, share_of
 from nli_spark.storage.location import Location

@@ -150,12 +150,8 @@ def _results(summary: Summary) -> Iterator[Table]:
 
     rows = [["held out", summary["essays"]], ["trained on", summary["training_essays"]]]
     rows += [[f"left out because {reason}", count] for reason, count in summary["left_out"].items()]
-    note = (
-        "An essay is held out in one fold and trained on in the others."
-        if len(summary["per_fold"]) > 1
-        else ""
-    )
-    yield Table("essays", "The essays", ["Use", "Essays"], rows, note)
+    note = "An essay is held out in one fold and trained on in the others."
+    yield Table("essays", "The essays", ["Use", "Essays"], rows, note if len(summary["per_fold"]) > 1 else "")
 
     columns = {"Macro-F1": "macro_f1"} | ({"Macro-F1 of TF-IDF": "baseline_macro_f1"} if baseline else {})
     points = summary["learning_curve"] or []
@@ -198,9 +194,8 @@ def _parts(summary: Summary) -> Iterator[Table]:
         for name, found in summary["per_prompt"].items()
     ]
     note = "Where the accuracy is no higher than the largest L1's share, knowing the prompt would do as well."
-    yield Table(
-        "per_prompt", "Each prompt", ["Prompt", "Essays", "Accuracy", "Largest L1", "Its share"], rows, note
-    )
+    headings = ["Prompt", "Essays", "Accuracy", "Largest L1", "Its share"]
+    yield Table("per_prompt", "Each prompt", headings, rows, note)
 
     rows = [row(f"{band['min_words']} to {band['max_words']}", band) for band in summary["by_length"]]
     yield Table("by_length", "Accuracy by text length", ["Words", "Essays", "Accuracy"], rows)
@@ -221,9 +216,8 @@ def _confidence(summary: Summary, predictions: pd.DataFrame) -> Iterator[Table]:
     mistakes = predictions.query("l1 != predicted").nlargest(_MISTAKES_SHOWN, "probability")
     rows = [[row.id, row.l1, row.predicted, Share(row.probability)] for row in mistakes.itertuples()]
     note = "A wrong label in the corpus often shows here."
-    yield Table(
-        "mistakes", "The most confident mistakes", ["Essay", "L1", "Predicted", "Probability"], rows, note
-    )
+    headings = ["Essay", "L1", "Predicted", "Probability"]
+    yield Table("mistakes", "The most confident mistakes", headings, rows, note)
 
 
 def _record(summary: Summary) -> Iterator[Table]:

@@ -1,9 +1,7 @@
 """The pages of `explain`: what each L1 overuses and underuses, and the shaded essays."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
@@ -30,14 +28,6 @@ _COLUMNS = (
 )
 _STRONGEST_WORDS = 10
 _SHADES = 6
-
-
-@dataclass(frozen=True)
-class _Word:
-    space: str  # what stands between it and the word before
-    text: str
-    evidence: float
-    shade: int  # from -_SHADES to _SHADES
 
 
 def save_lists(
@@ -77,9 +67,7 @@ def save_essays(model: Model, explanations: Iterable[Explanation], out: Location
         file = "-".join([f"essays/{number:04}", *re.findall(r"[A-Za-z0-9]+", essay.id[:60])]) + ".html"
         (out / file).write_text(_essay_page(model, essay))
         pages.append((file, essay))
-    (out / ESSAY_LIST).write_text(
-        render("explain_essays.html", model=model, pages=pages, model_page=MODEL_PAGE)
-    )
+    (out / ESSAY_LIST).write_text(render("explain_essays.html", model=model, pages=pages))
 
 
 def _whole_list(comparison: Comparison, entries: pd.DataFrame) -> pd.DataFrame:
@@ -104,32 +92,21 @@ def _by_kind(entries: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
     return found
 
 
-def _essay_page(model: Model, explanation: Explanation) -> str:
-    words = _shaded(explanation.text, explanation.words)
-    totals: dict[str, float] = {}
-    for word in words:
-        totals[word.text.lower()] = totals.get(word.text.lower(), 0) + word.evidence
-    ranked = sorted(totals.items(), key=lambda item: -abs(item[1]))
+def _essay_page(model: Model, essay: Explanation) -> str:
+    found, text = WORDS.occurrences(essay.text), essay.text
+    # A word's `space` is what stands between it and the word before.
+    spans = zip([0, *found.ends], found.starts, found.ends, strict=False)
+    pieces = [(text[reached:start], text[start:end]) for reached, start, end in spans]
+    words = pd.DataFrame(pieces, columns=["space", "text"])
+    words["evidence"] = np.array(essay.words, float)
+    words["shade"] = (_SHADES * words["evidence"] / (words["evidence"].abs().max() or 1)).round().astype(int)
+    totals = words.groupby(words["text"].map(str.lower))["evidence"].agg(["size", "sum"])
     return render(
         "explain_essay.html",
         model=model,
-        essay=explanation,
-        words=words,
-        uses=Counter(word.text.lower() for word in words),
-        strongest_for=[item for item in ranked if item[1] > 0][:_STRONGEST_WORDS],
-        strongest_against=[item for item in ranked if item[1] < 0][:_STRONGEST_WORDS],
+        essay=essay,
+        words=words.to_dict("records"),
+        strongest_for=totals[totals["sum"] > 0].nlargest(_STRONGEST_WORDS, "sum").itertuples(),
+        strongest_against=totals[totals["sum"] < 0].nsmallest(_STRONGEST_WORDS, "sum").itertuples(),
         shades=_SHADES,
-        model_page=f"../{MODEL_PAGE}",
-        essay_list=f"../{ESSAY_LIST}",
     )
-
-
-def _shaded(text: str, evidence: Sequence[float]) -> list[_Word]:
-    found = WORDS.occurrences(text)
-    strongest = np.abs(evidence).max(initial=0) or 1
-    return [
-        _Word(text[reached:start], text[start:end], value, round(_SHADES * value / strongest))
-        for reached, start, end, value in zip(
-            [0, *found.ends], found.starts, found.ends, evidence, strict=False
-        )
-    ]

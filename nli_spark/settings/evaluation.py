@@ -39,7 +39,7 @@ class ExplainSettings(Section):
     """The L1 to contrast it with. Unset, the lists take each in turn, and an essay's page the likeliest."""
     examples: int = Field(default=2, ge=0, le=10)
     """Example lines for each entry of the lists, from the essays that `explain` is given."""
-    max_words: int = Field(default=1_000_000, ge=1)
+    max_words: int = Field(default=500_000, ge=1)
     """`train` counts the lists' patterns in at most this many words of the essays, and of the background."""
 
 

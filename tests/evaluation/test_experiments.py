@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 
 from nli_spark.errors import SettingsError
-from nli_spark.evaluation.experiments import cell_settings, departures
-from nli_spark.evaluation.paper_tables import EXPERIMENTS, experiments_named
+from nli_spark.evaluation.experiments import cell_settings, departures, experiments_named
 from nli_spark.report.comparison import experiment_markdown
 from nli_spark.settings import Settings
 from tests.invented import invented_essays, saved
 
+EXPERIMENTS = [*experiments_named("kriz"), *experiments_named("cimino")]
 TABLES = {table.name: table for table in EXPERIMENTS}
 WHOLE_BACKGROUND = {"background.path": "wiki", "background.tagged_tokens": "all"}
 

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import accuracy_score, confusion_matrix, f1_score
+from sklearn.metrics import accuracy_score, f1_score
 
-from nli_spark.evaluation import metrics
 from nli_spark.evaluation.metrics import Predictions, calibration_error, figures
 from nli_spark.evaluation.summary import confused_together
 
@@ -22,10 +21,6 @@ def test_figures_equal_scikit_learns(pairs):
     assert found.macro_f1.value == pytest.approx(
         f1_score(truth, predicted, average="macro", labels=sorted(set(truth)))
     )
-    assert (
-        metrics.confusion_matrix(predictions(truth, predicted), 5)
-        == confusion_matrix(truth, predicted, labels=range(5))
-    ).all()
 
 
 def test_the_interval_is_the_binomial_one_and_copies_by_one_author_do_not_narrow_it():

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, ttest_1samp
 
-from nli_spark.evaluation.metrics import Predictions
-from nli_spark.evaluation.significance import corrected_t_test, holm, permutation_test
+from nli_spark.evaluation.metrics import Predictions, corrected_t_test, holm, permutation_test
 
 
 def answers(right, groups):

@@ -41,21 +41,33 @@ def test_the_model_holds_nothing_that_few_writers_wrote_and_no_count_of_one_writ
     essays["author"] = essays["id"].mask(essays.index < 9, "prolific")
     essays.loc[:8, "text"] += " my secret hideout is quuxville" * 6
     essays.loc[30:33, "text"] += " xylophone" * 6
-    essays.loc[[0, *range(60, 65)], "text"] += " apples"
-    essays.loc[[20, *range(60, 65)], "text"] += " pears"
+    essays.loc[[20, *range(60, 65)], "text"] += " apples"
     usage = usage_of(essays)
     stored = pd.read_parquet(tmp_path / "model" / COUNTS_FILE)
     assert "zorblax" in set(stored["ngram"])
     assert not stored["ngram"].str.contains("secret|hideout|quuxville|xylophone").any()
-    assert {row for counts in stored["uses"] for row, _ in counts} == {0, 1, 2}
-    # Where one writer of an L1 has a pattern, nothing tells which one: not even the length of their essays.
-    cells = stored.explode(["uses", "writers", "products"]).query(
-        "writers.str[0] == 0 and writers.str[1] == 1"
-    )
-    assert len(cells) > 1 and (cells["products"].str[1] / cells["uses"].str[1]).nunique() == 1
-    # The prompt that one writer answered has no row of its own.
-    assert {row for counts in stored["prompt_uses"] for row, _ in counts} == {0, 1}
+    # The rows are the three L1s, or the two prompts that several writers answered, and then the total.
+    assert min(count for counts in stored["writers"] for _, count in counts) == 2
+    assert {row for counts in stored["prompt_uses"] for row, _ in counts} == {0, 1, 2}
+    apples = stored.set_index("ngram").loc["apples"]
+    assert (apples["uses"], apples["prompt_uses"]) == ([(2, 5), (3, 6)], [(1, 5), (2, 6)])
+    assert {words % 50 for size in usage.summary.l1s.values() for _, words in size.prompts.values()} == {0}
     assert usage.summary.finds_names
+
+
+def test_lone_writers_count_in_the_lists_though_their_l1s_are_not_stored(usage_of):
+    essays = essays_with()
+    essays.loc[[0, 30, *range(60, 75)], "text"] += " apples apples"
+    entry = overused(usage_of(essays), "Gamma").loc["apples"]
+    assert entry[["uses", "writers", "reference_uses", "reference_writers"]].tolist() == [30, 15, 4, 2]
+
+
+def test_spark_counts_the_same(settings, cache, runner, spark_runner, tmp_path):
+    own = settings.changed({"essays.path": str(saved(essays_with(6, Beta="in Rome , xxx"), tmp_path))})
+    corpus = load_corpus(own, cache, runner, frozenset())
+    for name, way in ("here", runner), ("spark", spark_runner):
+        write_counts(own, cache, way, corpus, Location.parse(tmp_path / name))
+    assert (tmp_path / "here" / COUNTS_FILE).read_bytes() == (tmp_path / "spark" / COUNTS_FILE).read_bytes()
 
 
 def test_keyness_and_ratio_are_those_of_the_plain_formulas(usage_of):

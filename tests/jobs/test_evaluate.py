@@ -137,13 +137,18 @@ def test_a_split_is_calibrated_as_a_model_of_its_training_essays_is(run, tmp_pat
     pd.testing.assert_frame_equal(held_out.filter(like="p_"), of_model.filter(like="p_"), atol=1e-3)
 
 
-@pytest.mark.parametrize("way", ["split", "--test"])
+@pytest.mark.parametrize("way", ["split", "--test", "--model"])
 def test_an_adapted_figure_has_the_unadapted_one_beside_it(run, tmp_path, way):
     essays, texts = invented_essays(150).assign(split="train"), new_texts((60, 60, 60)).assign(split="test")
-    flags = ["--test", saved(texts, tmp_path, "new.csv")] if way == "--test" else []
-    essays = essays if flags else pd.concat([essays, texts])
+    new = saved(texts, tmp_path, "new.csv")
+    essays, flags = (pd.concat([essays, texts]), []) if way == "split" else (essays, ["--test", new])
     plain, _ = evaluate(run, essays, tmp_path, "tfidf", *flags)
-    adapted, _ = evaluate(run, essays, tmp_path, "tfidf", *flags, "--adapt")
+    if way == "--model":
+        training = ["--essays", tmp_path / "essays.csv", "--system", "tfidf", "--adapt-to", new]
+        run("train", *training, "--out", tmp_path / "model")
+        adapted, _ = evaluate(run, texts, tmp_path, "tfidf", "--model", tmp_path / "model")
+    else:
+        adapted, _ = evaluate(run, essays, tmp_path, "tfidf", *flags, "--adapt")
     assert (plain["adapted"], plain["unadapted"], adapted["adapted"]) == (False, None, True)
     assert adapted["unadapted"]["macro_f1"] == plain["macro_f1"] != adapted["macro_f1"]
     page = (tmp_path / "out/report.html").read_text()

@@ -103,6 +103,13 @@ def test_essays_that_the_model_was_trained_on_are_counted_and_not_tested(evaluat
             evaluate(*flags, training)
 
 
+def test_a_training_essay_with_a_word_processors_characters_is_recognised_too(evaluate, tmp_path):
+    ours = TRAINING.assign(text=TRAINING["text"] + " \ufb01nal hy\u00adphen")
+    mixed = saved(pd.concat([OTHERS, ours[:1].assign(id="a")]), tmp_path, "mixed.csv")
+    metrics, _ = evaluate("--essays", saved(ours, tmp_path), "--system", "tfidf", "--test", mixed)
+    assert metrics["left_out"] == {"the model was trained on them": 1}
+
+
 def test_a_model_of_format_2_cannot_tell_its_training_essays_and_says_so(evaluate):
     metrics, _ = evaluate("--model", FORMAT_2 / "tfidf", "--essays", FORMAT_2 / "training.csv")
     assert "does not record its training essays" in metrics["warnings"][0]

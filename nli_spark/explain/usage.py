@@ -1,2 +1,0 @@
-# MOVED
-from nli_spark.explain.counts import write_counts as write_usage  # noqa: F401

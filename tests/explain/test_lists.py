@@ -50,7 +50,7 @@ def test_the_model_holds_nothing_that_few_writers_wrote_and_no_count_of_one_writ
     assert min(count for counts in stored["writers"] for _, count in counts) == 2
     assert {row for counts in stored["prompt_uses"] for row, _ in counts} == {0, 1, 2}
     apples = stored.set_index("ngram").loc["apples"]
-    assert (apples["uses"], apples["prompt_uses"]) == ([(2, 5), (3, 6)], [(1, 5), (2, 6)])
+    assert (apples["uses"], apples["prompt_uses"]) == ([(2, 5), (3, 6)], [(0, 5), (2, 6)])
     assert {words % 50 for size in usage.summary.l1s.values() for _, words in size.prompts.values()} == {0}
     assert usage.summary.finds_names
 

@@ -121,8 +121,9 @@ def _cells(matrix: sparse.csr_matrix, rows: Rows, columns: Rows) -> Floats:
 def _left_out_scores(
     split: Split, inverse: Floats, dual: Floats, wanted: Floats, examples: Examples
 ) -> Scores:
-    """What a regression would predict that has seen neither the texts P, outside `split.train`, nor the rest
-    W of the scored text's writer.
+    """Each test text's scores from a regression that has seen neither P nor W.
+
+    P are the texts outside `split.train`, and W those inside it that the scored text's writer wrote.
 
     With H the inverse of the penalised kernel, the regression without any texts O misses Y[O] by
     inv(H[O, O]) A[O]. O is P and W together, and all writers share P, so

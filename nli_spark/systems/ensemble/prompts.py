@@ -22,6 +22,7 @@ from nli_spark.systems.ensemble.member import MIN_WRITERS
 from nli_spark.systems.interface import Rows, Scores
 
 SINGLE_WORDS = TextNgrams("words", 1, lowercase=True)
+_MOST_PROFILES = 256  # further prompts share profiles, as every text is compared with each
 _LEAST_VARIANCE = 1e-5
 
 
@@ -38,6 +39,7 @@ class KnownPrompts:
 
         Each essay serves twice: as a text on a known prompt, and, without its prompt's profile, on a new one.
         """
+        prompts = prompts % _MOST_PROFILES
         writer_count, prompt_count = writers.max() + 1, prompts.max() + 1
         tfidf = Tfidf.fit(counts.keys, counts.users(writers), writer_count, MIN_WRITERS)
         tfidf = tfidf.for_kernel(writer_count, "presence")

@@ -19,15 +19,7 @@ from nli_spark.systems.ensemble.classifier import EnsembleClassifier
 from nli_spark.systems.ensemble.combiner import INTERCEPT_PENALTY, Combiner, fit_combiner
 from nli_spark.systems.ensemble.member import KernelMember
 from nli_spark.systems.ensemble.prompts import SINGLE_WORDS, KnownPrompts, blended
-from nli_spark.systems.ensemble.training import (
-    OF_ANY_TEXT,
-    OF_ESSAYS,
-    Fit,
-    Fold,
-    count_texts,
-    fit_member,
-    plan_fold,
-)
+from nli_spark.systems.ensemble.training import RECIPES, Fit, Fold, count_texts, fit_member, plan_fold
 from nli_spark.systems.interface import HeldOut, InnerScores, Scores, Split, System
 from nli_spark.systems.large.system import LargeSystem
 from nli_spark.systems.linear import LinearModel
@@ -52,10 +44,8 @@ class EnsembleSystem(System):
     def layers(settings: Settings) -> frozenset[Layer]:
         """It reads raw text. Where the user names a tagger, the tags serve `explain`'s lists."""
         annotate = settings.annotate
-        wants_tags = annotate.tagger != "none" and (
-            annotate.tagger or annotate.treebank or annotate.annotator
-        )
-        return frozenset({"tokens", "tags"} if wants_tags else ())
+        is_named = annotate.tagger or annotate.treebank or annotate.annotator
+        return frozenset({"tokens", "tags"} if is_named and annotate.tagger != "none" else ())
 
     @staticmethod
     def usable_layers(settings: Settings, corpus: Corpus) -> frozenset[Layer]:
@@ -69,9 +59,8 @@ class EnsembleSystem(System):
             by_member = np.array([fit.test for fit in combined.fits])
             scores = [combiner.scores(by_member) for combiner in combined.combiners]
             if combined.prompts:
-                scores = [
-                    blended(scores, combined.prompts.probability([self._texts[row] for row in split.test]))
-                ]
+                known = combined.prompts.probability([self._texts[row] for row in split.test])
+                scores = [blended(scores, known)]
             inner = replace(combined.inner, scores=self._for_every_l1(combined.inner.scores, split))
             results.append(HeldOut(self._for_every_l1(scores[0], split), inner))
         return results
@@ -91,9 +80,8 @@ class EnsembleSystem(System):
 
     def _fit_folds(self, splits: Sequence[Split]) -> list[_Combined]:
         folds = [plan_fold(self.settings, self.corpus, split) for split in splits]
-        recipes = OF_ANY_TEXT + OF_ESSAYS
         essays = max((len(fold.split.train) for fold in folds if fold.is_exact), default=0)
-        needed = _BYTES_OF_A_PAIR_OF_ESSAYS * essays**2 * len(recipes)
+        needed = _BYTES_OF_A_PAIR_OF_ESSAYS * essays**2 * len(RECIPES)
         require_memory(needed, f"Inverting the kernels of {essays:,} essays", "Lower ensemble.kernel_essays.")
         if self.settings.new_prompts and not all(map(_can_leave_out_prompts, folds)):
             log.warning(
@@ -101,7 +89,7 @@ class EnsembleSystem(System):
                 "out. The ensemble is tuned without the writer alone, and on new prompts will be too sure."
             )
         with progress("Fitting the ensemble's members"):
-            by_recipe = list(self.runner.map_batches(partial(fit_member, self._texts, folds), recipes))
+            by_recipe = list(self.runner.map_batches(partial(fit_member, self._texts, folds), RECIPES))
         with progress("Combining the members"):
             by_fold = (list(chain(*own)) for own in zip(*by_recipe, strict=True))
             return [self._combined(fold, fits) for fold, fits in zip(folds, by_fold, strict=True)]

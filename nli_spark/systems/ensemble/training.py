@@ -20,7 +20,7 @@ from nli_spark.systems.ensemble.prompts import SINGLE_WORDS
 from nli_spark.systems.folds import grouped_splits
 from nli_spark.systems.interface import Rows, Split
 
-MOST_PROMPT_SETS = 10
+_MOST_PROMPT_SETS = 10
 _MOST_PROMPT_SETS_OF_A_SAMPLE = 3  # each takes a regression of its own
 _SAMPLE_EVERY = 4  # writers
 _SHORT_TEXT_WORDS = 30
@@ -39,7 +39,7 @@ class Recipe:
     """How one member is made."""
 
     name: str
-    features: Callable[[Sequence[str], Rows], Features]  # from the training texts and their writers
+    features: TextNgrams | Callable[[Sequence[str], Rows], Features]  # or learnt from texts and writers
     damping: Damping
     prior: float  # of its ridge regression's weight in the combiner
 
@@ -53,16 +53,13 @@ def frames(texts: Sequence[str], writers: Rows) -> TextNgrams:
     return replace(SINGLE_WORDS, order=3, kept_words=tuple(kept.tolist()))
 
 
-OF_ANY_TEXT = (
-    Recipe("characters", lambda texts, writers: CHARACTERS, "log", prior=0.6),
-    Recipe("words", lambda texts, writers: WORDS, "presence", prior=0.6),
-)
-OF_ESSAYS = (
-    Recipe(
-        "substitutions", lambda texts, writers: Substitutions.fit(texts, writers, MIN_WRITERS), "root", 0.3
-    ),
-    Recipe("frames", frames, "root", prior=0.3),
-)
+def _substitutions(texts: Sequence[str], writers: Rows) -> Substitutions:
+    return Substitutions.fit(texts, writers, MIN_WRITERS)
+
+
+_OF_ANY_TEXT = Recipe("characters", CHARACTERS, "log", 0.6), Recipe("words", WORDS, "presence", 0.6)
+_OF_ESSAYS = Recipe("substitutions", _substitutions, "root", 0.3), Recipe("frames", frames, "root", 0.3)
+RECIPES = _OF_ANY_TEXT + _OF_ESSAYS
 
 
 @dataclass(frozen=True)
@@ -108,7 +105,7 @@ def plan_fold(settings: Settings, corpus: Corpus, split: Split) -> Fold:
     words = float(essays["words"].mean())
     penalty = float(np.clip((_WORDS_FOR_PENALTY_1 / words) ** 2, *_PENALTY_RANGE))
     is_short, has_models = words < _SHORT_TEXT_WORDS, settings.ensemble.language_models
-    recipes = OF_ANY_TEXT + OF_ESSAYS if has_models and not is_short else OF_ANY_TEXT
+    recipes = RECIPES if has_models and not is_short else _OF_ANY_TEXT
     examples = Examples(targets, writers, weights / weights.mean(), penalty, splits)
     # Short texts are pieces of longer ones, even where no author column says so.
     independence = min(words / _WORDS_OF_AN_ESSAY, (writers.max() + 1) / len(writers)) if is_short else 1.0
@@ -135,7 +132,7 @@ def _inner_splits(targets: Rows, writers: Rows, prompts: Rows, is_exact: bool, s
     rows = np.arange(len(targets))
     # Without an L1's only writer no member knows that L1, so their scores say nothing of their worth.
     tested = rows[pd.Series(writers).groupby(targets).transform("nunique") > 1]
-    train, most_sets = rows, MOST_PROMPT_SETS
+    train, most_sets = rows, _MOST_PROMPT_SETS
     if not is_exact:
         l1s = pd.Series(targets[tested]).groupby(writers[tested]).first().sample(frac=1, random_state=seed)
         is_sampled = np.isin(writers, l1s.index[l1s.groupby(l1s).cumcount() % _SAMPLE_EVERY == 0])
@@ -144,10 +141,8 @@ def _inner_splits(targets: Rows, writers: Rows, prompts: Rows, is_exact: bool, s
         Split(split.name, np.intersect1d(split.train, train), np.intersect1d(split.test, tested))
         for split in prompt_splits(targets, writers, prompts, most_sets)
     ]
-    return [
-        Split("writers", train, tested),
-        *(each for each in by_prompt if len(each.train) and len(each.test)),
-    ]
+    usable = [split for split in by_prompt if len(split.train) and len(split.test)]
+    return [Split("writers", train, tested), *usable]
 
 
 def fit_member(texts: Sequence[str], folds: Sequence[Fold], recipe: Recipe) -> list[list[Fit]]:
@@ -155,9 +150,11 @@ def fit_member(texts: Sequence[str], folds: Sequence[Fold], recipe: Recipe) -> l
     fits: list[list[Fit]] = [[] for _ in folds]
     counted = None
     for fold, own in zip(folds, fits, strict=True):
-        if recipe.name not in (each.name for each in fold.recipes):
+        if recipe not in fold.recipes:
             continue
-        features = recipe.features([texts[row] for row in fold.split.train], fold.examples.writers)
+        features = recipe.features
+        if callable(features):
+            features = features([texts[row] for row in fold.split.train], fold.examples.writers)
         if features is not counted:
             counted, counts = features, count_texts(features, texts)
         own.extend(_fit_learners(recipe, features, counts, fold))

@@ -127,6 +127,17 @@ def test_an_l1_that_training_lacks_is_never_the_answer(held_out):
     assert result.scores.argmax(axis=1)[[0, -1]].tolist() == [0, 2]
 
 
+def test_spark_tasks_fit_the_same_members(settings, cache, runner, spark_runner):
+    corpus, split = (
+        parsed_corpus(on_prompts(invented_essays(8))),
+        Split("0", np.arange(20), np.arange(20, 24)),
+    )
+    [here], [there] = (
+        EnsembleSystem(settings, cache, each, corpus).held_out([split]) for each in (runner, spark_runner)
+    )
+    assert there.scores == pytest.approx(here.scores, abs=1e-4)
+
+
 def test_it_trains_and_answers_without_kenlm(run, tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "kenlm", None)
     essays = invented_essays(6)

@@ -6,6 +6,7 @@ dictionaries find the real words: see `unspaced_words`.
 """
 
 import hashlib
+import re
 from collections.abc import Iterator
 
 import regex
@@ -19,6 +20,8 @@ _ASCII_WORDS = "".join(letter.lower() if letter.isalnum() else " " for letter in
 # Japanese marks long vowels with signs that Unicode gives to no one script.
 _UNSPACED_LETTER = rf"[[{_UNSPACED}ーｰﾞﾟ]&&[\p{{L}}\p{{M}}\p{{Nl}}]]"
 _UNSPACED_RUN = regex.compile(rf"{_UNSPACED_LETTER}[{_UNSPACED_LETTER}\p{{M}}]*", regex.VERSION1)
+# All those scripts lie in these ranges, which are far quicker to look for.
+_MAY_BE_UNSPACED = re.compile("[\u0e00-\u19ff\u2e80-\U0010ffff]")
 
 
 def lower_case_words(text: str) -> list[str]:
@@ -30,7 +33,7 @@ def lower_case_words(text: str) -> list[str]:
 
 def unspaced_words(text: str) -> Iterator[tuple[int, int]]:
     """The start and the end of each word of the text that is in a script without spaces, in order."""
-    if text.isascii():
+    if text.isascii() or not _MAY_BE_UNSPACED.search(text):
         return
     for run in _UNSPACED_RUN.finditer(text):
         start = run.start()

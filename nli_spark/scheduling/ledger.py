@@ -146,7 +146,8 @@ class Ledger:
         if newest >= run.number and not self._is_committed(run.number):
             raise self._incomplete()
         is_intact = run.tables == _fingerprint_of(listed) and not self.uploaded_late
-        return Attempt(run, self.folder_of(run), previous and self.folder_of(previous), listed, is_intact)
+        previous_folder = self.folder_of(previous) if previous else None
+        return Attempt(run, self.folder_of(run), previous_folder, listed, is_intact)
 
     def commit(self, attempt: Attempt) -> bool:
         """Put the attempt up for election, publish the winner, and say whether that was this attempt."""

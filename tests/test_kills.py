@@ -14,16 +14,15 @@ from tests.processes import CHECKOUT, QUICK_DRIVER, running, wait_for
 
 pytestmark = pytest.mark.integration
 MODEL = CHECKOUT / "tests/fixtures/format-1/cross-entropy"
-NEVER = "^$"
 
 
 @pytest.fixture
 def kill(tmp_path):
-    def kill(arguments, *, before=NEVER, after_line=HALTED):
-        """Before it changes a path, or once it has printed a line. Leaving the block kills it."""
+    def kill(arguments, *, before):
+        """Halt the job before it changes a path that matches. Leaving the block kills it."""
         command, log = [sys.executable, "-m", "tests.halting", before, *arguments], tmp_path / "log"
         with running([*command, *QUICK_DRIVER], log, cwd=CHECKOUT) as job:
-            wait_for(lambda: after_line in log.read_text(), job, log)
+            wait_for(lambda: HALTED in log.read_text(), job, log)
         assert job.returncode == -9
 
     return kill
@@ -69,7 +68,7 @@ def test_train(kill, run, settings, cache, runner, tmp_path):
         return results(scored)
 
     kill(train, before="/annotating-.*/_done.json")
-    kill(train, after_line="Scoring by leave-one-out ...")
+    kill(train, before="/scoring-by-leave-one-out-.*/_done.json")
     kill(train, before="/model/_manifest.json")
     with pytest.raises(ModelError, match="no finished model"):
         load_model(settings, cache, runner, Location.parse(out))

@@ -94,7 +94,7 @@ class CountedUsage:
         words_of_l1s = np.array([size.words for size in self.summary.l1s.values()])
         matrices = (counts.uses, counts.writers, counts.squares, counts.products)
         self._sums_of_l1s = [_row_sums(matrix, words_of_l1s) for matrix in matrices]
-        self._uses_of_prompts = _row_sums(counts.prompt_uses, self._words.sum(axis=0))
+        self._prompt_uses = self._completed(counts.prompt_uses.toarray())
 
     def of_each_l1(self) -> list[Lists]:
         """Against the other L1s together, and against the background."""
@@ -133,6 +133,13 @@ class CountedUsage:
         )
         return comparison, self._entries(own, other, share, keyness(own, other, share) / kept)
 
+    def _completed(self, stored: Floats) -> Floats:
+        """(prompts, patterns): the uses. Those not stored go to the prompts of the L1s that use a pattern."""
+        cells, totals, uses_of_l1s = stored[:-1], stored[-1], self._sums_of_l1s[0]
+        shares_of_l1s = self._words.T / self._words.sum(axis=1)
+        likely = np.where(cells > 0, 0, [uses_of_l1s(shares) for shares in shares_of_l1s])
+        return cells + likely * np.nan_to_num(_ratio(totals - cells.sum(axis=0), likely.sum(axis=0)))
+
     def _within_prompts(self, is_own: Flags, is_other: Flags) -> tuple[Floats, Floats]:
         """For each pattern: the own side's expected share s, and the part of V that the prompts leave.
 
@@ -140,7 +147,7 @@ class CountedUsage:
         uses: s = Σ aN / Σ (a + b)N. The prompts account for Σ ((1 - s)a - sb)² N of the binomial variance.
         """
         a, b = (chosen @ self._words / self._words.sum(axis=0) for chosen in (is_own, is_other))
-        own, both, aa, ab, bb = map(self._uses_of_prompts, [a, a + b, a * a, a * b, b * b])
+        own, both, aa, ab, bb = np.array([a, a + b, a * a, a * b, b * b]) @ self._prompt_uses
         s = _ratio(own, both)
         of_prompts = _ratio((1 - s) ** 2 * aa - 2 * s * (1 - s) * ab + s**2 * bb, s * (1 - s) * both)
         return s, np.maximum(1 - of_prompts, _LEAST_PART_OF_VARIANCE)
@@ -249,9 +256,9 @@ def contrasts(usage: CountedUsage | StoredUsage, l1: str | None, against: str | 
 
 
 def _row_sums(matrix: csr_matrix, words: Floats) -> Callable[[np.ndarray], Floats]:
-    """The function from a weight for each row of a matrix of `UsageCounts` to the rows' weighted sum.
+    """The function from a weight for each L1 to the weighted sum of a matrix of `UsageCounts`.
 
-    What a pattern's total has beyond its stored cells is divided among its empty cells, by the rows' `words`.
+    What a pattern's total has beyond its stored cells is divided among its empty cells, by the L1s' `words`.
     """
     cells, is_stored = matrix[:-1], matrix[:-1].sign()
     unstored = matrix[-1].toarray()[0] - np.ones(len(words)) @ cells

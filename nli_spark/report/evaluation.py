@@ -87,7 +87,8 @@ def _headline(summary: Summary) -> dict[str, Share]:
     figures = {
         "Accuracy": share_of(summary, "accuracy"),
         "Macro-F1": share_of(summary, "macro_f1"),
-        "Macro-F1 of writers": share_of(summary, "writer_macro_f1"),
+        "Macro-F1 of writers": summary["writers"] < summary["essays"]
+        and share_of(summary, "writer_macro_f1"),
         "Macro-F1 unadapted": unadapted and share_of(unadapted, "macro_f1"),
         "Macro-F1 of TF-IDF": baseline and share_of(baseline, "macro_f1"),
         "Gain over TF-IDF": baseline and share_of(baseline, "macro_f1_gain"),

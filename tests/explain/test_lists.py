@@ -117,6 +117,14 @@ def test_a_habit_leads_the_lists_and_the_topic_of_an_l1s_favourite_prompt_is_not
     assert "volcano" in overused(usage_of(essays), "Beta").index[:3]
 
 
+def test_a_topic_is_not_listed_though_each_of_its_prompts_has_one_writer_of_it(usage_of):
+    essays = essays_with(60).assign(prompt="shared")
+    essays.loc[60:107, "prompt"] = [f"own {number // 3}" for number in range(48)]
+    essays.loc[60:83:3, "text"] += " volcano"
+    assert "volcano" not in overused(usage_of(essays), "Beta").index
+    assert "volcano" in overused(usage_of(essays.drop(columns="prompt")), "Beta").index
+
+
 @pytest.mark.parametrize(("column", "has_prompts"), [("l1", True), ("id", False)])
 def test_l1s_that_share_no_prompt_are_compared_whole(usage_of, column, has_prompts):
     essays = essays_with(Beta="zorblax")

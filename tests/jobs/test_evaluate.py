@@ -128,6 +128,8 @@ def test_a_writers_essays_together_get_one_answer_and_a_figure_of_their_own(run,
     assert metrics["macro_f1"] < metrics["writer_macro_f1"] == pytest.approx(expected)
     assert "Macro-F1 of writers" in capsys.readouterr().out
     assert evaluate(run, essays.drop(columns="author"), tmp_path, "tfidf")[0]["writer_macro_f1"] is None
+    evaluate(run, essays.assign(author=essays["id"]), tmp_path, "tfidf")
+    assert "Macro-F1 of writers" not in capsys.readouterr().out
 
 
 def test_a_split_is_calibrated_as_a_model_of_its_training_essays_is(run, tmp_path):

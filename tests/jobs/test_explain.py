@@ -45,7 +45,8 @@ def test_a_planted_marker_tops_its_l1s_list(explanation):
     assert marker[["ngram", "uses", "writers", "reference_uses"]].tolist() == ["zorblax", 24, 12, 0]
     missed = usage.loc["'=Beta", "background", "underused"]
     assert missed[["ngram", "uses", "reference_uses", "reference_words"]].tolist() == ["the", 0, 80, 204]
-    assert "<mark>zorblax</mark>" in (explanation / "model.html").read_text()
+    # The quoted essay has no label, so its line must not pass for one of this L1's.
+    assert re.search("<mark>zorblax</mark>.*\n.*L1 not given", (explanation / "model.html").read_text())
 
 
 def test_the_pages_escape_what_users_wrote_and_link_only_to_each_other(explanation):

@@ -18,6 +18,7 @@ from nli_spark.systems.linear import LinearModel
 
 Loss = Literal["logistic", "squared-hinge"]
 TOLERANCE = 0.05  # it stops after a pass in which no text's own step moved its margin this far
+_REPEATS = 20
 _LANES = 16  # so many weights fill one line of the processor's cache
 
 
@@ -45,13 +46,16 @@ def fit_linear(
         group = present[first : first + _LANES]
         signs = np.where(targets[:, None] == group, 1.0, -1.0)
         weights, intercepts, duals = _aligned_zeros(width), np.zeros(len(group)), np.zeros(signs.shape)
+        state = (signs, costs, loss == "logistic", weights, intercepts, duals)
         for _ in range(passes):
             order = random.permutation(len(targets))
-            if (
-                _pass(*matrix, order, signs, costs, loss == "logistic", weights, intercepts, duals)
-                < TOLERANCE
-            ):
+            moved = _pass(*matrix, order, *state)
+            if moved.max() < TOLERANCE:
                 break
+            if loss == "squared-hinge":
+                # A few similar essays settle slowly, so the hundredth that moved most go round again.
+                restless = order[np.argsort(-moved)[: len(order) // 100]]
+                _pass(*matrix, np.tile(restless, _REPEATS), *state)
         model.weights[:, group], model.intercepts[group] = weights[:, : len(group)], intercepts
     return model
 
@@ -96,10 +100,10 @@ def _pass(
     weights: NDArray[np.float32],
     intercepts: NDArray[np.float64],
     duals: NDArray[np.float64],
-) -> float:
-    """Optimise each text's dual variables in turn, in place. Returns the largest change of a margin."""
-    scores, steps, largest = np.zeros(_LANES, np.float32), np.zeros(_LANES, np.float32), 0.0
-    for text in order:
+) -> NDArray[np.float64]:
+    """Optimise the dual variables of each of `order`, in place. Returns how far each moved its margins."""
+    scores, steps, moved = np.zeros(_LANES, np.float32), np.zeros(_LANES, np.float32), np.zeros(len(order))
+    for turn, text in enumerate(order):
         scores[:], square = 0, 1.0
         for entry in range(row_starts[text], row_starts[text + 1]):
             square += values[entry] ** 2
@@ -114,10 +118,10 @@ def _pass(
                 new = max(old - (margin - 1 + slack * old) / (square + slack), 0.0)
             duals[text, label], steps[label] = new, sign * (new - old)
             intercepts[label] += steps[label]
-            largest = max(largest, square * abs(new - old))
+            moved[turn] = max(moved[turn], square * abs(new - old))
         for entry in range(row_starts[text], row_starts[text + 1]):
             _add_scaled(weights, columns[entry], values[entry], steps, 0)
-    return largest
+    return moved
 
 
 @njit(cache=True, nogil=True)

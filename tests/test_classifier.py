@@ -198,3 +198,12 @@ def test_a_wrong_argument_is_named_and_no_essay_is_shown(texts, labels, message)
     with pytest.raises(NliSparkError, match=message) as raised:
         NliClassifier("tfidf").fit(texts, labels)
     assert not any(text[:15] in str(raised.value) for text in ESSAYS["text"])
+
+
+def test_untidy_labels_survive_saving_and_a_text_without_words_is_refused(tmp_path):
+    essays = invented_essays()
+    NliClassifier("tfidf").fit(essays["text"], essays["l1"] + " ").save(tmp_path)
+    loaded = NliClassifier.load(tmp_path)
+    assert loaded.classes_.tolist() == ["Alpha ", "Beta ", "Gamma "]
+    with pytest.raises(NliSparkError, match="position 1"):
+        loaded.predict([essays["text"][0], "... \u200b"])

@@ -70,5 +70,5 @@ def test_sparks_options_stay_off_the_record():
 
 def test_every_setting_is_documented():
     assert [key for key, field in setting_keys().items() if not field.description] == []
-    page = Path(__file__).parents[2] / "docs" / "settings.md"
+    page = Path(__file__).parents[1] / "docs" / "settings.md"
     assert page.read_text() == settings_page(), "python -m nli_spark.settings.reference > docs/settings.md"

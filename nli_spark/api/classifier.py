@@ -23,6 +23,7 @@ from nli_spark.api.arguments import (
 from nli_spark.corpus.columns import name_key
 from nli_spark.corpus.labels import label_key, some_of
 from nli_spark.corpus.schema import TEXT_SCHEMA
+from nli_spark.corpus.words import WORD
 from nli_spark.explain.counts import write_counts
 from nli_spark.model.abstaining import TOO_LONG
 from nli_spark.model.model import load_model
@@ -110,7 +111,7 @@ class NliClassifier(ClassifierMixin, BaseEstimator):
         settings, model = self._settings(), self._model
         essays = _essays(X, settings).reindex(columns=TEXT_SCHEMA.names)
         essays["form"] = "tokenized" if settings.essays.tokenized else "raw"
-        if blank := [at for at, text in enumerate(essays["text"]) if pd.isna(text) or not text.strip()]:
+        if blank := [at for at, text in enumerate(essays["text"]) if pd.isna(text) or not WORD.search(text)]:
             raise ArgumentError(f"`X` has no text at position {some_of(map(str, blank))}. Leave those out.")
         model.require_unchanged()
         parts = [np.empty((0, len(model.labels)))]
@@ -138,9 +139,10 @@ class NliClassifier(ClassifierMixin, BaseEstimator):
     def save(self, folder: StrPath) -> None:
         """Write a model folder, as `train` does."""
         check_is_fitted(self)
-        # A folder's labels are strings, so numbers are recorded beside them.
-        numbers = {"classes": self.classes_.tolist()} if self.classes_.dtype.kind in "biuf" else {}
-        self._model.copy_to(location_of(folder, "folder"), numbers)
+        # A folder's labels are tidied strings, so any others are recorded beside them.
+        classes = self.classes_.tolist()
+        own = {} if classes == list(self._model.labels) else {"classes": classes}
+        self._model.copy_to(location_of(folder, "folder"), own)
 
     @classmethod
     def load(cls, folder: StrPath, *, settings: Mapping[str, Any] | None = None) -> Self:

@@ -26,6 +26,7 @@ _WORDS_SAMPLED = 500_000
 _MOST_KNOWN_WORDS = 50_000
 # A model must not hold a word that only one writer used.
 _MIN_WRITERS_OF_A_WORD = 2
+_MIN_UNSIGNED_ESSAYS_OF_A_WORD = 5  # where authors are unknown, a few essays may be one person's
 _SPARE_WORDS = 2
 # A text that repeats more than this many pairs of words is an essay pasted twice, and can be scored.
 _MOST_PAIRS_OF_A_PHRASE = 50
@@ -56,9 +57,12 @@ def learn_familiarity(corpus: Corpus, runner: Runner) -> Familiarity:
             uses.update(words)
             for word in words:
                 writers[word].add(writer)
-    shared = [word for word in writers if len(writers[word]) >= _MIN_WRITERS_OF_A_WORD]
+    fewest = (
+        _MIN_UNSIGNED_ESSAYS_OF_A_WORD if corpus.essays["author"].isna().any() else _MIN_WRITERS_OF_A_WORD
+    )
+    shared = [word for word in writers if len(writers[word]) >= fewest]
     known = sorted(shared, key=lambda word: (-len(writers[word]), word))[:_MOST_KNOWN_WORDS]
-    known_without_one_writer = sum(uses[w] for w in known if len(writers[w]) > _MIN_WRITERS_OF_A_WORD)
+    known_without_one_writer = sum(uses[w] for w in known if len(writers[w]) > fewest)
     return Familiarity(sorted(known), known_without_one_writer / uses.total(), _SPARE_WORDS)
 
 

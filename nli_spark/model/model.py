@@ -175,7 +175,11 @@ def load_model(settings: Settings, cache: StageCache, runner: Runner, folder: Lo
 
 def settings_like(folder: Location) -> dict[str, Any]:
     """The settings with which to train another model like this one, by their dotted keys."""
-    return training_settings(open_output(folder, MODEL_KIND, MODEL_FORMAT).details["settings"])
+    settings = training_settings(open_output(folder, MODEL_KIND, MODEL_FORMAT).details["settings"])
+    # Passed on, the default language would count as the user's word that the new essays are English.
+    if settings.get("annotate.language") == Settings().annotate.language:
+        del settings["annotate.language"]
+    return settings
 
 
 def salted(digests: Iterable[str], salt: str) -> NDArray[np.uint64]:

@@ -80,10 +80,16 @@ def train_model(
             min_words=fewest_words(corpus, inner),
             held_out=held_out,
             notice=sample_notice(settings),
-            settings=settings.for_the_record(),
+            settings=_without_names(settings).for_the_record(),
             versions=versions(),
         )
         (folder / CARD_FILE).write_text(card_text(draft.details))
+
+
+def _without_names(settings: Settings) -> Settings:
+    """The essays' paths and filters may name a learner, and a model is passed on."""
+    essays = settings.essays.model_copy(update={"path": None, "metadata": None, "where": ()})
+    return settings.model_copy(update={"essays": essays, "adapt_to": None})
 
 
 def _record_essays(corpus: Corpus, folder: Location) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from stat import S_IMODE, S_ISDIR
+from stat import S_IMODE, S_IRWXG, S_ISDIR
 from typing import Any, Protocol, Self
 from urllib.parse import unquote
 
@@ -289,11 +289,13 @@ def _grant(path: Path, access: os.stat_result | None) -> None:
     if path.is_dir():
         # Whoever may read the files may enter their folder.
         mode |= _PRIVATE_FOLDER | (mode & 0o044) >> 2
-    # Some disks have no modes, and a user need not belong to the group.
-    with suppress(OSError):
-        path.chmod(mode)
+    try:
         if access:
             os.chown(path, -1, access.st_gid)
+    except OSError:
+        mode &= ~S_IRWXG  # It was shared with a group that this user is not in, and not with their own.
+    with suppress(OSError):  # Some disks have no modes.
+        path.chmod(mode)
 
 
 def _refuse_keys(scheme: str, host: str) -> None:

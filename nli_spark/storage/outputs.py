@@ -147,14 +147,14 @@ def open_output(folder: Location, kind: str, format_version: int = 1) -> Output:
     """Open what `publish` wrote. `format_version` is the newest that the caller can read."""
     if not folder.exists():
         raise ModelError(f"{folder} does not exist. Give the folder that holds the {kind}.")
-    if not (folder / MANIFEST_NAME).exists():
+    if not (manifest_file := _manifest_file(folder)):
         raise ModelError(
             f"{folder} holds no finished {kind}: {MANIFEST_NAME} is missing. "
             "Check the path, or run the job that writes it again."
         )
     remedy = "Copy the folder again, or run the job that wrote it again."
     try:
-        stored = (folder / MANIFEST_NAME).read_json()
+        stored = manifest_file.read_json()
         if stored["kind"] != kind:
             raise ModelError(f"{folder} holds the output {stored['kind']!r}, where {kind!r} is needed.")
         if stored["format_version"] > format_version:
@@ -175,7 +175,7 @@ def open_output(folder: Location, kind: str, format_version: int = 1) -> Output:
         kept = folder / str(latest.run_folder)
         if not _first_fault(kept, latest):
             return Output(kept, latest)
-    if fault and (folder / MANIFEST_NAME).read_json() != stored:
+    if fault and manifest_file.read_json() != stored:
         raise ModelChangedError(f"{folder} was written anew while it was being opened. Run the job again.")
     if fault:
         raise ModelError(f"{folder} is {fault}. {remedy}")
@@ -213,11 +213,18 @@ def check_apart(text: Location, written: dict[str, Location]) -> None:
             raise OutputError(f"{location} lies within the text {text}. Give a {flag} outside it.")
 
 
+def _manifest_file(out: Location) -> Location | None:
+    """Some stores replace a file by deleting it first. A run killed just then has left its commit's copy."""
+    if (out / MANIFEST_NAME).exists():
+        return out / MANIFEST_NAME
+    return None if out.is_local else _latest_record(out)
+
+
 def _earlier_manifest(out: Location, kind: str) -> Manifest | None:
-    if not (out / MANIFEST_NAME).exists():
+    if not (file := _manifest_file(out)):
         return None
     try:
-        earlier = Manifest.model_validate_json((out / MANIFEST_NAME).read_bytes())
+        earlier = Manifest.model_validate_json(file.read_bytes())
     except ValidationError as error:
         raise OutputError(
             f"{out / MANIFEST_NAME} is damaged or not nli-spark's. Remove the folder, or give another --out."
@@ -280,9 +287,13 @@ def _commits(out: Location) -> list[Entry]:
     return [entry for entry in (out / _COMMITS).children() if not entry.location.name.startswith(".")]
 
 
+def _latest_record(out: Location) -> Location | None:
+    return max((entry.location for entry in _commits(out) if not entry.is_dir), default=None)
+
+
 def _latest_commit(out: Location) -> Manifest | None:
-    records = [entry.location for entry in _commits(out) if not entry.is_dir]
-    return Manifest.model_validate_json(records[-1].read_bytes()) if records else None
+    record = _latest_record(out)
+    return Manifest.model_validate_json(record.read_bytes()) if record else None
 
 
 def _commit_in_store(out: Location, election: Location, manifest: Manifest) -> None:

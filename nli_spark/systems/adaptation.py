@@ -17,6 +17,7 @@ from scipy import sparse
 
 from nli_spark.annotate.corpus import Corpus, describe_essays
 from nli_spark.annotate.stages import annotated_essays
+from nli_spark.corpus.metadata import settings_for_test
 from nli_spark.corpus.stage import essay_stage
 from nli_spark.corpus.trainable import writer_groups
 from nli_spark.errors import InputError
@@ -255,8 +256,8 @@ def _count(runner: Runner, corpus: Corpus, rows: Rows) -> NgramCounts:
 
 
 def _unlabelled(settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus) -> Corpus:
-    """The texts of `adapt_to`, read as the essays are, but without the essays' sheet and filter."""
-    essays = settings.essays.model_copy(update={"path": settings.adapt_to, "metadata": None, "where": ()})
+    """The texts of `adapt_to`, read as a test corpus is, but whole: `--where` chooses training essays."""
+    essays = settings_for_test(settings.essays, str(settings.adapt_to)).model_copy(update={"where": ()})
     reading = settings.model_copy(update={"essays": essays})
     runner.choose(essay_stage(reading, cache, labelled=False).details["text_bytes"])
     stage = annotated_essays(reading, cache, runner, corpus.annotator.tokenizer, labelled=False)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from nli_spark import NliSparkError
 from nli_spark.corpus.words import text_digest
 from nli_spark.errors import SettingsError
 from nli_spark.model.model import load_model, settings_like
@@ -134,3 +135,23 @@ def test_too_short_is_as_short_as_the_model_is_no_better_than_chance(run, tmp_pa
     essays.loc[0:29, "text"] = essays.loc[90:119, "text"] = openings
     run("train", "--essays", saved(essays, tmp_path), "--system", "tfidf", "--out", tmp_path / "model")
     assert "of 4 or more words" in (tmp_path / "model/README.md").read_text()
+
+
+def test_like_does_not_vouch_for_the_new_essays_language(run, tmp_path):
+    run("train", "--essays", saved(invented_essays(), tmp_path), "--system", "tfidf", "--out", tmp_path / "m")
+    spanish = invented_essays()
+    spanish["text"] = (
+        "Yo creo que la vida de los niños en el campo es muy buena, pero no para todos. " + spanish["id"]
+    )
+    flags = ["--essays", saved(spanish, tmp_path, "es.csv"), "--like", tmp_path / "m"]
+    with pytest.raises(NliSparkError, match="--language"):
+        run("train", *flags, "--out", tmp_path / "other")
+
+
+def test_no_name_reaches_a_model_by_a_filter_a_path_or_two_unsigned_essays(run, tmp_path):
+    essays = invented_essays().assign(school="a")
+    essays.loc[:1, "text"] += " Zorbulak."
+    flags = ["--essays", saved(essays, tmp_path, "zorbulak.csv"), "--where", "school!=zorbulak"]
+    run("train", *flags, "--out", tmp_path / "model")
+    files = [file for file in (tmp_path / "model").rglob("*") if file.is_file()]
+    assert [file.name for file in files if b"zorbulak" in file.read_bytes().lower()] == []

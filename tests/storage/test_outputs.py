@@ -167,3 +167,14 @@ def test_a_rewritten_output_keeps_the_modes_that_its_user_gave_it(tmp_path):
         **dict.fromkeys(["shared", MANIFEST_NAME, "more/new"], 0o640),
         "secret": 0o600,
     }
+
+
+def test_a_file_that_cannot_keep_its_group_is_not_opened_to_another(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    write(tmp_path, {"a": "1"})
+    (tmp_path / "a").chmod(0o640)
+    monkeypatch.setattr(os, "chown", refuse)
+    write(tmp_path, {"a": "2"})
+    assert modes(tmp_path)["a"] == 0o600

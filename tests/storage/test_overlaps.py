@@ -36,6 +36,9 @@ def store(tmp_path, monkeypatch):
 
         def replace_with(self, source):
             content = source.path.read_bytes()
+            # As on the stores that cannot rename one file over another.
+            if self.path.exists():
+                self.delete()
             FolderPath.before_change()
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.path.write_bytes(content)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from nli_spark.corpus import compression
 from nli_spark.corpus.background.records import Format
 from nli_spark.corpus.background.wikitext import hidden_namespaces
-from nli_spark.corpus.listing import is_documentation, report_passed_over, visible_files
+from nli_spark.corpus.discovery import is_documentation, report_passed_over, visible_files
 from nli_spark.errors import InputError
 from nli_spark.storage.location import Entry, Location
 

@@ -5,7 +5,7 @@ from typing import Any
 from nli_spark.corpus.background.reading import Reader
 from nli_spark.corpus.background.records import Cleaner
 from nli_spark.corpus.background.sources import unpacked_bytes
-from nli_spark.corpus.listing import visible_files
+from nli_spark.corpus.discovery import visible_files
 from nli_spark.errors import InputError
 from nli_spark.progress import log
 from nli_spark.settings import Settings

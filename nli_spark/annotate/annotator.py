@@ -25,6 +25,7 @@ from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 
 TOKENS = frozenset[Layer]({"tokens"})
+TAGGED = frozenset[Layer]({"tokens", "tags"})
 _TAGGER_FOLDER = "tagger"
 
 
@@ -163,7 +164,8 @@ def prepare_annotator(
         from nli_spark.annotate.spark_nlp import choose_tagger  # It imports PySpark.
 
         if tagger := choose_tagger(settings, cache, runner):
-            annotator = replace(annotator, layers=TOKENS | {"tags"} | wanted & tagger.layers, tagger=tagger)
+            layers = (wanted & tagger.layers) | TAGGED
+            annotator = replace(annotator, layers=layers, tagger=tagger)
     if missing := wanted - annotator.layers:
         names = ", ".join(sorted(missing)).replace("_", " ")
         log.info("Left out, unless the texts are CoNLL-U: %s. %s", names, _how_to_add(own, missing))

@@ -4,11 +4,12 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nli_spark.annotate.annotator import Annotator
+from nli_spark.annotate.annotator import TAGGED, Annotator
 from nli_spark.annotate.masking import capitals_show_names
 from nli_spark.annotate.schema import ANNOTATED_SCHEMA
 from nli_spark.corpus.background.stage import background_stage
@@ -34,8 +35,8 @@ def annotated_essays(
     essays = essay_stage(settings, cache, labelled=labelled)
     runner.choose(essays.table_bytes, annotator.bytes_a_second)
     if settings.annotate.mask_names and not settings.annotate.mask:
-        some_texts = next((batch["text"].drop_null().to_pylist() for batch in essays.batches()), [])
-        if not capitals_show_names(some_texts):
+        first = islice(essays.batches(), 1)
+        if not capitals_show_names(text or "" for batch in first for text in batch["text"].to_pylist()):
             raise InputError(
                 "--mask-names finds names by their capitals, and these essays have none that mark names. "
                 "List the words to mask, one on each line, and give that file as --mask FILE."
@@ -99,9 +100,7 @@ def _annotated(
 ) -> Stage:
     """`read` takes the texts out of a batch of `source`, and `key` says which it takes."""
     # Looking up lemmas is a stage of its own, so that jobs with and without them share the slow part.
-    tagging = (
-        replace(annotator, layers=annotator.layers & {"tokens", "tags"}) if annotator.tagger else annotator
-    )
+    tagging = replace(annotator, layers=TAGGED) if annotator.tagger else annotator
 
     def write(step: Step, given: Location, target: Location) -> None:
         runner.map_table(_by_block(step), given, target, ANNOTATED_SCHEMA)

@@ -1,5 +1,6 @@
 import json
 import logging
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
@@ -51,5 +52,30 @@ def test_names_that_no_capital_marks_must_be_listed(run, tmp_path):
     ]
     with pytest.raises(InputError, match="--mask FILE"):
         run("annotate", *flags)
-    run("annotate", *flags, "--set", f"annotate.mask={tmp_path / 'places.txt'}")
+    run("annotate", *flags, "--mask", tmp_path / "places.txt")
     assert pq.read_table(tmp_path / "out")["tokens"].to_pylist() == [[["我", "住在", "Xxx", "。"]]]
+
+
+@pytest.mark.spark_nlp
+def test_spark_and_one_process_give_the_same_table(run, tmp_path):
+    texts = ["It’s the city, isn't it?", "我喜欢学习中文。", "ฉันชอบเรียนภาษาไทย", "😀"]
+    (tmp_path / "essays.csv").write_text(
+        "id,text\n" + "".join(f'{n},"{text}"\n' for n, text in enumerate(texts))
+    )
+    tagger = Path(__file__).parent.parent / "fixtures/format-1/annotated/_annotator/tagger"
+
+    def table(name, *flags):
+        flags += (
+            "--essays",
+            tmp_path / "essays.csv",
+            "--tagger",
+            tagger,
+            "--work",
+            tmp_path / f"{name}-work",
+        )
+        run("annotate", *flags, "--out", tmp_path / name)
+        return pq.read_table(tmp_path / name).sort_by("id").to_pylist()
+
+    alone = table("alone")
+    assert alone[1]["tokens"] == [["我", "喜欢", "学习", "中文", "。"]] and alone[1]["tags"]
+    assert table("spark", "--set", "spark.min_seconds=0") == alone

@@ -115,7 +115,9 @@ class LevelModel:
         parts.clear()  # The weights need the room.
         return cls(ngrams, dense, learn(matrix))
 
-    def scores(self, texts: Texts, rows: Rows | slice = slice(None)) -> Scores:
+    def scores(self, texts: Texts, rows: Rows | None = None) -> Scores:
+        """Of these rows, or else of all."""
+        rows = np.arange(len(texts.tokens)) if rows is None else rows
         parts = [
             scale.transform(texts.counts[name].take(rows), texts.tokens[rows], FAMILIES[name].weighting)
             for name, scale in self.ngrams.items()
@@ -123,7 +125,7 @@ class LevelModel:
         parts.append(self.dense.transform(texts.dense[rows]))
         return self.linear.scores(sparse.hstack(parts, format="csr"))
 
-    def probabilities(self, texts: Texts, rows: Rows | slice = slice(None)) -> Probabilities:
+    def probabilities(self, texts: Texts, rows: Rows | None = None) -> Probabilities:
         """As LIBLINEAR gives them: each label's logistic against the rest, over the sum of all."""
         return softmax(log_expit(self.scores(texts, rows)), axis=1)
 

@@ -46,7 +46,7 @@ def fit_linear(
         group = present[first : first + _LANES]
         signs = np.where(targets[:, None] == group, 1.0, -1.0)
         weights, intercepts, duals = _aligned_zeros(width), np.zeros(len(group)), np.zeros(signs.shape)
-        state = (signs, costs, loss == "logistic", weights, intercepts, duals)
+        state: tuple[Any, ...] = (signs, costs, loss == "logistic", weights, intercepts, duals)
         for _ in range(passes):
             order = random.permutation(len(targets))
             moved = _pass(*matrix, order, *state)
@@ -107,7 +107,7 @@ def _pass(
         scores[:], square = 0, 1.0
         for entry in range(row_starts[text], row_starts[text + 1]):
             square += values[entry] ** 2
-            _add_scaled(scores, 0, values[entry], weights, columns[entry])
+            _add_scaled(scores, 0, values[entry], weights, columns[entry])  # type: ignore[call-arg]
         for label in range(len(intercepts)):
             sign, old = signs[text, label], duals[text, label]
             margin = sign * (scores[label] + intercepts[label])
@@ -120,7 +120,7 @@ def _pass(
             intercepts[label] += steps[label]
             moved[turn] = max(moved[turn], square * abs(new - old))
         for entry in range(row_starts[text], row_starts[text + 1]):
-            _add_scaled(weights, columns[entry], values[entry], steps, 0)
+            _add_scaled(weights, columns[entry], values[entry], steps, 0)  # type: ignore[call-arg]
     return moved
 
 

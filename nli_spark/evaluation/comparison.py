@@ -48,8 +48,8 @@ def open_evaluation(folder: Location) -> StoredEvaluation:
 def compare(evaluations: Sequence[StoredEvaluation], *, with_baseline: bool) -> dict[str, Any]:
     """Every pair of the evaluations. The first one's baseline joins them on request."""
     first = evaluations[0]
-    for other in evaluations[1:]:
-        _require_same_essays(first, other)
+    for evaluation in evaluations[1:]:
+        _require_same_essays(first, evaluation)
     if with_baseline and "baseline" not in first.essays:
         raise InputError(
             f"{first.folder} holds no predictions of a baseline. "

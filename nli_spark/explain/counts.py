@@ -27,7 +27,7 @@ from nli_spark.explain.patterns import LONGEST_NGRAM, Kind, find_patterns
 from nli_spark.explain.text import RunningText, located_tokens
 from nli_spark.features.background import general_text
 from nli_spark.features.sparse.counts import NgramCounts, ngram_keys, span_keys, string_keys, summed_by
-from nli_spark.features.tokens import Tokens
+from nli_spark.features.tokens import GeneralText, Tokens
 from nli_spark.progress import progress
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
@@ -110,16 +110,10 @@ def write_counts(
     general, max_words = general_text(settings, cache, runner, corpus), settings.explain.max_words
     background = background_stage(settings, cache, runner).batches() if settings.background.path else ()
     with progress("Counting what each L1 overuses"):
-        essays = _sample(
-            corpus.essays.assign(target=corpus.targets, group=corpus.groups), max_words, settings.seed
-        )
-        essays["prompt"] = _prompt_numbers(essays)
-        text, groups = _running_text(replace(corpus, essays=essays), runner), pd.factorize(essays["group"])[0]
-        found = find_patterns(text, groups, general, LEAST_WRITERS)
-        cells = (text.essays[found.places], found.numbers)
-        uses = csr_matrix((np.ones(len(found.places), np.int64), cells), (len(essays), len(found.table)))
-        is_shared = summed_by(groups, uses, groups.max() + 1).getnnz(axis=0) >= LEAST_WRITERS
-        patterns, uses = found.table[is_shared].reset_index(drop=True), uses[:, is_shared]
+        essays = corpus.essays.assign(target=corpus.targets, group=corpus.groups)
+        essays = _sample(essays, max_words, settings.seed).assign(prompt=_prompt_numbers)
+        text = _running_text(replace(corpus, essays=essays), runner)
+        patterns, uses = _shared_patterns(text, pd.factorize(essays["group"])[0], general)
         in_background, background_words = _count_background(background, corpus.annotator, patterns, max_words)
         patterns["background_uses"] = in_background
         some_tokens = np.arange(0, len(text.essays), 1 + len(text.essays) // _TOKENS_TRIED_FOR_CAPITALS)
@@ -143,6 +137,19 @@ def _running_text(sample: Corpus, runner: Runner) -> RunningText:
     located = sample.map_batches(runner, lambda essays, rows: (located_tokens(essays, annotator), rows))
     tables, rows = zip(*located, strict=True)
     return RunningText(pa.concat_tables(tables).take(np.concatenate(rows).argsort()), annotator.language)
+
+
+def _shared_patterns(
+    text: RunningText, writers: NDArray[np.int64], general: GeneralText | None
+) -> tuple[pd.DataFrame, csr_matrix]:
+    """The patterns that enough writers use, and their uses as (essays, patterns)."""
+    found = find_patterns(text, writers, general, LEAST_WRITERS)
+    cells = (text.essays[found.places], found.numbers)
+    uses = csr_matrix((np.ones(len(found.places), np.int64), cells), (len(writers), len(found.table)))
+    is_shared = summed_by(writers, uses, writers.max() + 1).getnnz(axis=0) >= LEAST_WRITERS
+    # In the order in which they were found, they would spell out the first essays' sentences.
+    patterns = found.table[is_shared].sort_values(["kind", "ngram"])
+    return patterns.reset_index(drop=True), uses[:, patterns.index.to_numpy()]
 
 
 def _sums_over_writers(essays: pd.DataFrame, uses: csr_matrix, column: str) -> dict[str, csr_matrix]:
@@ -170,7 +177,7 @@ def _sample(essays: pd.DataFrame, max_words: int, seed: int) -> pd.DataFrame:
     writers_in_turn = shuffled.iloc[shuffled.groupby(["target", "group"]).cumcount().argsort(stable=True)]
     turns = writers_in_turn.groupby("target").cumcount().sort_values(kind="stable")
     fits = essays["words"][turns.index].cumsum() <= max_words
-    return essays.loc[turns.index[fits | (turns < MIN_WRITERS_OF_AN_L1)].sort_values()].copy()
+    return essays.loc[turns.index[fits | (turns < MIN_WRITERS_OF_AN_L1)].sort_values()]
 
 
 def _prompt_numbers(essays: pd.DataFrame) -> NDArray[np.int64]:

@@ -46,6 +46,8 @@ def test_the_model_holds_nothing_that_few_writers_wrote_and_no_count_of_one_writ
     stored = pd.read_parquet(tmp_path / "model" / COUNTS_FILE)
     assert "zorblax" in set(stored["ngram"])
     assert not stored["ngram"].str.contains("secret|hideout|quuxville|xylophone").any()
+    # Their order does not retrace an essay.
+    assert all(own.is_monotonic_increasing for _, own in stored.groupby("kind")["ngram"])
     # The rows are the three L1s, or the two prompts that several writers answered, and then the total.
     assert min(count for counts in stored["writers"] for _, count in counts) == 2
     assert {row for counts in stored["prompt_uses"] for row, _ in counts} == {0, 1, 2}

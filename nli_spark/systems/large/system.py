@@ -132,7 +132,7 @@ class LargeSystem(System):
             corpus.groups[rows],
             [_PRIOR] * len(members),
             self.settings.seed,
-            weights=None if corpus.weights is None else corpus.weights[rows],
+            weights=None if corpus.weights is None else corpus.weights[rows] / corpus.weights[rows].mean(),
             corrects=not self.settings.new_prompts,
         )
         test = combiner.scores(np.array([fitted.test[:, known] for fitted in members.values()]))

@@ -120,7 +120,7 @@ def load_corpus(
     if empty_ids:
         log.warning("%d essays have no words, and are left out: %s", len(empty_ids), some_of(empty_ids))
     if repeats := int(essays["digest"].duplicated().sum()):
-        log.warning("%d essays repeat another's text. They are held out together with it.", repeats)
+        log.warning("Essays that repeat another's text, and are held out together with it: %d.", repeats)
     targets, labels = pd.factorize(essays["l1"], sort=True)
     corpus = Corpus(
         table=stage.folder / "table",

@@ -49,7 +49,10 @@ class Shards:
         """The sum of those. On Spark it adds up in a tree, so that the driver gets only a few terms."""
         if isinstance(self.kept, list):
             return reduce(iadd, _in_threads(function, self.kept))
-        return self.kept.map(function).treeReduce(iadd)
+        shared = self.kept.context.broadcast(function)
+        total = self.kept.map(lambda shard: shared.value(shard)).treeReduce(iadd)
+        shared.destroy()  # Else every pass's arrays would stay on the heap until it is full.
+        return total
 
 
 class Runner:

@@ -1,6 +1,6 @@
 """An annotator turns a batch of texts into plain text, sentences, tokens and further layers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -119,6 +119,14 @@ class Annotator:
     def bytes_a_second(self) -> float:
         """For `Runner.choose`. Where spaCy annotates, it takes nearly all of a job's time."""
         return BYTES_A_SECOND / 60 if self.pipeline else BYTES_A_SECOND
+
+    def masking_only(self, own_words: Iterable[str]) -> "Annotator":
+        """One that knows no other of the user's words to mask than these."""
+        if self.masker is None:
+            return self
+        return replace(
+            self, masker=replace(self.masker, own_words=self.masker.own_words.intersection(own_words))
+        )
 
     def save(self, folder: Location) -> dict[str, Any]:
         """Write its files, and return the description that `load_annotator` needs with them."""

@@ -98,6 +98,11 @@ class Masker:
         }
         return frozenset(names.difference(_NOT_NAMES.get(self.language, "").split()) | places)
 
+    def own_words_in(self, text: str) -> set[str]:
+        """Those of the user's words and phrases that this text has."""
+        found = {" ".join(match.casefold().split()) for match in self._own.findall(text)}
+        return {entry for entry in self.own_words if entry.casefold() in found}
+
     def save(self, folder: Location) -> None:
         (folder / _PLACES_NAME).write_json(sorted(self.places))
         if self.own_words:

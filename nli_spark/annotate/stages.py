@@ -1,7 +1,8 @@
 """Annotated essays and background text, as cached stages of Parquet."""
 
 import hashlib
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -33,7 +34,7 @@ def annotated_essays(
 ) -> Stage:
     """The essays that the settings name, as a table of ANNOTATED_SCHEMA."""
     essays = essay_stage(settings, cache, labelled=labelled)
-    runner.choose(essays.table_bytes, annotator.bytes_a_second)
+    runner.choose(essays.details["text_bytes"], annotator.bytes_a_second)
     if settings.annotate.mask_names and not settings.annotate.mask:
         first = islice(essays.batches(), 1)
         if not capitals_show_names(text or "" for batch in first for text in batch["text"].to_pylist()):
@@ -42,6 +43,31 @@ def annotated_essays(
                 "List the words to mask, one on each line, and give that file as --mask FILE."
             )
     return _annotated(cache, runner, annotator, "essays", essays, _as_texts, None)
+
+
+def annotator_to_share(
+    settings: Settings, cache: StageCache, runner: Runner, annotator: Annotator, writers: Mapping[str, int]
+) -> Annotator:
+    """The annotator for a model to keep: of the user's words to mask, it has those that two writers used.
+
+    The others may be a learner's own name. `writers` gives each training essay's writer, by the essay's id.
+    """
+    masker, unmasked = annotator.masker, Annotator(annotator.language, rules=annotator.rules)
+    if masker is None or not masker.own_words:
+        return annotator
+
+    def uses(batch: pa.RecordBatch) -> set[tuple[str, int]]:
+        texts = zip(batch["id"].to_pylist(), unmasked.split(batch)["text"].to_pylist(), strict=True)
+        return {
+            (word, writers[essay])
+            for essay, text in texts
+            if essay in writers
+            for word in masker.own_words_in(text)
+        }
+
+    found = runner.map_batches(uses, essay_stage(settings, cache, labelled=True).folder / "table")
+    users = Counter(word for word, _ in set().union(*found))
+    return annotator.masking_only(word for word, count in users.items() if count > 1)
 
 
 def annotated_background(

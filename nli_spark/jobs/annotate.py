@@ -41,7 +41,9 @@ def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) ->
         for name, stage in stages.items():
             _copy_table(stage, draft.folder / name if len(stages) > 1 else draft.folder)
         counts = {name: _count(runner, stage) for name, stage in stages.items()}
-        draft.details.update(annotator=annotator.save(draft.folder / _ANNOTATOR_FOLDER), counts=counts)
+        # The list of masked words would give away what the table hides.
+        saved = annotator.masking_only([]).save(draft.folder / _ANNOTATOR_FOLDER)
+        draft.details.update(annotator=saved, counts=counts)
     for name, count in counts.items():
         print(f"{name}: {', '.join(f'{number:,} {unit}' for unit, number in count.items())}")
     print(f"With {', '.join(sorted(annotator.layers))}, as Parquet in {out}")

@@ -2,8 +2,10 @@ import pytest
 
 from nli_spark.annotate.annotator import load_annotator
 from nli_spark.annotate.masking import Masker, capitals_show_names, known_places
+from nli_spark.annotate.stages import annotator_to_share
 from nli_spark.errors import InputError
 from nli_spark.storage.location import Location
+from tests.invented import invented_essays, saved
 
 
 @pytest.mark.parametrize(
@@ -82,3 +84,15 @@ def test_an_unusable_list_of_words_is_refused(annotator, tmp_path, content):
 )
 def test_it_says_where_capitals_cannot_show_names(text, shown):
     assert capitals_show_names([text]) is shown
+
+
+def test_a_model_keeps_no_word_to_mask_that_only_one_writer_used(
+    settings, cache, runner, annotator, tmp_path
+):
+    essays = invented_essays(4)
+    essays.loc[:3, "text"] += [" zofia, new york", " Zofia", " NEW\u00a0York", " okonkwo york"]
+    (tmp_path / "words.txt").write_text("Zofia\nNew York\nOkonkwo\nunused")
+    settings = settings.changed({"essays.path": str(saved(essays, tmp_path))})
+    writers = dict(zip(essays["id"], [0, 0, *range(1, len(essays) - 1)], strict=True))
+    shared = annotator_to_share(settings, cache, runner, annotator(mask=str(tmp_path / "words.txt")), writers)
+    assert shared.masker.own_words == {"New York"}

@@ -54,6 +54,7 @@ def test_names_that_no_capital_marks_must_be_listed(run, tmp_path):
         run("annotate", *flags)
     run("annotate", *flags, "--mask", tmp_path / "places.txt")
     assert pq.read_table(tmp_path / "out")["tokens"].to_pylist() == [[["我", "住在", "Xxx", "。"]]]
+    assert not list((tmp_path / "out").rglob("mask.json"))
 
 
 @pytest.mark.spark_nlp

@@ -180,3 +180,11 @@ def test_an_l1_with_too_few_essays_is_named(run, tmp_path):
     essays = saved(invented_essays(3)[:-1], tmp_path)
     with pytest.raises(InputError, match=r"too few essays for Gamma \(2\)"):
         run("build_l1_models", "--essays", essays, "--out", tmp_path / "l1")
+
+
+def test_a_masked_essay_is_known_by_its_text(run, tmp_path):
+    essays = invented_essays(4)[["id", "l1", "text"]]
+    essays["text"] += " We met Anna."
+    flags = ["--mask-names", "--set", "cross_entropy.families=tokens:2", "--out", tmp_path / "out"]
+    run("score_essays", "--essays", saved(essays, tmp_path), *flags)
+    assert pd.read_parquet(tmp_path / "out/features")["left_out"].all()

@@ -55,7 +55,8 @@ class L1Folder:
             models = arpa_models(cache, runner, "Building the L1 models", texts, families, smoothing)
 
             def kept(batch: pa.RecordBatch, rows: Rows) -> pa.RecordBatch:
-                digests = pa.array(corpus.essays["digest"].iloc[rows], pa.string())
+                # Of the masked text, as the essays to score will be.
+                digests = pa.array(map(text_digest, batch["text"].to_pylist()), pa.string())
                 return batch.select(["l1", "author", *sorted(layers_of(families))]).add_column(
                     2, "digest", digests
                 )

@@ -135,16 +135,18 @@ def _left_out_scores(
     writers, weights = examples.writers, examples.weights
     outside = np.setdiff1d(np.arange(len(wanted)), split.train)  # P
     others = split.train[np.isin(writers[split.train], writers[split.test])]  # every W
-    links = inverse[np.ix_(outside, others)]
-    of_outside = _inverse(inverse[np.ix_(outside, outside)])
-    effects, errors = of_outside @ links, np.zeros_like(wanted)
-    errors[outside] = of_outside @ dual[outside]
-    for places in pd.Series(others).groupby(writers[others]).indices.values():
-        own, own_effects = others[places], effects[:, places]
-        complement = inverse[np.ix_(own, own)] - links[:, places].T @ own_effects
-        errors[own] = np.linalg.solve(complement, dual[own] - own_effects.T @ dual[outside])
-        is_own = writers[outside] == writers[own[0]]
-        errors[outside[is_own]] -= own_effects[is_own] @ errors[own]
+    others = others[np.argsort(writers[others], kind="stable")]
+    links, of_outside = inverse[np.ix_(others, outside)], _inverse(inverse[np.ix_(outside, outside)])
+    effects, errors = links @ of_outside, np.zeros_like(wanted)  # `effects` has each writer's E'
+    sizes = np.bincount(writers[others])[writers[others]]
+    for size in np.unique(sizes):
+        # All the writers with this many texts are solved for at once: `places` is [writers, size].
+        places = np.flatnonzero(sizes == size).reshape(-1, size)
+        own = others[places]
+        complements = inverse[own[:, :, None], own[:, None, :]] - links[places] @ effects[places].mT
+        errors[own] = np.linalg.solve(complements, dual[own] - effects[places] @ dual[outside])
+    has_same_writer = writers[outside, None] == writers[others]
+    errors[outside] = of_outside @ dual[outside] - (effects.T * has_same_writer) @ errors[others]
 
     # Each writer's regression has its own mean of Y. The last column sums the weights.
     weighted = (weights[:, None] * np.column_stack([wanted, np.ones(len(wanted))]))[split.train]

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.beside_script import SECONDS_TO_SETTLE, SHORT_RUNS, batch_of, median, ours, report
 from benchmarks.measure import Measurement
-from nli_spark.scheduling.changes import updated_index
+from nli_spark.scheduling.changes import is_replaced, updated_index
 from nli_spark.scheduling.current import load_index, save_index
 from nli_spark.scheduling.ledger import Attempt, Ledger
 from nli_spark.scheduling.tables import PREDICTIONS, with_columns, with_constants
@@ -38,7 +38,7 @@ def simulate(out: Path, runs: int, texts: int) -> None:
         rows = with_constants(rows, {"run": run, "scored": True, "duplicate_id": False})
         index = load_index(attempt)
         attempt.add(PREDICTIONS, [rows])
-        save_index(attempt, index, updated_index(index, rows))
+        save_index(attempt, index, updated_index(index, rows, is_replaced(index, rows, [])))
         attempt.run.setup = ""  # It has no record of the input.
         return True
 

@@ -1,12 +1,13 @@
 """What is new: the input's rows are compared with the index, which lists the results that stand.
 
-The index has, for each model and id, the results of the texts that had this id when it was last in the input.
-Those of the model that saw the id last are `current`. With the index, a run need not read the tables.
+The index has, for each model and id, the results of the texts that had this id when it was last in the input,
+and of files that are still there. Those of the model that saw them last are `current`. With the index, a run
+need not read the tables.
 """
 
 import hashlib
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from typing import Any
 
 import pyarrow as pa
@@ -85,23 +86,33 @@ def count_outcomes(rows: pa.Table, compared: pa.Table, run: int) -> Counter[str]
     return counts
 
 
-def updated_index(index: pa.Table, compared: pa.Table) -> pa.Table:
-    """Each id in the input now has its rows there as its current results. Other ids keep theirs."""
-    others = without(index, compared, "id", "model")
-    still_current = pc.and_not(others["current"], is_among(others, compared, "id"))
-    parts = [with_columns(others, {"current": still_current}), with_constants(compared, {"current": True})]
-    return concatenated(parts, INDEX_SCHEMA)
+def is_replaced(index: pa.Table, rows: pa.Table, listed: Sequence[str]) -> pa.ChunkedArray:
+    """For each result in the index, whether the input's rows with its id take its place.
+
+    Another file's text does not while the result's own file is `listed`, even if that cannot be read now.
+    """
+    has_left = pc.invert(pc.is_in(index["source"], pa.array(listed, pa.string())))
+    same_file_or_text = pc.or_(
+        is_among(index, rows, "id", "source"), is_among(index, rows, "id", "text_hash")
+    )
+    return pc.or_(same_file_or_text, pc.and_(has_left, is_among(index, rows, "id")))
+
+
+def updated_index(index: pa.Table, compared: pa.Table, replaced: pa.ChunkedArray) -> pa.Table:
+    """The input's rows are now current. What they replace is dropped, or kept if it is another model's."""
+    earlier = with_columns(index, {"current": pc.and_not(index["current"], replaced)})
+    earlier = where(earlier, pc.invert(pc.and_(replaced, is_among(index, compared, "model"))))
+    return concatenated([earlier, with_constants(compared, {"current": True})], INDEX_SCHEMA)
 
 
 def current_predictions(index: pa.Table) -> pa.Table:
     return where(index, pc.and_(index["current"], index["scored"]))
 
 
-def superseded(index: pa.Table, compared: pa.Table) -> pa.Table:
-    """The current predictions whose text has left the input, and whose id another file now has."""
-    earlier = current_predictions(index)
-    earlier = earlier.filter(is_among(earlier, compared, "id"))
-    return without(without(earlier, compared, "id", "source"), compared, "id", "text_hash")
+def superseded(index: pa.Table, rows: pa.Table, replaced: pa.ChunkedArray) -> pa.Table:
+    """The current predictions whose file has left the input, and whose id another text now has."""
+    earlier = current_predictions(index.filter(replaced))
+    return without(without(earlier, rows, "id", "source"), rows, "id", "text_hash")
 
 
 def index_of(predictions: pa.Table, rejects: pa.Table) -> pa.Table:
@@ -139,14 +150,12 @@ def erasure_mark(row: dict[str, Any]) -> str:
 
 
 def is_erased(rows: pa.Table, marks: Set[str]) -> pa.Array:
-    """For each row of the input, whether `forget` has erased its text."""
+    """For each row of the input, whether `forget` has erased its text, under this id or another."""
 
     def is_marked(row: dict[str, Any]) -> bool:
-        # An id that is only the text's place changes when the text moves, so there the text alone counts.
-        id_is_place = row["row"] is None or row["id"] == f"{row['source']}:{row['row']}"
-        return erasure_mark(row) in marks or (id_is_place and fingerprint(row["text_hash"]) in marks)
+        return erasure_mark(row) in marks or fingerprint(row["text_hash"]) in marks
 
     if not marks:
         return pa.repeat(False, len(rows))
-    batches = rows.select(["id", "source", "row", "text_hash"]).to_batches(10_000)
+    batches = rows.select(["id", "source", "text_hash"]).to_batches(10_000)
     return pa.array([is_marked(row) for batch in batches for row in batch.to_pylist()], pa.bool_())

@@ -42,7 +42,6 @@ INDEX_NAME = "index.parquet"
 _WRITERS_SCHEMA = pa.schema([*WRITER_SCHEMA, *RUN_FIELDS[:2]])
 _POOLED_SCHEMA = pa.schema(map(VERDICT_SCHEMA.field, ("reason", "scores", "word_count")))
 _TEXTS_POOLED_AT_ONCE = 20_000
-_STORED_SCHEMA = pa.schema([*INDEX_SCHEMA, ("row", pa.int64())])
 
 
 def load_index(attempt: Attempt) -> pa.Table:
@@ -62,11 +61,11 @@ def load_index(attempt: Attempt) -> pa.Table:
     for table in RESULT_SCHEMAS:
         parts = []
         for entry in attempt.listed[table]:
-            rows = read_table(entry.location, _STORED_SCHEMA)
+            rows = read_table(entry.location, INDEX_SCHEMA)
             parts.append(rows.filter(pc.invert(erased(rows))))
             if len(parts[-1]) < len(rows) or (is_older_format and table == PREDICTIONS):
                 stage_without(attempt, table, entry.location, erased)
-        results.append(concatenated(parts, _STORED_SCHEMA))
+        results.append(concatenated(parts, INDEX_SCHEMA))
     return index_of(*results)
 
 

@@ -3,14 +3,16 @@
 The run's manifest keeps digests of what was erased, by which later runs leave those texts out.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nli_spark.errors import OutputError
+from nli_spark.corpus.labels import some_of
+from nli_spark.errors import InputError, OutputError
 from nli_spark.progress import log
 from nli_spark.scheduling.changes import HASH_OF_NO_TEXT, erasure_mark
 from nli_spark.scheduling.current import load_index, save_index, stage_without
@@ -79,6 +81,8 @@ def _stage_erasure(attempt: Attempt, ids: Set[str], sources: Sequence[str]) -> E
                 attempt.start_generation()
                 erased.rows[table] += len(theirs)
                 found += theirs
+    if not sources:
+        _refuse_shared_ids(found)
     remaining = without(index, pa.Table.from_pylist(found, IDENTITY_SCHEMA), "id", "text_hash")
     save_index(attempt, index, remaining)
 
@@ -97,6 +101,20 @@ def _stage_erasure(attempt: Attempt, ids: Set[str], sources: Sequence[str]) -> E
     if attempt.previous_folder and (attempt.previous_folder / ALARM_NAME).exists():
         (attempt.previous_folder / ALARM_NAME).copy_to(attempt.folder / ALARM_NAME)
     return erased
+
+
+def _refuse_shared_ids(rows: list[dict[str, Any]]) -> None:
+    """Different texts with one id in different files may be different people's."""
+    sources, texts = defaultdict(set), defaultdict(set)
+    for row in rows:
+        sources[row["id"]].add(row["source"])
+        texts[row["id"]].add(row["text_hash"])
+    if shared := sorted(own for own in sources if len(sources[own]) > 1 and len(texts[own]) > 1):
+        places = some_of(f"{own!r} in {some_of(sorted(sources[own]))}" for own in shared)
+        raise InputError(
+            f"Nothing was erased, as several files have different texts with one id: {places}. "
+            "Name the files whose texts are to be erased with --source."
+        )
 
 
 def _remove_copies(ledger: Ledger) -> None:

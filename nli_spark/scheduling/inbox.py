@@ -46,6 +46,8 @@ _TEXTS_IN_PART = 1000
 
 # A file is finished once nothing was written to it for this long, and no program has it open for writing.
 _QUIET_SECONDS = 1.0
+# Another user's programs cannot be seen, so their files must be quiet for longer.
+_QUIET_SECONDS_OF_OTHERS = 10.0
 # An editor may hold a file open for days, so that counts only for a file that has changed this lately.
 _RECENT_SECONDS = 600
 
@@ -187,7 +189,8 @@ def _still_being_written(files: Sequence[EssayFile]) -> list[str]:
     recent = {source for source, age in ages.items() if age < _RECENT_SECONDS}
     open_files = set()
     if recent:
-        time.sleep(min(max(_QUIET_SECONDS - min(ages.values()), 0), _QUIET_SECONDS))
+        waits = (_quiet_seconds(entries[source].location) - max(ages[source], 0) for source in recent)
+        time.sleep(max(0, *waits))
         open_files = _files_open_for_writing()
     return [
         source
@@ -196,6 +199,13 @@ def _still_being_written(files: Sequence[EssayFile]) -> list[str]:
         # A store serves one version of a file throughout a download, and is slow to ask.
         or ((source in recent or entry.location.is_local) and entry.location.stat() != entry)
     ]
+
+
+def _quiet_seconds(file: Location) -> float:
+    with suppress(OSError):
+        if file.is_local and Path(file.uri).stat().st_uid != os.geteuid():
+            return _QUIET_SECONDS_OF_OTHERS
+    return _QUIET_SECONDS
 
 
 def _files_open_for_writing() -> set[str]:

@@ -17,7 +17,7 @@ from nli_spark.corpus.labels import some_of
 from nli_spark.corpus.metadata import sheet_state
 from nli_spark.model.model import Model
 from nli_spark.progress import log
-from nli_spark.scheduling.changes import compare, count_outcomes, superseded, updated_index
+from nli_spark.scheduling.changes import compare, count_outcomes, is_replaced, superseded, updated_index
 from nli_spark.scheduling.current import load_index, save_index
 from nli_spark.scheduling.forgetting import repair
 from nli_spark.scheduling.inbox import Inbox, with_hashes
@@ -91,12 +91,13 @@ def _prepare(settings: Settings, runner: Runner, model: Model, attempt: Attempt,
     for table in RESULT_SCHEMAS:
         if not attempt.files(table):  # A table can be read only if it has a file.
             attempt.add(table, [])
-    summary.superseded = _warn_of_superseded(superseded(index, compared))
+    replaced = is_replaced(index, rows, [file.source for file in inbox.files])
+    summary.superseded = _warn_of_superseded(superseded(index, rows, replaced))
 
     attempt.run.setup = setup
     attempt.run.counts = dict(count_outcomes(rows, compared, attempt.run.number + 1))
     attempt.run.pooling[model.fingerprint] = model.pooling(settings.undetermined)
-    save_index(attempt, index, updated_index(index, compared))
+    save_index(attempt, index, updated_index(index, compared, replaced))
     inbox.save(rows, attempt.folder)
     summary.store_alarm(reported=False)
     return True

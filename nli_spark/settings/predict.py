@@ -20,4 +20,4 @@ class ForgetSettings(Section):
     ids_file: str | None = None
     """A file of such ids, one on each line."""
     sources: tuple[str, ...] = ()
-    """Where files share ids, erase only the texts from these, named as the `source` column has them."""
+    """Erase only these files' texts, named as in the `source` column. Give it where files share an id."""

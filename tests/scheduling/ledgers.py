@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from nli_spark.scheduling.changes import updated_index
+from nli_spark.scheduling.changes import is_replaced, updated_index
 from nli_spark.scheduling.current import load_index, save_index
 from nli_spark.scheduling.export import export_csv
 from nli_spark.scheduling.forgetting import erase, renew_exports, repair
@@ -39,7 +39,7 @@ def stage(attempt, ids):
     added = with_constants(
         rows("predictions", new, attempt.run.number), {"scored": True, "duplicate_id": False}
     )
-    save_index(attempt, index, updated_index(index, added))
+    save_index(attempt, index, updated_index(index, added, is_replaced(index, added, [])))
     return True
 
 

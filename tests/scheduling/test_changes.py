@@ -5,7 +5,7 @@ import random
 import pandas as pd
 import pytest
 
-from tests.scheduling.inboxes import TEXT_OF, put, summary
+from tests.scheduling.inboxes import TEXT_OF, as_table, put, summary
 
 TEXTS = {"x": TEXT_OF["German"], "y": TEXT_OF["Russian"], "z": TEXT_OF["Spanish"], "-": ""}
 
@@ -94,6 +94,16 @@ def test_only_a_text_whose_file_has_left_is_superseded(predict_on, out, caplog):
         superseded.append(summary(out)["superseded"])
     assert superseded == [0, 0, 0, 1]
     assert "1 text of a.csv superseded" in caplog.text
+
+
+@pytest.mark.parametrize("content", [b"caf\xe9", as_table({2: ""})], ids=["unreadable", "numbered anew"])
+def test_a_file_that_is_still_there_keeps_its_current_text(predict_on, predict, inbox, out, export, content):
+    predict_on({"a": "x", "b": "y"})
+    put(inbox / "a.csv", content)
+    predict("--csv", export, "--accept-rejects")
+    assert (current_texts(export), summary(out)["superseded"]) == ("xy", 0)
+    predict_on({"b": "y"})
+    assert (current_texts(export), summary(out)["superseded"]) == ("y", 1)
 
 
 def test_a_duplicate_is_told_where_its_id_is_used(predict_on, out):

@@ -59,9 +59,15 @@ def test_an_erased_text_stays_erased(scored, forget, predict, inbox, out, export
     assert pd.read_csv(export, dtype=str)["id"].tolist() == ["Jürgen"]
 
 
+def test_an_erased_text_stays_erased_when_it_is_numbered_anew(scored, forget, predict, inbox, out):
+    forget("--ids", "007")
+    put(inbox / "class.csv", as_table({"008": TEXT_OF["Russian"]}))
+    assert ("scored" in predict(), summary(out)["erased"]) == (False, 1)
+
+
 def test_another_text_with_an_erased_id_is_scored(scored, forget, predict, inbox):
     forget("--ids", "007")
-    put(inbox / "next-class.csv", as_table({"007": TEXT_OF["Spanish"]}))
+    put(inbox / "next-class.csv", as_table({"007": TEXT_OF["Spanish"] + " The end."}))
     assert predict()["scored"] == 1
 
 
@@ -87,6 +93,9 @@ def test_of_two_classes_with_one_id_only_that_of_the_source_is_erased(forget, pr
     put(inbox / "a.csv", as_table({"1": TEXT_OF["German"]}))
     put(inbox / "b.csv", as_table({"1": TEXT_OF["Russian"]}))
     predict()
+    with pytest.raises(InputError, match=r"Nothing was erased.*'1' in a\.csv, b\.csv.*--source"):
+        forget("--ids", "1")
+    assert len(pd.read_parquet(out / "predictions")) == 2
     forget("--ids", "1", "--source", "b.csv")
     with pytest.raises(InputError, match="No row from that --source"):
         forget("--ids", "1", "--source", "A.csv")

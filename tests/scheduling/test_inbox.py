@@ -88,3 +88,18 @@ def test_a_file_that_was_just_finished_is_scored_in_this_run(predict, inbox):
     (inbox / "a.txt").write_text(TEXT_OF["German"])
     with (inbox / "a.txt").open():  # A reader does not hold it up.
         assert predict() == {"input": 1, "scored": 1}
+
+
+@pytest.mark.parametrize(("other_user", "counts"), [(True, {}), (False, {"input": 1, "scored": 1})])
+def test_another_users_upload_may_pause_for_longer(predict, inbox, monkeypatch, other_user, counts):
+    file = inbox / "a.txt"
+    file.write_text(TEXT_OF["German"])
+    os.utime(file, (time.time() - 2,) * 2)
+
+    def resume_the_upload_meanwhile(seconds):
+        if seconds > 0:
+            file.write_text(TEXT_OF["German"] + " The end.")
+
+    monkeypatch.setattr(os, "geteuid", lambda: file.stat().st_uid + other_user)
+    monkeypatch.setattr(time, "sleep", resume_the_upload_meanwhile)
+    assert predict() == counts

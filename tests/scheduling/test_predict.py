@@ -197,3 +197,12 @@ def test_a_run_with_nothing_new_loads_no_heavy_library(predict, tfidf_model, inb
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "pyarrow" in imported
     assert imported & {"numba", "pandas", "pyspark", "scipy"} == set()
+
+
+@pytest.mark.integration
+def test_spark_reads_a_text_on_each_line(predict, inbox, out):
+    put(inbox / "lines.txt", "".join(" ".join(text.split()) + "\n" for text in TEXT_OF))
+    predict("--format", "lines", "--set", "spark.min_seconds=0")
+    found = pd.read_parquet(out / "predictions")
+    assert found["predicted"].tolist() == TEXT_OF.index.tolist()
+    assert found["id"].tolist() == [f"lines.txt:{row}" for row in (1, 2, 3, 4)]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nli_spark.annotate.corpus import Corpus, load_corpus, sample_notice
+from nli_spark.annotate.stages import annotator_to_share
 from nli_spark.features.cross_entropy import known_values
 from nli_spark.model.abstaining import fewest_words, learn_familiarity
 from nli_spark.model.card import CARD_FILE, card_text, held_out_figure, versions
@@ -65,10 +66,12 @@ def train_model(
             if write_counts:
                 write_counts(settings, cache, runner, corpus, folder)
         used_layers = system.usable_layers(settings, corpus)
+        writers = dict(zip(corpus.essays["id"], corpus.groups.tolist(), strict=True))
+        annotator = annotator_to_share(settings, cache, runner, corpus.annotator, writers)
         draft.details.update(
             system=settings.system,
             classifier=classifier,
-            annotator=corpus.annotator.save(folder / ANNOTATOR_FOLDER),
+            annotator=annotator.save(folder / ANNOTATOR_FOLDER),
             reads_raw_text=not used_layers,
             conllu_layers=sorted(used_layers - corpus.annotator.layers),
             spellings={

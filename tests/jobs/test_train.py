@@ -155,3 +155,12 @@ def test_no_name_reaches_a_model_by_a_filter_a_path_or_two_unsigned_essays(run, 
     run("train", *flags, "--out", tmp_path / "model")
     files = [file for file in (tmp_path / "model").rglob("*") if file.is_file()]
     assert [file.name for file in files if b"zorbulak" in file.read_bytes().lower()] == []
+
+
+def test_a_name_that_was_masked_is_not_kept_in_the_model(run, tmp_path):
+    essays = invented_essays()
+    essays.loc[0, "text"] += " I am zorbulak."
+    (tmp_path / "names.txt").write_text("zorbulak\n")
+    flags = ["--essays", saved(essays, tmp_path), "--mask", tmp_path / "names.txt", "--system", "tfidf"]
+    run("train", *flags, "--out", tmp_path / "model")
+    assert not any(b"zorbulak" in file.read_bytes() for file in (tmp_path / "model").rglob("*.json"))

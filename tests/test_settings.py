@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
+from docs.settings_page import settings_page
 from nli_spark.errors import SettingsError
 from nli_spark.settings import Settings, setting_keys
 from nli_spark.settings.files import parse_assignment, shipped_folder, with_config
-from nli_spark.settings.reference import settings_page
 
 
 def assigned(*assignments):
@@ -71,4 +71,4 @@ def test_sparks_options_stay_off_the_record():
 def test_every_setting_is_documented():
     assert [key for key, field in setting_keys().items() if not field.description] == []
     page = Path(__file__).parents[1] / "docs" / "settings.md"
-    assert page.read_text() == settings_page(), "python -m nli_spark.settings.reference > docs/settings.md"
+    assert page.read_text() == settings_page(), "python docs/settings_page.py > docs/settings.md"

@@ -20,7 +20,7 @@ from scipy.sparse import csc_matrix, csr_matrix, vstack
 from nli_spark.annotate.annotator import Annotator
 from nli_spark.annotate.corpus import Corpus
 from nli_spark.annotate.masking import capitals_show_names
-from nli_spark.corpus.background.stage import background_stage
+from nli_spark.corpus.background.reading import background_stage
 from nli_spark.corpus.trainable import MIN_WRITERS_OF_AN_L1
 from nli_spark.corpus.words import lower_case_words
 from nli_spark.explain.patterns import LONGEST_NGRAM, Kind, find_patterns

@@ -3,7 +3,7 @@
 from nli_spark.errors import InputError, SettingsError
 from nli_spark.jobs.job import Flag, Job
 from nli_spark.settings import Settings
-from nli_spark.settings.predict import ForgetSettings
+from nli_spark.settings.model import ForgetSettings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import open_output, taking_turns, writing_to

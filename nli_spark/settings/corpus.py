@@ -1,8 +1,8 @@
-"""Settings of the readers."""
+"""Settings of the readers of essays and of the background."""
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, field_validator
 
 from nli_spark.settings.section import Section
 
@@ -117,3 +117,12 @@ class EssaySettings(Section):
         if not "".join(columns.get("text", "text")).strip():
             raise ValueError("The text column cannot be ignored, so give its name")
         return columns
+
+
+class BackgroundSettings(Section):
+    path: str | None = None
+    """General text in the essays' language, such as Wikipedia."""
+    sample: float = Field(default=1.0, gt=0, le=1)
+    """The share of the background's articles to use, such as 0.1. The seed chooses them."""
+    tagged_tokens: PositiveInt | Literal["all"] = 1_000_000
+    """About how many of the background's tokens to tag for the tag model, or `all`. The seed chooses them."""

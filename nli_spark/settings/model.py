@@ -1,4 +1,4 @@
-"""Settings of a trained model's answers."""
+"""Settings of a trained model's answers, and of the jobs that give and erase them."""
 
 from pydantic import Field
 
@@ -21,3 +21,21 @@ class IdentifySettings(Section):
     """Print a JSON object for each text, one on each line."""
     labels: bool = False
     """Print each text's best guess and nothing else, one on each line, in the input's order."""
+
+
+class PredictSettings(Section):
+    csv: str | None = None
+    """A file to export every prediction so far to."""
+    max_rejected: float = Field(default=0.1, ge=0, le=1)
+    """Exit with status 3 where a run rejects more than this share of its new and changed texts."""
+    accept_rejects: bool = False
+    """Accept the rejects that are in the input now, so that they no longer give status 3."""
+
+
+class ForgetSettings(Section):
+    ids: tuple[str, ...] = ()
+    """The ids of the texts to erase, as the `id` column of the predictions or of the export has them."""
+    ids_file: str | None = None
+    """A file of such ids, one on each line."""
+    sources: tuple[str, ...] = ()
+    """Erase only these files' texts, named as in the `source` column. Give it where files share an id."""

@@ -13,8 +13,8 @@ import pytest
 from hypothesis import given, strategies
 
 from nli_spark.corpus.background import reading
+from nli_spark.corpus.background.reading import background_stage
 from nli_spark.corpus.background.records import MAX_TEXT_CHARACTERS
-from nli_spark.corpus.background.stage import background_stage
 from nli_spark.errors import InputError
 
 START = '<mediawiki xmlns="http://www.mediawiki.org/xml/export-0.11/">\n<siteinfo></siteinfo>\n'

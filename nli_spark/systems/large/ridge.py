@@ -82,7 +82,7 @@ def fit_ridges(
     Scores are departures from the mean label, and -inf for one that the plan's training essays lack.
     """
     _require_memory(runner, corpus, kinds, plans)
-    name, fitted, share = " and ".join(kind.name for kind in kinds), [], 0.0
+    name, fitted, share = " and ".join(kind.name for kind in kinds), list[Fitted](), 0.0
 
     def report(share_of_plan: float) -> None:
         nonlocal share

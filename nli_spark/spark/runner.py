@@ -38,6 +38,7 @@ class Shards:
     """Data that stays where it was made, for a solver's passes. Spark makes a lost shard again."""
 
     kept: list[Any] | RDD[Any]
+    runner: Runner
 
     def map(self, function: Callable[[Any], Result]) -> list[Result]:
         """`function` of each shard, in any order."""
@@ -49,7 +50,7 @@ class Shards:
         """The sum of those. On Spark it adds up in a tree, so that the driver gets only a few terms."""
         if isinstance(self.kept, list):
             return reduce(iadd, _in_threads(function, self.kept))
-        shared = self.kept.context.broadcast(function)
+        shared = self.runner.spark.sparkContext.broadcast(function)
         total = self.kept.map(lambda shard: shared.value(shard)).treeReduce(iadd)
         shared.destroy()  # Else every pass's arrays would stay on the heap until it is full.
         return total
@@ -151,7 +152,7 @@ class Runner:
         """`split` cuts each batch into `count` pieces. `join` makes the nth shard of all the nth pieces."""
         if not self.on_spark:
             pieces = [list(own) for own in zip(*self.map_batches(split, folder), strict=True)]
-            yield Shards(list(_in_threads(join, (pieces.pop(0) for _ in range(count)))))
+            yield Shards(list(_in_threads(join, (pieces.pop(0) for _ in range(count)))), self)
             return
         from pyspark import StorageLevel
 
@@ -161,7 +162,7 @@ class Runner:
         kept = numbered.values().glom().map(join).persist(StorageLevel.DISK_ONLY)
         try:
             # One task for each core, as each task's result is as large as the sum.
-            yield Shards(kept.coalesce(self.cores))
+            yield Shards(kept.coalesce(self.cores), self)
         finally:
             kept.unpersist()
 

@@ -73,11 +73,6 @@ def test_losing_a_worker_during_the_passes_gives_the_model_of_one_process(
         shutil.rmtree(victim)
         assert train.wait(1500) == 0, log.read_text()
     assert "Lost executor" in next(folder.glob("nli-spark-train-*.log")).read_text()
-    [event_log] = events.glob("app-*")
-    jobs = [
-        json.loads(line) for line in event_log.read_text().splitlines() if "SparkListenerJobStart" in line
-    ]
-    assert any("Fitting word n-grams" in job["Properties"].get("spark.job.description", "") for job in jobs)
 
     (tmp_path / "remote").mkdir()
     pyarrow.fs.copy_files(
@@ -87,3 +82,9 @@ def test_losing_a_worker_during_the_passes_gives_the_model_of_one_process(
     remote, local = (NliClassifier.load(tmp_path / name).predict_proba(texts) for name in ("remote", "local"))
     np.testing.assert_allclose(remote, local, atol=0.005)
     assert local.max(axis=1).std() > 0.05
+
+    [event_log] = events.glob("app-*")
+    jobs = [
+        json.loads(line) for line in event_log.read_text().splitlines() if "SparkListenerJobStart" in line
+    ]
+    assert any("Fitting word n-grams" in job["Properties"].get("spark.job.description", "") for job in jobs)

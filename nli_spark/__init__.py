@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from nli_spark.api.classifier import NliClassifier
     from nli_spark.api.spark_model import NliModel, load, train
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["NliClassifier", "NliModel", "NliSparkError", "__version__", "load", "train"]
 
 give_libraries_a_cache()

@@ -1,11 +1,9 @@
 """The command line, the same under `nli-spark`, `submit.sh` and `spark-submit`."""
 
 import argparse
-import importlib
 import io
 import logging
 import os
-import pkgutil
 import re
 import sys
 import tempfile
@@ -16,8 +14,9 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NoReturn
 
-from nli_spark import __version__, errors, jobs
+from nli_spark import __version__, errors
 from nli_spark.errors import NliSparkError, SettingsError, TooManyRejectsError, is_passing
+from nli_spark.jobs import demo, evaluation, language_models, pipeline, scoring, training
 from nli_spark.jobs.job import Flag, Job
 from nli_spark.progress import log
 from nli_spark.settings import Settings, setting_keys
@@ -31,7 +30,25 @@ from nli_spark.storage.location import Location
 from nli_spark.storage.scratch import scratch_folder
 from nli_spark.storage.stages import StageCache, job_folders, remove_old_logs, remove_unused_stages
 
-JOB_NAMES = tuple(module.name for module in pkgutil.iter_modules(jobs.__path__) if module.name != "job")
+JOBS = {
+    "demo": demo.DEMO,
+    "inspect": training.INSPECT,
+    "train": training.TRAIN,
+    "explain": training.EXPLAIN,
+    "identify": scoring.IDENTIFY,
+    "predict": scoring.PREDICT,
+    "forget": scoring.FORGET,
+    "evaluate": evaluation.EVALUATE,
+    "audit": evaluation.AUDIT,
+    "compare": evaluation.COMPARE,
+    "experiment": evaluation.EXPERIMENT,
+    "annotate": pipeline.ANNOTATE,
+    "build_background": pipeline.BUILD_BACKGROUND,
+    "build_l1_models": pipeline.BUILD_L1_MODELS,
+    "score_essays": pipeline.SCORE_ESSAYS,
+    "build_lm": language_models.BUILD_LM,
+    "score_lm": language_models.SCORE_LM,
+}
 FAILURE_STATUS = 1
 INTERRUPTED_STATUS = 130
 _OUT = Flag("--out", "out", "PATH")
@@ -44,16 +61,16 @@ _ERROR_IN_WORKER = re.compile(r"^nli_spark\.errors\.(\w+): (.+)$", re.MULTILINE)
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the job that the first argument names, and exit with its status."""
     name, *rest = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    if name in JOB_NAMES:
+    if name in JOBS:
         run_job(name, rest)
     parser = argparse.ArgumentParser(
         prog="nli-spark",
         description="Tell writers' native languages from their texts. Each job has its own --help.",
-        epilog="jobs:\n" + "\n".join(f"  {name:18}{load_job(name).summary}" for name in JOB_NAMES),
+        epilog="jobs:\n" + "\n".join(f"  {name:18}{JOBS[name].summary}" for name in JOBS),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"nli-spark {__version__}")
-    parser.add_argument("job", choices=JOB_NAMES, metavar="JOB")
+    parser.add_argument("job", choices=JOBS, metavar="JOB")
     parser.parse_args([name])
     raise AssertionError("argparse exits on everything but a job's name")
 
@@ -69,7 +86,7 @@ def run_job(
     log_file = None
     try:
         _prepare_process()
-        job, arguments = load_job(name), sys.argv[1:] if arguments is None else arguments
+        job, arguments = JOBS[name], sys.argv[1:] if arguments is None else arguments
         settings = read_settings(name, arguments)
         if changes:
             settings = settings.changed(changes, origin="Spark's options")
@@ -110,14 +127,9 @@ def _prepare_process() -> None:
         submitted.end_with_spark_submit()
 
 
-def load_job(name: str) -> Job:
-    job: Job = importlib.import_module(f"nli_spark.jobs.{name}").JOB
-    return job
-
-
 def read_settings(name: str, arguments: Sequence[str]) -> Settings:
     """A job's settings: the defaults or --like's, then each --config, each --set, and the other flags."""
-    job = load_job(name)
+    job = JOBS[name]
     flags = (*job.flags, *(_WRITERS_FLAGS if job.writes else ()), _MASTER)
     given = vars(_parser(name, job, flags).parse_intermixed_args(arguments))
     configs, assignments = given.pop("config"), given.pop("set")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings as hypothesis_settings
 
-from nli_spark.cli import job_folders, load_job, read_settings
+from nli_spark.cli import JOBS, job_folders, read_settings
 from nli_spark.errors import SetupError
 from nli_spark.settings import Settings, SparkSettings
 from nli_spark.spark.jars import spark_nlp_jars
@@ -76,7 +76,7 @@ def run(start_spark, work):
     def run_job(name, *arguments):
         settings = read_settings(name, ["--set", f"work={work}", *map(str, arguments)])
         out, own_work = job_folders(settings)
-        load_job(name).run(settings, StageCache(own_work), Runner(start_spark, settings.spark), out)
+        JOBS[name].run(settings, StageCache(own_work), Runner(start_spark, settings.spark), out)
 
     return run_job
 

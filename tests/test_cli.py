@@ -11,22 +11,22 @@ from nli_spark.storage.location import Location
 from tests.invented import invented_essays, saved
 
 
-@pytest.mark.parametrize("name", cli.JOB_NAMES)
+@pytest.mark.parametrize("name", cli.JOBS)
 def test_each_job_has_a_script_and_an_example_that_parses(name, capsys):
     assert f'run_job("{name}")' in (Path(__file__).parents[1] / "jobs" / f"{name}.py").read_text()
-    example = cli.load_job(name).example
-    assert bool(cli.read_settings(name, shlex.split(example)).out) == cli.load_job(name).writes
+    example = cli.JOBS[name].example
+    assert bool(cli.read_settings(name, shlex.split(example)).out) == cli.JOBS[name].writes
     with pytest.raises(SystemExit, match="0"):
         cli.read_settings(name, ["--help"])
     assert f"nli-spark {name} {example}" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("name", cli.JOB_NAMES)
+@pytest.mark.parametrize("name", cli.JOBS)
 def test_with_no_flags_a_job_reads_the_sample_and_says_so(name, caplog):
     caplog.set_level("INFO")
     settings = cli.read_settings(name, [])
     assert settings.essays.path == "sample:essays.csv"
-    assert not cli.load_job(name).writes or settings.out.startswith("out/")
+    assert not cli.JOBS[name].writes or settings.out.startswith("out/")
     assert "conf/default.toml" in caplog.text
 
 

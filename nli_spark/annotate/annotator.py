@@ -17,7 +17,7 @@ from nli_spark.corpus.treebank import parse_conllu
 from nli_spark.errors import ModelError, spacy_command
 from nli_spark.progress import log
 from nli_spark.settings import Settings
-from nli_spark.settings.annotate import AnnotateSettings
+from nli_spark.settings.corpus import AnnotateSettings
 from nli_spark.spark.runner import BYTES_A_SECOND, Runner
 from nli_spark.storage.batches import with_nulls_filled
 from nli_spark.storage.fingerprints import fingerprint

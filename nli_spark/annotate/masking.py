@@ -16,7 +16,7 @@ import regex
 from nli_spark.annotate.rules import plain_text, split_lines
 from nli_spark.corpus.words import SPACED_LETTER
 from nli_spark.errors import InputError
-from nli_spark.settings.annotate import AnnotateSettings
+from nli_spark.settings.corpus import AnnotateSettings
 from nli_spark.storage.location import Location
 
 PLACEHOLDER = "Xxx"

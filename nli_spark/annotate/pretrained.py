@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from nli_spark.annotate.tagger import Tagger
 from nli_spark.errors import SetupError
-from nli_spark.settings.annotate import AnnotateSettings
+from nli_spark.settings.corpus import AnnotateSettings
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 

@@ -17,7 +17,7 @@ from nli_spark.evaluation.metrics import Rows, is_notable, notable_lead
 from nli_spark.evaluation.splits import Protocol, choose_protocol, new_folds, prompt_folds
 from nli_spark.features.sparse.counts import NO_KEY, Keys, ngram_keys, offsets_of, string_keys
 from nli_spark.settings import Settings
-from nli_spark.settings.annotate import AnnotateSettings
+from nli_spark.settings.corpus import AnnotateSettings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.fingerprints import fingerprint
 from nli_spark.storage.stages import StageCache

@@ -22,7 +22,7 @@ from nli_spark.lm.loading import KenlmModels, checked_model
 from nli_spark.lm.scoring import Limits, map_with_models
 from nli_spark.progress import log
 from nli_spark.settings import Settings
-from nli_spark.settings.annotate import AnnotateSettings
+from nli_spark.settings.corpus import AnnotateSettings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.arrays import load_arrays, save_arrays
 from nli_spark.storage.fingerprints import checksum, fingerprint

@@ -13,7 +13,7 @@ from nli_spark.annotate.schema import Layer
 from nli_spark.errors import SettingsError
 from nli_spark.lm.loading import require_loadable
 from nli_spark.lm.symbols import escape
-from nli_spark.settings.cross_entropy import CrossEntropySettings
+from nli_spark.settings.systems import CrossEntropySettings
 
 _SUFFIXES = "suffixes"
 

@@ -1,1 +1,1 @@
-"""One module a job: its flags and what it does."""
+"""Each job's flags and its steps. A job imports what it calls when it runs, to start fast."""

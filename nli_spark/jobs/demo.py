@@ -1,26 +1,28 @@
 """The `demo` job."""
 
-from nli_spark.jobs import evaluate, predict, train
+from nli_spark.jobs.evaluation import run_evaluate
 from nli_spark.jobs.job import SYSTEM, Job
+from nli_spark.jobs.scoring import run_predict
+from nli_spark.jobs.training import run_train
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 
 
-def run(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
-    evaluate.JOB.run(settings, cache, runner, out / "evaluation")
+def run_demo(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    run_evaluate(settings, cache, runner, out / "evaluation")
     print()
-    train.JOB.run(settings, cache, runner, out / "model")
+    run_train(settings, cache, runner, out / "model")
     print()
     scoring = settings.changed({"model": (out / "model").uri, "essays.path": "sample:new-essays.csv"})
-    predict.JOB.run(scoring, cache, runner, out / "scored")
+    run_predict(scoring, cache, runner, out / "scored")
 
 
-JOB = Job(
+DEMO = Job(
     summary="Evaluate, train and predict on the bundled, model-written sample.",
     example="--out out/demo",
     flags=(SYSTEM,),
-    run=run,
+    run=run_demo,
     default_out="out/demo",
 )

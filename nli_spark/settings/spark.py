@@ -15,7 +15,7 @@ class SparkSettings(Section):
     driver_memory: str = "4g"
     """The driver JVM's heap. Under a bare spark-submit, use its `--driver-memory`."""
     min_seconds: float = Field(default=20, ge=0)
-    """A step on essays that the driver would do in less time runs without Spark. With 0, all run on it."""
+    """Unless Spark is asked for, a job that takes less time stays in one process. With 0, none does."""
     ship_environment: bool = True
     """On a cluster, send the executors nli-spark and the driver's Python packages."""
     options: dict[str, str] = Field(default={})

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from nli_spark.cli import load_job, read_settings
+from nli_spark.cli import JOBS, read_settings
 from nli_spark.errors import SettingsError, TooManyRejectsError
 from tests.invented import WORDS, invented_essays, saved
 
@@ -24,7 +24,7 @@ def model(run, tmp_path_factory):
 def identify(cache, runner, model):
     def run_job(*arguments):
         own_settings = read_settings("identify", list(map(str, ["--model", model, *arguments])))
-        load_job("identify").run(own_settings, cache, runner, cache.folder)
+        JOBS["identify"].run(own_settings, cache, runner, cache.folder)
 
     return run_job
 

@@ -8,7 +8,7 @@ import pytest
 
 from nli_spark.corpus.reading import read_essays
 from nli_spark.errors import OutputError, SettingsError, TooManyRejectsError
-from nli_spark.jobs import predict as predict_job
+from nli_spark.jobs import scoring as predict_job
 from nli_spark.model.model import Model
 from nli_spark.scheduling.tables import RESULT_SCHEMAS
 from nli_spark.storage.location import Location

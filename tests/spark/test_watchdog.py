@@ -21,8 +21,7 @@ def run(settings, cache, runner, out):
         context.parallelize(range(60), 60).map(lambda _: os.urandom(20_000_000)).collect()
     time.sleep(600)
 
-job = dataclasses.replace(cli.load_job("annotate"), run=run)
-cli.load_job = lambda name: job
+cli.JOBS["annotate"] = dataclasses.replace(cli.JOBS["annotate"], run=run)
 cli.run_job("annotate")
 """
 

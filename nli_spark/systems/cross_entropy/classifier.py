@@ -21,7 +21,7 @@ from nli_spark.features.streams import Family
 from nli_spark.features.terms import BASELINE, Contributions, Question
 from nli_spark.lm.loading import require_loadable
 from nli_spark.settings import Settings
-from nli_spark.settings.cross_entropy import Kernel
+from nli_spark.settings.systems import Kernel
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.arrays import Arrays, load_arrays
 from nli_spark.storage.location import Location

@@ -10,7 +10,7 @@ from sklearn.metrics import f1_score
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
-from nli_spark.settings.cross_entropy import Kernel, Multiclass
+from nli_spark.settings.systems import Kernel, Multiclass
 from nli_spark.systems.cross_entropy.classifier import (
     POLYNOMIAL_DEGREE,
     POLYNOMIAL_OFFSET,

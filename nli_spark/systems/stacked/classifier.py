@@ -15,7 +15,7 @@ from nli_spark.features.sparse.counts import NgramCounts
 from nli_spark.features.sparse.sentences import FAMILIES, Measures, Sentences
 from nli_spark.features.sparse.weighting import DenseScale, NgramScale
 from nli_spark.settings import Settings
-from nli_spark.settings.stacked import Architecture
+from nli_spark.settings.systems import Architecture
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.arrays import load_arrays, nested, part, save_arrays
 from nli_spark.storage.location import Location

@@ -16,7 +16,7 @@ from nli_spark.features.sparse.counts import NgramCounts
 from nli_spark.features.sparse.sentences import FAMILIES, Measures
 from nli_spark.progress import log, progress
 from nli_spark.settings import Settings
-from nli_spark.settings.stacked import StackedSettings
+from nli_spark.settings.systems import StackedSettings
 from nli_spark.storage.arrays import Arrays, load_arrays, save_arrays
 from nli_spark.storage.location import Location
 from nli_spark.systems.folds import grouped_splits

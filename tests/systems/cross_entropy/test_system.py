@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from nli_spark.annotate.corpus import Corpus, load_corpus
-from nli_spark.cli import load_job
+from nli_spark.cli import JOBS
 from nli_spark.errors import SetupError
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
@@ -81,7 +81,7 @@ def test_an_order_that_kenlm_cannot_load_is_refused_before_any_work(settings, ru
     too_high = own_settings.cross_entropy.model_copy(update={"families": ("tokens:3", "characters:9")})
     own_settings = own_settings.model_copy(update={"cross_entropy": too_high})
     with pytest.raises(SetupError, match=r"order 9 .* nli_spark.install_kenlm"):
-        load_job(job).run(
+        JOBS[job].run(
             own_settings,
             StageCache(Location.parse(tmp_path / "work")),
             Runner(runner.session, own_settings.spark),

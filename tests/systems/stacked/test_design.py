@@ -8,7 +8,7 @@ from nli_spark.errors import SettingsError
 from nli_spark.progress import log
 from nli_spark.settings import Settings
 from nli_spark.settings.files import with_config
-from nli_spark.settings.stacked import StackedSettings
+from nli_spark.settings.systems import StackedSettings
 from nli_spark.systems.stacked.classifier import FeatureSet
 from nli_spark.systems.stacked.system import StackedSystem, design_for
 

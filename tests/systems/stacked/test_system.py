@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nli_spark.settings.stacked import Architecture, StackedFeature
+from nli_spark.settings.systems import Architecture, StackedFeature
 from nli_spark.storage.location import Location
 from nli_spark.systems.folds import grouped_splits
 from nli_spark.systems.stacked.classifier import Extracted, LevelModel, StackedClassifier

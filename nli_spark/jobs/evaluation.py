@@ -1,0 +1,165 @@
+"""The jobs that measure a system."""
+
+from nli_spark.errors import SettingsError
+from nli_spark.jobs.job import ANNOTATION, BACKGROUND, ESSAYS, LABELS, READING, SAMPLE, TRAINING, Flag, Job
+from nli_spark.settings import Settings
+from nli_spark.settings.evaluation import EvaluateSettings
+from nli_spark.settings.files import read_config
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import publish
+from nli_spark.storage.stages import StageCache
+
+_COMPARE_EXAMPLE = "out/ensemble out/stacked --out out/comparison"
+
+
+def run_evaluate(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    from nli_spark.evaluation import summary
+    from nli_spark.evaluation.other_essays import model_tested, trained_and_tested
+    from nli_spark.evaluation.trial import cross_validated
+    from nli_spark.report.evaluation import REPORT_FILE, evaluation_text, save_report
+    from nli_spark.storage.exports import write_csv
+
+    _refuse_conflicts(settings.evaluate)
+    with publish(out, "evaluation", summary.EVALUATION_FORMAT) as draft:
+        if settings.evaluate.model:
+            trial = model_tested(settings, cache, runner)
+        elif settings.evaluate.test:
+            trial = trained_and_tested(settings, cache, runner)
+        else:
+            trial = cross_validated(settings, cache, runner)
+        metrics, predictions = summary.summarise(trial), summary.prediction_table(trial)
+        (draft.folder / summary.METRICS_FILE).write_json(metrics)
+        write_csv([predictions], draft.folder / summary.PREDICTIONS_FILE)
+        save_report(metrics, predictions, draft.folder)
+    print(evaluation_text(metrics))
+    print(f"The report is {out / REPORT_FILE}")
+
+
+def _refuse_conflicts(settings: EvaluateSettings) -> None:
+    if settings.model and settings.test:
+        raise SettingsError(
+            "Both --model and --test are given. Give --model M --essays B, or --essays A --test B."
+        )
+    if settings.learning_curve and (settings.model or settings.test):
+        raise SettingsError(
+            "--learning-curve needs folds or a `split` column, and cannot go with --model or --test."
+        )
+    if settings.adapt and settings.model:
+        raise SettingsError(
+            "--adapt needs the training essays. Give --essays A --test B in place of --model."
+        )
+
+
+EVALUATE = Job(
+    summary="Cross-validate a system or test it on other essays, and write a report.",
+    example="--essays essays.csv --out evaluation",
+    flags=(
+        *TRAINING,
+        Flag("--model", "evaluate.model", "DIR"),
+        Flag("--test", "evaluate.test", "PATH"),
+        Flag("--adapt", "evaluate.adapt", None),
+        Flag("--learning-curve", "evaluate.learning_curve", None),
+    ),
+    run=run_evaluate,
+)
+
+
+def run_audit(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    from nli_spark.evaluation.audit import AUDIT_FORMAT, audit
+    from nli_spark.report.evaluation import audit_page, audit_text
+
+    with publish(out, "audit", AUDIT_FORMAT) as draft:
+        findings = audit(settings, cache, runner)
+        (draft.folder / "audit.json").write_json(findings)
+        (draft.folder / "audit.html").write_text(audit_page(findings))
+    print(audit_text(findings))
+    print(f"The page is {out / 'audit.html'}")
+
+
+AUDIT = Job(
+    summary="Show how much of a score is language, and how much is topic, names or copied text.",
+    example="--essays essays.csv --out audit",
+    flags=tuple(flag for flag in TRAINING if flag.name != "--mask-names"),
+    run=run_audit,
+)
+
+
+def run_compare(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    from nli_spark.evaluation.comparison import COMPARISON_FORMAT, compare, open_evaluation
+    from nli_spark.report.comparison import PAGE_FILE, comparison_text, save_comparison
+
+    folders = [Location.parse(path) for path in settings.evaluate.compared]
+    with_baseline = settings.evaluate.compare_baseline
+    if not folders and settings.essays.path == read_config("default")["essays"]["path"]:
+        # A run with no flags. An evaluation that is there already is the user's, and stays.
+        folders, with_baseline = [out.parent / "evaluate"], True
+        if not folders[0].exists():
+            run_evaluate(settings, cache, runner, folders[0])
+            print()
+    if len(folders) + with_baseline < 2:
+        raise SettingsError(
+            "compare needs two or more of evaluate's outputs, or one and --baseline. "
+            f"For example: nli-spark compare {_COMPARE_EXAMPLE}"
+        )
+    with publish(out, "comparison", COMPARISON_FORMAT) as draft:
+        comparison = compare([open_evaluation(folder) for folder in folders], with_baseline=with_baseline)
+        (draft.folder / "comparison.json").write_json(comparison)
+        save_comparison(comparison, draft.folder)
+    print(comparison_text(comparison))
+    print(f"The page is {out / PAGE_FILE}")
+
+
+COMPARE = Job(
+    summary="Compare evaluations of the same essays, with paired intervals and p-values.",
+    example=_COMPARE_EXAMPLE,
+    flags=(
+        Flag("EVALUATION", "evaluate.compared", "EVALUATION", many=True),
+        Flag("--baseline", "evaluate.compare_baseline", None),
+    ),
+    run=run_compare,
+)
+
+
+def run_experiment(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    from nli_spark.annotate.corpus import sample_notice
+    from nli_spark.corpus.discovery import layout_name
+    from nli_spark.evaluation.experiments import corpus_for, experiments_named, protocols, run_experiment
+    from nli_spark.report.comparison import experiment_latex, experiment_markdown
+    from nli_spark.report.rendering import left_out_text
+    from nli_spark.storage.exports import write_csv
+
+    tables = experiments_named(str(settings.experiment.table))
+    corpus, layout = corpus_for(settings, cache, runner, tables), layout_name(settings.essays)
+    for table in tables:
+        notices = [f"{len(corpus.essays):,} essays, annotated with: {', '.join(sorted(corpus.layers))}."]
+        notices += filter(None, [sample_notice(settings)])
+        # A folder for each, so that tables which are run one by one gather in one place.
+        with publish(out / table.name, "experiment") as draft:
+            results = []
+            for benchmark, protocol in protocols(settings, corpus, layout, table.benchmarks).items():
+                results.append(run_experiment(settings, cache, runner, corpus, table, benchmark, protocol))
+                if left_out := left_out_text(protocol.unused(corpus)):
+                    notices.append(f"With {protocol.description}, {left_out}")
+            markdown = experiment_markdown(table, results, notices)
+            (draft.folder / "table.tex").write_text(experiment_latex(table, results))
+            (draft.folder / "table.md").write_text(markdown)
+            write_csv(results, draft.folder / "table.csv")
+        print(markdown)
+    print(f"The tables are in {out}")
+
+
+EXPERIMENT = Job(
+    summary="Run a result table of Kríž et al. or of Cimino and Dell'Orletta on a corpus.",
+    example="kriz-families --essays essays.csv --treebank en_ewt-ud-train.conllu --out tables",
+    flags=(
+        Flag("TABLE", "experiment.table", "TABLE", required=True),
+        ESSAYS,
+        *READING,
+        *LABELS,
+        BACKGROUND,
+        SAMPLE,
+        *ANNOTATION,
+    ),
+    run=run_experiment,
+)

@@ -1,0 +1,175 @@
+"""The first paper's stages as jobs of their own."""
+
+from dataclasses import asdict, replace
+from typing import Any, get_args
+
+from nli_spark.errors import SettingsError
+from nli_spark.jobs.job import (
+    ANNOTATION,
+    BACKGROUND,
+    BACKGROUND_MODELS,
+    ESSAYS,
+    LABELS,
+    READING,
+    SAMPLE,
+    Flag,
+    Job,
+)
+from nli_spark.progress import log
+from nli_spark.settings import Settings
+from nli_spark.spark.runner import Runner
+from nli_spark.spark.threads import run_together
+from nli_spark.storage.location import Location
+from nli_spark.storage.outputs import publish
+from nli_spark.storage.parts import part_files
+from nli_spark.storage.stages import Stage, StageCache
+
+_ANNOTATE_FORMAT = 1
+# Parquet readers pass over a name that starts with an underscore, so --out can be read as one table.
+_ANNOTATOR_FOLDER = "_annotator"
+_ANNOTATE_EXAMPLE = "--essays essays.csv --treebank en_ewt-ud-train.conllu --out annotated"
+
+
+def run_annotate(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    from nli_spark.annotate.annotator import prepare_annotator
+    from nli_spark.annotate.schema import Layer
+    from nli_spark.annotate.stages import annotated_background, annotated_essays
+
+    if not (settings.essays.path or settings.background.path):
+        raise SettingsError(
+            f"annotate needs --essays or --background. For example: nli-spark annotate {_ANNOTATE_EXAMPLE}"
+        )
+    wanted = frozenset(get_args(Layer))
+    # Parsing is many times slower than tagging, so it is done only when spaCy is asked for.
+    if settings.annotate.annotator != "spacy" and not settings.annotate.spacy_pipeline:
+        wanted -= {"syntax"}
+    with publish(out, "annotated texts", _ANNOTATE_FORMAT) as draft:
+        annotator = prepare_annotator(settings, cache, runner, wanted)
+        stages = {}
+        if settings.essays.path:
+            stages["essays"] = annotated_essays(settings, cache, runner, annotator, labelled=False)
+        if settings.background.path:
+            stages["background"] = annotated_background(settings, cache, runner, annotator)
+        for name, stage in stages.items():
+            _copy_table(stage, draft.folder / name if len(stages) > 1 else draft.folder)
+        counts = {name: _count(runner, stage) for name, stage in stages.items()}
+        # The list of masked words would give away what the table hides.
+        saved = annotator.masking_only([]).save(draft.folder / _ANNOTATOR_FOLDER)
+        draft.details.update(annotator=saved, counts=counts)
+    for name, count in counts.items():
+        print(f"{name}: {', '.join(f'{number:,} {unit}' for unit, number in count.items())}")
+    print(f"With {', '.join(sorted(annotator.layers))}, as Parquet in {out}")
+
+
+def _copy_table(stage: Stage, folder: Location) -> None:
+    for number, part in enumerate(part_files(stage.folder / "table")):
+        part.copy_to(folder / f"part-{number:05}.parquet")
+
+
+def _count(runner: Runner, stage: Stage) -> dict[str, int]:
+    def sizes(batch: Any) -> tuple[int, int, int]:
+        sentences = batch["tokens"].flatten()
+        return len(batch), len(sentences), len(sentences.flatten())
+
+    totals = map(sum, zip(*runner.map_batches(sizes, stage.folder / "table"), strict=True))
+    return dict(zip(("texts", "sentences", "tokens"), totals, strict=False))
+
+
+ANNOTATE = Job(
+    summary="Split essays or background text into sentences and tokens, and tag them.",
+    example=_ANNOTATE_EXAMPLE,
+    flags=(replace(ESSAYS, required=False), *READING, BACKGROUND, SAMPLE, *ANNOTATION),
+    run=run_annotate,
+)
+
+
+def run_build_background(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    from nli_spark.annotate.annotator import TOKENS, prepare_annotator
+    from nli_spark.features.background import AnnotationRecord, Background
+    from nli_spark.features.stored_models import BACKGROUND_KIND, describe_files
+    from nli_spark.features.streams import usable_families, wanted_families, wanted_layers
+
+    own, background = settings.cross_entropy, Background(settings, cache, runner)
+    layers = wanted_layers(own)
+    with publish(out, BACKGROUND_KIND, checksums=True) as draft:
+        tokenizer = prepare_annotator(settings, cache, runner, TOKENS)
+        # Training a tagger takes minutes, and only one of the driver's cores.
+        words, annotator = run_together(
+            lambda: background.word_models(tokenizer, wanted_families(own)),
+            lambda: prepare_annotator(settings, cache, runner, layers),
+        )
+        families = usable_families(own, annotator.layers)
+        tags = background.tag_models(annotator, families, words)
+        for family, file in (words.files | tags.files).items():
+            file.copy_to(draft.folder / f"{family.stem}.arpa")
+        draft.details.update(
+            families=describe_files({family: [f"{family.stem}.arpa"] for family in families}),
+            smoothing=own.smoothing,
+            tokens=words.tokens,
+            tagged_tokens=tags.tokens,
+            prune=words.threshold,
+            annotation=asdict(AnnotationRecord.of(annotator, settings.annotate)),
+        )
+    names = ", ".join(family.name for family in families)
+    print(f"Background models of {words.tokens:,} tokens ({names}) are in {out}")
+    if 0 < tags.tokens < words.tokens:
+        print(f"A sample of {tags.tokens:,} tokens was tagged. --set background.tagged_tokens=all tags all.")
+
+
+BUILD_BACKGROUND = Job(
+    summary="Build a language model of general text for each feature family.",
+    example="--background wikipedia/ --treebank en_ewt-ud-train.conllu --out out/background",
+    flags=(replace(BACKGROUND, required=True), SAMPLE, *ANNOTATION),
+    run=run_build_background,
+)
+
+
+def run_build_l1_models(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    from nli_spark.systems.cross_entropy.feature_table import L1Folder
+
+    built = L1Folder.build(settings, cache, runner, out)
+    names = ", ".join(family.name for family in built.models)
+    print(f"Models of {len(built.labels)} L1s ({names}) are in {out}")
+
+
+BUILD_L1_MODELS = Job(
+    summary="Build a language model of each L1's essays for each feature family.",
+    example="--essays essays.csv --treebank en_ewt-ud-train.conllu --out out/l1",
+    flags=(ESSAYS, *READING, *LABELS, *ANNOTATION),
+    run=run_build_l1_models,
+)
+
+
+def run_score_essays(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    from nli_spark.annotate.corpus import sample_notice
+    from nli_spark.systems.cross_entropy.feature_table import L1Folder
+
+    with publish(out, "features") as draft:
+        if given := settings.cross_entropy.l1_models:
+            l1_folder = L1Folder.open(Location.parse(given))
+        else:
+            log.info("No --l1-models is given, so they are built from these essays.")
+            l1_folder = L1Folder.build(settings, cache, runner, draft.folder / "l1-models")
+        essays, left_out = l1_folder.write_features(settings, cache, runner, draft.folder / "features")
+        (draft.folder / "l1-models").delete()
+    print(f"The features of {essays:,} essays are in {out / 'features'}")
+    if left_out:
+        print(f"{left_out:,} share a text or an author with the L1 models, and were scored by leave-one-out.")
+    if notice := sample_notice(settings):
+        print(notice)
+
+
+SCORE_ESSAYS = Job(
+    summary="Score essays against the L1 and background models, and write the features as Parquet.",
+    example="--essays essays.csv --l1-models out/l1 --background-models out/background --out out/scores",
+    flags=(
+        ESSAYS,
+        *READING,
+        Flag("--l1-models", "cross_entropy.l1_models", "DIR"),
+        BACKGROUND_MODELS,
+        BACKGROUND,
+        SAMPLE,
+        *ANNOTATION,
+    ),
+    run=run_score_essays,
+)

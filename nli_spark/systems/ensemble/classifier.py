@@ -49,7 +49,7 @@ class EnsembleClassifier(Classifier):
         if self.prompts:
             [known] = self.prompts.probability([question.text])
             blend = np.array([known, 1 - known])
-        contrast = np.kron(blend, question.contrast(np.eye(len(self.intercepts) // len(blend))))
+        contrast = np.outer(blend, question.contrast(np.eye(len(self.intercepts) // len(blend)))).ravel()
         found = Contributions(elsewhere={BASELINE: float(self.intercepts @ contrast)})
         for member in self.members:
             member.explain(question, contrast, found)

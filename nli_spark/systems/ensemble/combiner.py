@@ -14,8 +14,10 @@ The intercepts are then chosen for macro-F1.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
@@ -51,7 +53,7 @@ class Combiner:
         """The linear model whose scores are this member's term of the sum."""
         return LinearModel(self._share(place, linear.weights), self._share(place, linear.intercepts))
 
-    def _share(self, place: int, scores: Floats) -> Floats:
+    def _share(self, place: int, scores: NDArray[Any]) -> NDArray[Any]:
         share = float(self.weights[place]) * scores
         if self.corrections is not None:
             share += scores @ self.corrections[place].astype(scores.dtype)

@@ -175,7 +175,7 @@ class _TokenSubstitutions:
         first = np.column_stack([0 * before, 0 * before, two_before, before]).astype(np.int64) - _UNKNOWN_WORD
         second = np.column_stack([before, after, before, after]) - _UNKNOWN_WORD
         codes = (first * (len(self.words) - _UNKNOWN_WORD) + second) * _CONTEXT_KINDS + range(_CONTEXT_KINDS)
-        contexts = columns_of(codes.ravel(), tables["contexts"])
+        contexts = columns_of(codes.ravel().astype(np.uint64), tables["contexts"].view(np.uint64))
         starts, sizes = tables["starts"][contexts], np.diff(tables["starts"])[contexts] * (contexts >= 0)
         entries = (starts - offsets_of(sizes)[:-1]).repeat(sizes) + np.arange(sizes.sum())
         places = (np.arange(len(sizes)) // _CONTEXT_KINDS).repeat(sizes)

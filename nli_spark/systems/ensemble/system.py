@@ -112,9 +112,10 @@ class EnsembleSystem(System):
         if self.settings.new_prompts or not _can_leave_out_prompts(fold):
             combiner, inner = for_new() if self.settings.new_prompts else for_known()
             return _Combined(fits, [combiner], None, InnerScores(rows, inner))
-        combiners, both = zip(for_known(), for_new(), strict=True)
+        (known_combiner, on_known), (new_combiner, on_new) = for_known(), for_new()
         prompts, known = KnownPrompts.fit(self._words.take(fold.split.train), examples.writers, fold.prompts)
-        return _Combined(fits, combiners, prompts, InnerScores(rows, blended(both, known[tested])))
+        inner = blended([on_known, on_new], known[tested])
+        return _Combined(fits, [known_combiner, new_combiner], prompts, InnerScores(rows, inner))
 
     def _for_every_l1(self, scores: Scores, split: Split) -> Scores:
         padded = np.full((len(scores), len(self.corpus.labels)), -np.inf)

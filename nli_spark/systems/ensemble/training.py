@@ -152,9 +152,8 @@ def fit_member(texts: Sequence[str], folds: Sequence[Fold], recipe: Recipe) -> l
     for fold, own in zip(folds, fits, strict=True):
         if recipe not in fold.recipes:
             continue
-        features = recipe.features
-        if callable(features):
-            features = features([texts[row] for row in fold.split.train], fold.examples.writers)
+        given, training = recipe.features, [texts[row] for row in fold.split.train]
+        features = given(training, fold.examples.writers) if callable(given) else given
         if features is not counted:
             counted, counts = features, count_texts(features, texts)
         own.extend(_fit_learners(recipe, features, counts, fold))

@@ -18,7 +18,7 @@ from nli_spark.features.sparse.text import TextNgrams
 from nli_spark.features.sparse.weighting import Tfidf
 from nli_spark.progress import progress
 from nli_spark.settings import Settings
-from nli_spark.settings.stacked import TfidfSettings
+from nli_spark.settings.systems import TfidfSettings
 from nli_spark.storage.location import Location
 from nli_spark.systems.ensemble.member import MIN_WRITERS
 from nli_spark.systems.interface import HeldOut, InnerScores, Rows, Scores, Split, System

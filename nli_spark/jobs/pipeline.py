@@ -17,8 +17,7 @@ from nli_spark.jobs.job import (
 )
 from nli_spark.progress import log
 from nli_spark.settings import Settings
-from nli_spark.spark.runner import Runner
-from nli_spark.spark.threads import run_together
+from nli_spark.spark.runner import Runner, run_together
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import publish
 from nli_spark.storage.parts import part_files

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -31,6 +32,8 @@ BYTES_A_SECOND = 2_500_000
 _TASKS_OF_A_CORE = 4
 # Part of every step holds Python's lock, so more threads would only wait.
 _THREADS = min(os.cpu_count() or 1, 4)
+First = TypeVar("First")
+Second = TypeVar("Second")
 
 
 @dataclass(frozen=True)
@@ -195,3 +198,25 @@ def _in_threads(function: Callable[[Batch], Result], batches: Iterable[Batch]) -
                 yield started.popleft().result()
         while started:
             yield started.popleft().result()
+
+
+def run_together(first: Callable[[], First], second: Callable[[], Second]) -> tuple[First, Second]:
+    """The results of both steps. A failure of either is raised at once, with no wait for the other."""
+    futures = _started(first), _started(second)
+    for future in as_completed(futures):
+        future.result()
+    return futures[0].result(), futures[1].result()
+
+
+def _started(step: Callable[[], Any]) -> "Future[Any]":
+    future: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(step())
+        except BaseException as error:
+            future.set_exception(error)
+
+    # Not a ThreadPoolExecutor, whose threads a failed or interrupted job would wait for at its exit.
+    threading.Thread(target=run, daemon=True).start()
+    return future

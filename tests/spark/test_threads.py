@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from nli_spark.spark.threads import run_together
+from nli_spark.spark.runner import run_together
 
 
 def test_both_steps_run_at_the_same_time():

@@ -1,2 +1,0 @@
-# MOVED
-from nli_spark.features.sparse.sentences import FAMILIES  # noqa: F401

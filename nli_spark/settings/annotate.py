@@ -1,2 +1,0 @@
-# MOVED
-from nli_spark.settings.corpus import AnnotateSettings  # noqa: F401

@@ -1,2 +1,0 @@
-# MOVED
-from nli_spark.settings.corpus import BackgroundSettings  # noqa: F401

@@ -1,7 +1,0 @@
-# MOVED
-from nli_spark.settings.systems import (
-    Architecture,  # noqa: F401
-    StackedFeature,  # noqa: F401
-    StackedSettings,  # noqa: F401
-    TfidfSettings,  # noqa: F401
-)

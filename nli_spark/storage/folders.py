@@ -1,2 +1,0 @@
-# MOVED
-from nli_spark.storage.stages import job_folders  # noqa: F401

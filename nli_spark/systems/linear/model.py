@@ -1,2 +1,0 @@
-# MOVED
-from nli_spark.systems.linear import LinearModel  # noqa: F401

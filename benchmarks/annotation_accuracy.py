@@ -21,10 +21,10 @@ from nli_spark.annotate.rules import plain_text
 from nli_spark.annotate.schema import Layer
 from nli_spark.annotate.spark_nlp import annotation
 from nli_spark.corpus.treebank import parse_conllu, read_treebank
-from nli_spark.settings import Settings, SparkSettings
+from nli_spark.settings import Settings
 from nli_spark.spark.jars import require_spark_nlp
 from nli_spark.spark.runner import Runner
-from nli_spark.spark.session import start_session
+from nli_spark.spark.session import LazySession
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 
@@ -137,7 +137,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, required=True, help="keeps the trained tagger")
     parser.add_argument("--parser-iterations", type=int, default=0, help="of Spark NLP's parser; 0 omits it")
     arguments = parser.parse_args()
-    spark = start_session("benchmark", SparkSettings(), arguments.work / "logs/annotation-accuracy.log")
+    spark = LazySession("benchmark", Settings(), arguments.work / "logs/annotation-accuracy.log")()
     cache, runner = StageCache(Location.parse(arguments.work)), Runner(lambda: spark, Settings().spark)
     gold = read_treebank(Location.parse(arguments.test)).columns
     results = {}

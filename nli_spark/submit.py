@@ -42,7 +42,8 @@ _OTHER_OPTIONS = (
 
 def part_arguments(arguments: Sequence[str]) -> tuple[list[str], dict[str, str], list[str]]:
     """spark-submit's options, Spark's properties, and the job's own flags."""
-    options, properties, flags = [], {}, []
+    options, flags = [], []
+    properties: dict[str, str] = {}
     remaining = iter(arguments)
     for argument in remaining:
         name, equals, attached = argument.partition("=")

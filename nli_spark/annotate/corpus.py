@@ -48,7 +48,7 @@ class Corpus:
     """
 
     table: Location  # parts of ANNOTATED_SCHEMA, in any order; they may hold other essays too
-    essays: pd.DataFrame  # by number: id, l1, author, prompt, proficiency, fold, split, words, digest
+    essays: pd.DataFrame  # by number: id, l1, author, prompt, proficiency, fold, split, form, words, digest
     labels: tuple[str, ...]  # sorted
     targets: Rows  # each essay's position in `labels`
     groups: Rows  # essays with one author, or one text, share a group and are left out together

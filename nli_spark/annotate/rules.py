@@ -11,7 +11,7 @@ from itertools import chain
 
 import regex
 
-from nli_spark.corpus.normal_form import normalised
+from nli_spark.corpus.schema import normalised
 from nli_spark.corpus.words import unspaced_words
 
 # A model keeps the version of the rules that it was trained with.

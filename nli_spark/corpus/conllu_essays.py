@@ -7,8 +7,7 @@ from pathlib import Path
 
 from nli_spark.corpus import text_files
 from nli_spark.corpus.labels import label_key
-from nli_spark.corpus.normal_form import longest_as_saved, too_long
-from nli_spark.corpus.schema import METADATA, Essay, Labels, UnreadableError
+from nli_spark.corpus.schema import METADATA, Essay, Labels, UnreadableError, longest_as_saved, too_long
 from nli_spark.corpus.text_files import LONG_LINE, WRONG_ENCODING, line_problem, read_lines
 
 _NEW_DOCUMENT = re.compile(r"#\s*newdoc(?:[\s_]*id\s*=(.*)|\b)", re.IGNORECASE)

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
-from nli_spark.corpus.normal_form import composed
+from nli_spark.corpus.schema import composed
 from nli_spark.errors import InputError
 from nli_spark.settings.corpus import EssaySettings
 

@@ -16,9 +16,18 @@ from nli_spark.corpus.discovery import EssayFile, discover, essay_files
 from nli_spark.corpus.headerless import check_is_one_essay, read_text_lines
 from nli_spark.corpus.labels import SPLITS, tidy, tidy_fold, tidy_label
 from nli_spark.corpus.metadata import NO_ROW, Sheet
-from nli_spark.corpus.normal_form import limit_problem, longest_as_saved, normalised, too_long
 from nli_spark.corpus.published import read_fce, read_pelic
-from nli_spark.corpus.schema import EMPTY, METADATA, READ_SCHEMA, Essay, UnreadableError
+from nli_spark.corpus.schema import (
+    EMPTY,
+    METADATA,
+    READ_SCHEMA,
+    Essay,
+    UnreadableError,
+    limit_problem,
+    longest_as_saved,
+    normalised,
+    too_long,
+)
 from nli_spark.corpus.tables import JSON_ENDINGS, PACKED_ENDINGS, TABLE_ENDINGS, probable_texts, read_table
 from nli_spark.corpus.text_files import (
     FILE_ERRORS,

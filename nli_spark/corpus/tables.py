@@ -26,8 +26,7 @@ from nli_spark.corpus.columns import (
 )
 from nli_spark.corpus.compression import content_ending
 from nli_spark.corpus.delimited import DelimitedFile
-from nli_spark.corpus.normal_form import longest_as_saved
-from nli_spark.corpus.schema import EMPTY_FILE, Row, UnreadableError
+from nli_spark.corpus.schema import EMPTY_FILE, Row, UnreadableError, longest_as_saved
 from nli_spark.corpus.text_files import FILE_ERRORS, MARK_BAD_BYTES, WRONG_ENCODING, line_problem, read_lines
 from nli_spark.settings.corpus import MOST_CHARACTERS
 

@@ -10,7 +10,7 @@ from typing import Any
 import conllu
 from conllu.exceptions import ParseException
 
-from nli_spark.corpus.normal_form import normalised
+from nli_spark.corpus.schema import normalised
 from nli_spark.errors import InputError
 from nli_spark.storage.location import Location
 

@@ -17,10 +17,16 @@ from nli_spark.corpus.metadata import settings_for_test
 from nli_spark.corpus.stage import essay_stage
 from nli_spark.corpus.trainable import writer_groups
 from nli_spark.errors import InputError, SettingsError
-from nli_spark.evaluation.cross_validation import baseline_settings, training_key, writers_answers
+from nli_spark.evaluation.cross_validation import (
+    Trial,
+    baseline_settings,
+    checksums,
+    prompt_alone_in_new_folds,
+    training_key,
+    writers_answers,
+)
 from nli_spark.evaluation.metrics import Floats, Predictions, Rows
 from nli_spark.evaluation.splits import NO_WORDS, outside_the_splits
-from nli_spark.evaluation.trial import Trial, checksums, prompt_alone_in_new_folds
 from nli_spark.model.model import Model, load_model
 from nli_spark.model.training import train_model
 from nli_spark.progress import progress

@@ -10,9 +10,8 @@ from nli_spark.corpus.labels import some_of
 from nli_spark.corpus.trainable import MIN_WRITERS_OF_AN_L1
 from nli_spark.errors import InputError
 from nli_spark.progress import log
-from nli_spark.settings.evaluation import Scheme
-from nli_spark.systems.folds import grouped_splits
-from nli_spark.systems.interface import Rows, Split
+from nli_spark.settings.jobs import Scheme
+from nli_spark.systems.interface import Rows, Split, grouped_splits
 
 NO_WORDS = "they have no words"
 _TRAINING_SPLITS = {"test": ["train", "dev"], "dev": ["train"]}

@@ -14,8 +14,8 @@ from sklearn.metrics import confusion_matrix
 from nli_spark import __version__
 from nli_spark.corpus.labels import shown, some_of
 from nli_spark.evaluation import metrics
+from nli_spark.evaluation.cross_validation import PromptAlone, Trial
 from nli_spark.evaluation.metrics import Figures, Rows, is_notable
-from nli_spark.evaluation.trial import PromptAlone, Trial
 from nli_spark.model.verdicts import best_first
 
 EVALUATION_FORMAT = 3

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from nli_spark.features.streams import Family, stream
 from nli_spark.lm.loading import KenlmModels, score
-from nli_spark.lm.token_scores import TokenScores
+from nli_spark.lm.symbols import TokenScores
 from nli_spark.storage.location import Location
 
 CATEGORIES = ("prompt", "proficiency")

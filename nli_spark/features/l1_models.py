@@ -15,7 +15,7 @@ from nli_spark.features.streams import Family, layers_of, stream
 from nli_spark.lm.estimation import estimate
 from nli_spark.lm.leave_one_out import CountedTexts
 from nli_spark.lm.smoothing import ModelSpec
-from nli_spark.lm.token_scores import TokenScores
+from nli_spark.lm.symbols import TokenScores
 from nli_spark.settings.lm import Smoothing
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location

@@ -12,7 +12,7 @@ from scipy import sparse
 from nli_spark.features.sparse.counts import Keys, Positions, columns_of
 from nli_spark.features.sparse.text import Occurrences, TextNgrams
 from nli_spark.features.streams import Family
-from nli_spark.lm.token_scores import TokenScores
+from nli_spark.lm.symbols import TokenScores
 
 Floats = NDArray[np.float64]
 

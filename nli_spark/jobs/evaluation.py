@@ -3,8 +3,8 @@
 from nli_spark.errors import SettingsError
 from nli_spark.jobs.job import ANNOTATION, BACKGROUND, ESSAYS, LABELS, READING, SAMPLE, TRAINING, Flag, Job
 from nli_spark.settings import Settings
-from nli_spark.settings.evaluation import EvaluateSettings
 from nli_spark.settings.files import read_config
+from nli_spark.settings.jobs import EvaluateSettings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import publish
@@ -15,8 +15,8 @@ _COMPARE_EXAMPLE = "out/ensemble out/stacked --out out/comparison"
 
 def run_evaluate(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
     from nli_spark.evaluation import summary
+    from nli_spark.evaluation.cross_validation import cross_validated
     from nli_spark.evaluation.other_essays import model_tested, trained_and_tested
-    from nli_spark.evaluation.trial import cross_validated
     from nli_spark.report.evaluation import REPORT_FILE, evaluation_text, save_report
     from nli_spark.storage.exports import write_csv
 

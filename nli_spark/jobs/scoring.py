@@ -14,7 +14,7 @@ from nli_spark.jobs.training import named_model
 from nli_spark.progress import log, progress
 from nli_spark.settings import Settings
 from nli_spark.settings.corpus import EssaySettings
-from nli_spark.settings.model import ForgetSettings
+from nli_spark.settings.jobs import ForgetSettings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import open_output, taking_turns, writing_to

@@ -17,8 +17,7 @@ from numpy.typing import NDArray
 
 from nli_spark.lm.arpa import read_arpa
 from nli_spark.lm.hash_table import ABSENT, Keys, Slots, find_slot, slots_of
-from nli_spark.lm.symbols import Sentences
-from nli_spark.lm.token_scores import TokenScores, position_offsets
+from nli_spark.lm.symbols import Sentences, TokenScores, position_offsets
 from nli_spark.storage.arrays import Arrays
 
 Ints = NDArray[np.int32]

@@ -20,8 +20,7 @@ from numpy.typing import NDArray
 from nli_spark.lm.arpa import LOWEST_LOG10
 from nli_spark.lm.hash_table import ABSENT, Keys, find_slot, pair_key, slots_of
 from nli_spark.lm.smoothing import METHODS, Floats, Method, back_off, discounted, discounts, spare_mass
-from nli_spark.lm.symbols import Sentences
-from nli_spark.lm.token_scores import TokenScores, position_offsets
+from nli_spark.lm.symbols import Sentences, TokenScores, position_offsets
 from nli_spark.settings.lm import Smoothing
 
 Ints = NDArray[np.int32]

@@ -21,8 +21,7 @@ from numpy.typing import NDArray
 from nli_spark.corpus.compression import KENLM_BINARY_START, READ_ERRORS, open_unpacked
 from nli_spark.errors import ModelError, SetupError, python_command
 from nli_spark.lm.arpa import Lines, arpa_text, repair_arpa
-from nli_spark.lm.symbols import Sentences
-from nli_spark.lm.token_scores import TokenScores, position_offsets
+from nli_spark.lm.symbols import Sentences, TokenScores, position_offsets
 from nli_spark.storage.fingerprints import checksum
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache

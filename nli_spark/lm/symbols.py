@@ -1,4 +1,4 @@
-"""From tokens to symbols that an ARPA file can hold, and from symbols to integer ids.
+"""From tokens to symbols that an ARPA file can hold, their integer ids, and their scores.
 
 KenLM splits on ASCII white space, stops at NUL, and gives four words a meaning of their own. Only tokens that
 would meet one of these are escaped, so any other can be looked up in a model as it is.
@@ -124,3 +124,20 @@ class Vocabulary:
         known = np.flatnonzero(found >= 0)
         ids[found[known]] = known
         return ids
+
+
+@dataclass(frozen=True)
+class TokenScores:
+    """Some texts under some models. A position is a symbol, or the </s> that ends each sentence."""
+
+    log10: NDArray[np.floating]  # models x positions; an unknown symbol has the probability of <unk>
+    unknown: NDArray[np.bool_]  # models x positions
+    offsets: NDArray[np.integer]  # text i has the positions from offsets[i] up to offsets[i + 1]
+
+
+def position_offsets(texts: pa.Array | pa.ChunkedArray) -> NDArray[np.int64]:
+    """The `offsets` of a list<list<string>> array."""
+    symbols = pc.list_value_length(pc.list_flatten(texts)).fill_null(0).to_numpy()
+    sentences = pc.list_value_length(texts).fill_null(0).to_numpy()
+    sentence_offsets = np.append(0, np.cumsum(symbols + 1, dtype=np.int64))
+    return sentence_offsets[np.append(0, np.cumsum(sentences, dtype=np.int64))]

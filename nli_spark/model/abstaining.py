@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from nli_spark.corpus.words import lower_case_words
-from nli_spark.settings.model import UndeterminedSettings
+from nli_spark.settings.jobs import UndeterminedSettings
 from nli_spark.spark.runner import Runner
 from nli_spark.systems.interface import InnerScores, Rows
 

@@ -23,7 +23,7 @@ from nli_spark.model.card import training_settings
 from nli_spark.model.scorer import Prepare, Scorer, ScoringStep, joined_verdicts
 from nli_spark.model.verdicts import VERDICT_SCHEMA
 from nli_spark.settings import Settings, SystemName
-from nli_spark.settings.model import UndeterminedSettings
+from nli_spark.settings.jobs import UndeterminedSettings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.arrays import load_arrays
 from nli_spark.storage.batches import in_blocks

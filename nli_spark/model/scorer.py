@@ -10,8 +10,7 @@ import pyarrow as pa
 
 from nli_spark.annotate.annotator import Annotator
 from nli_spark.corpus.labels import label_key, tidy_label
-from nli_spark.corpus.normal_form import limit_problem
-from nli_spark.corpus.schema import TEXT_SCHEMA
+from nli_spark.corpus.schema import TEXT_SCHEMA, limit_problem
 from nli_spark.corpus.words import lower_case_words
 from nli_spark.errors import SetupError
 from nli_spark.features.cross_entropy import kenlm_scores
@@ -19,7 +18,7 @@ from nli_spark.features.streams import stream
 from nli_spark.lm.loading import KenlmModels
 from nli_spark.model.abstaining import TOO_LONG, Familiarity, reason_to_abstain
 from nli_spark.model.verdicts import VERDICT_SCHEMA, verdicts
-from nli_spark.settings.model import UndeterminedSettings
+from nli_spark.settings.jobs import UndeterminedSettings
 from nli_spark.storage.batches import in_blocks, with_column
 from nli_spark.systems.calibration import Calibration
 from nli_spark.systems.interface import Classifier

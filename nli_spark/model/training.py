@@ -54,6 +54,7 @@ def train_model(
         corpus = load_corpus(settings, cache, runner, layers, with_test_split=False)
         if weights is not None:
             own = corpus.essays["id"].map(weights).to_numpy(np.float64)
+            own = own / own.mean()  # Only their ratios count, and not their unit.
             corpus = replace(corpus, weights=own, fingerprint=fingerprint(corpus.fingerprint, own))
         with progress(f"Training {settings.system}"):
             classifier, inner = system(settings, cache, runner, corpus).fit(folder / CLASSIFIER_FOLDER)

@@ -1,8 +1,8 @@
 """What is new: the input's rows are compared with the index, which lists the results that stand.
 
-The index has, for each model and id, the results of the texts that had this id when it was last in the input,
-and of files that are still there. Those of the model that saw them last are `current`. With the index, a run
-need not read the tables.
+The index has a row for each result, without its scores, so a run need not read the tables. A result stays
+there until the same model's result for its id replaces it, as `is_replaced` decides. If another model's
+result replaces it, it stays but is no longer `current`.
 """
 
 import hashlib
@@ -55,6 +55,7 @@ def compare(rows: pa.Table, index: pa.Table, model: str, run: int) -> pa.Table:
     own = index.filter(pc.equal(index["model"], model))
     stored = keys(own, *_SAME_TEXT)
     exact = pc.index_in(keys(rows, *_SAME_TEXT), stored)
+    # An index that was rebuilt from the tables has ANY for an unrecorded author and for a reject's context.
     loose = pc.index_in(keys(_loosened(with_constants(rows, {"author": ANY})), *_SAME_TEXT), stored)
     runs = own["run"].take(pc.coalesce(exact, loose)).fill_null(run)
     return with_columns(with_constants(rows, {"model": model}), {"run": runs})

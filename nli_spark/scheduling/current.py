@@ -89,8 +89,9 @@ def save_index(attempt: Attempt, before: pa.Table, after: pa.Table) -> None:
     """Store the new index, and stage the writers whose texts it changes. The predictions must be staged."""
     write_table(attempt.folder / INDEX_NAME, INDEX_SCHEMA, [after])
     old, new = current_predictions(before), current_predictions(after)
-    now_current = len(new["run"].filter(pc.less(new["run"], attempt.run.number)))  # of the earlier runs
-    if len(without(old, new, *PREDICTION_KEY)) or now_current != len(old):
+    # A new generation starts unless this run only adds to the predictions that stand.
+    from_earlier_runs = len(new["run"].filter(pc.less(new["run"], attempt.run.number)))
+    if len(without(old, new, *PREDICTION_KEY)) or from_earlier_runs != len(old):
         attempt.start_generation()
 
     files, kept = [entry.location for entry in attempt.listed[WRITERS]], []

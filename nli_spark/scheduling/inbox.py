@@ -92,6 +92,7 @@ class Inbox:
         kept = _of_files(self.earlier_rows, self._stamps.keys() - finished)
 
         # A permission or a connection can be put right without a change to the file.
+        # A problem with no row number is that of a whole file.
         unreadable = rows.filter(pc.and_(rows["problem"].is_valid(), rows["row"].is_null()))
         for source in set(unreadable["source"].to_pylist()):
             self._stamps[source] = _UNREADABLE + self._stamps[source]

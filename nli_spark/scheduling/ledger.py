@@ -96,6 +96,7 @@ class Attempt:
         write_table(self.staged / table / name, schema, groups)
 
     def start_generation(self) -> None:
+        """Record that earlier predictions may have been erased, or may no longer be current."""
         self.run.generation = self.run.attempt
 
 

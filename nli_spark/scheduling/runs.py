@@ -64,6 +64,7 @@ def _prepare(settings: Settings, runner: Runner, model: Model, attempt: Attempt,
     earlier = attempt.previous_folder if attempt.is_intact and attempt.run.setup == setup else None
     inbox = Inbox(essay_files(settings.essays), earlier)
     summary.files = len(inbox.files)
+    # The alarm records too many rejects. While it stands, even an unchanged input is judged again.
     if earlier and inbox.is_unchanged and not (earlier / ALARM_NAME).exists():
         summary.counts, summary.erased = Counter(attempt.run.counts), inbox.erased_texts
         return False
@@ -87,7 +88,8 @@ def _prepare(settings: Settings, runner: Runner, model: Model, attempt: Attempt,
         with summary.step("score", f"Scoring {counted(count, 'text')}"):
             _stage_predictions(settings, model, attempt, where(compared, pc.and_(is_new, compared["scored"])))
     if summary.counts["rejected"]:
-        _stage(attempt, REJECTED, model, compared.filter(pc.and_not(is_new, compared["scored"])).to_batches())
+        new_rejects = compared.filter(pc.and_not(is_new, compared["scored"]))
+        _stage(attempt, REJECTED, model, new_rejects.to_batches())
     for table in RESULT_SCHEMAS:
         if not attempt.files(table):  # A table can be read only if it has a file.
             attempt.add(table, [])
@@ -95,6 +97,7 @@ def _prepare(settings: Settings, runner: Runner, model: Model, attempt: Attempt,
     summary.superseded = _warn_of_superseded(superseded(index, rows, replaced))
 
     attempt.run.setup = setup
+    # These are the counts of a next run that finds nothing changed, so this run's results count as old.
     attempt.run.counts = dict(count_outcomes(rows, compared, attempt.run.number + 1))
     attempt.run.pooling[model.fingerprint] = model.pooling(settings.undetermined)
     save_index(attempt, index, updated_index(index, compared, replaced))

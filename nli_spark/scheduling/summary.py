@@ -16,7 +16,7 @@ from nli_spark.progress import log, progress
 from nli_spark.scheduling.changes import OUTCOMES
 from nli_spark.scheduling.ledger import SUMMARY_NAME, Attempt
 from nli_spark.scheduling.tables import PREDICTIONS, REJECTED, WRITERS
-from nli_spark.settings.model import PredictSettings
+from nli_spark.settings.jobs import PredictSettings
 from nli_spark.storage.location import Location
 
 ALARM_NAME = "too-many-rejects.json"

@@ -9,13 +9,19 @@ from pydantic import Field, ValidationError
 
 from nli_spark.errors import SettingsError
 from nli_spark.settings.corpus import AnnotateSettings, BackgroundSettings, EssaySettings
-from nli_spark.settings.ensemble import EnsembleSettings
-from nli_spark.settings.evaluation import EvaluateSettings, ExperimentSettings, ExplainSettings
+from nli_spark.settings.jobs import (
+    EvaluateSettings,
+    ExperimentSettings,
+    ExplainSettings,
+    ForgetSettings,
+    IdentifySettings,
+    PredictSettings,
+    UndeterminedSettings,
+)
 from nli_spark.settings.lm import LmSettings, ScoreLmSettings
-from nli_spark.settings.model import ForgetSettings, IdentifySettings, PredictSettings, UndeterminedSettings
 from nli_spark.settings.section import Section
 from nli_spark.settings.spark import SparkSettings
-from nli_spark.settings.systems import CrossEntropySettings, StackedSettings, TfidfSettings
+from nli_spark.settings.systems import CrossEntropySettings, EnsembleSettings, StackedSettings, TfidfSettings
 
 SystemName = Literal["cross-entropy", "stacked", "tfidf", "ensemble"]
 _SPARK_OPTIONS = "spark.options."

@@ -110,3 +110,12 @@ class TfidfSettings(Section):
         if not (self.word_order or self.character_order):
             raise ValueError("With both orders at 0 there are no features. Raise one of them")
         return self
+
+
+class EnsembleSettings(Section):
+    language_models: bool = True
+    """Add frames and substitutions, or for short texts naive Bayes. Without them, two kernels remain."""
+    kernel_essays: int = Field(default=6000, ge=1)
+    """Up to this many training essays the kernel is inverted. Above it, an iterative solver takes over."""
+    large_words: int = Field(default=2_000_000, ge=0)
+    """Above this many words, the ensemble and `tfidf` fit by least squares where the text is, in shards."""

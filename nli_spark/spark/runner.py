@@ -208,7 +208,7 @@ def run_together(first: Callable[[], First], second: Callable[[], Second]) -> tu
     return futures[0].result(), futures[1].result()
 
 
-def _started(step: Callable[[], Any]) -> "Future[Any]":
+def _started(step: Callable[[], Any]) -> Future[Any]:
     future: Future[Any] = Future()
 
     def run() -> None:

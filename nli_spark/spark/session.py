@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from nli_spark.errors import SetupError
 from nli_spark.progress import current_step
-from nli_spark.settings import Settings, SparkSettings
+from nli_spark.settings import Settings
 from nli_spark.storage.location import StorePath, store_openers
 
 if TYPE_CHECKING:
@@ -49,10 +49,6 @@ class LazySession:
             # A JVM that has died cannot be stopped, and the job has its own error to tell of.
             with suppress(Exception):
                 self._spark.stop()
-
-
-def start_session(name: str, settings: SparkSettings, log_file: Path) -> SparkSession:
-    return LazySession(name, Settings(spark=settings), log_file)()
 
 
 def find_or_start_session(settings: Settings | None = None) -> SparkSession:

@@ -32,7 +32,6 @@ from nli_spark.spark.runner import Runner
 from nli_spark.storage.batches import in_blocks
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
-from nli_spark.systems.folds import grouped_splits
 from nli_spark.systems.interface import (
     Classifier,
     HeldOut,
@@ -42,6 +41,7 @@ from nli_spark.systems.interface import (
     Scores,
     Split,
     classifier_class,
+    grouped_splits,
 )
 from nli_spark.systems.linear import LinearModel
 from nli_spark.systems.tfidf.classifier import TfidfClassifier

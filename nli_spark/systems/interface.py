@@ -1,4 +1,4 @@
-"""What a system is given, what it must be able to do, and the systems by name."""
+"""What a system is given and must be able to do, and the folds that keep writers apart."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 
 from nli_spark.annotate.schema import Layer
 from nli_spark.features.streams import Family
-from nli_spark.lm.token_scores import TokenScores
+from nli_spark.lm.symbols import TokenScores
 from nli_spark.settings import Settings, SystemName
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 
-if TYPE_CHECKING:  # They load pandas and numba, which a `predict` with nothing new would wait for.
+if TYPE_CHECKING:
     from nli_spark.annotate.corpus import Corpus
     from nli_spark.features.terms import Contributions, Question
 
@@ -138,3 +138,27 @@ def classifier_class(name: SystemName) -> type[Classifier]:
 def _module(name: SystemName, part: str) -> Any:
     """A system's package has its name, and is imported only when it is asked for."""
     return importlib.import_module(f"nli_spark.systems.{name.replace('-', '_')}.{part}")
+
+
+def grouped_splits(rows: Rows, targets: Rows, groups: Rows, folds: int, seed: int) -> list[Split]:
+    """Split `rows` into at most `folds` folds. `targets` and `groups` cover the whole corpus.
+
+    Each group, largest first, joins the fold that has the least of its L1. So an L1 with two groups or more
+    is in every training set, which scikit-learn's StratifiedGroupKFold does not promise.
+    """
+    _, first_rows, group_of_row, sizes = np.unique(
+        groups[rows], return_index=True, return_inverse=True, return_counts=True
+    )
+    shuffled = np.random.default_rng(seed).permutation(len(sizes))
+    load = np.zeros((folds, targets.max() + 1), dtype=np.int64)
+    fold_of_group = np.empty(len(sizes), dtype=np.int64)
+    for group in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
+        target = targets[rows[first_rows[group]]]
+        fold = np.lexsort((load.sum(axis=1), load[:, target]))[0]
+        fold_of_group[group] = fold
+        load[fold, target] += sizes[group]
+    fold_of_row = fold_of_group[group_of_row]
+    return [
+        Split(str(fold), rows[fold_of_row != fold], rows[fold_of_row == fold])
+        for fold in np.unique(fold_of_row)
+    ]

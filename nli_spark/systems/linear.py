@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from nli_spark.progress import log
-from nli_spark.systems.folds import grouped_splits
-from nli_spark.systems.interface import Rows, Scores, Split
+from nli_spark.systems.interface import Rows, Scores, Split, grouped_splits
 
 if TYPE_CHECKING:
     from nli_spark.annotate.corpus import Corpus

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nli_spark.annotate.rules import MAX_PASSAGE_CHARACTERS, passages
-from nli_spark.corpus.normal_form import normalised
+from nli_spark.corpus.schema import normalised
 from nli_spark.corpus.words import lower_case_words
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from nli_spark.corpus.schema import TEXT_SCHEMA
 from nli_spark.model.model import load_model
-from nli_spark.settings.model import UndeterminedSettings
+from nli_spark.settings.jobs import UndeterminedSettings
 from nli_spark.storage.location import Location
 from nli_spark.storage.parts import read_parts, write_parts
 from tests.invented import L1S, invented_essays, invented_text, saved

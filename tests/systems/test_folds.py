@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nli_spark.systems.folds import grouped_splits
+from nli_spark.systems.interface import grouped_splits
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(1, 6)), min_size=2, max_size=40), st.integers(2, 10))

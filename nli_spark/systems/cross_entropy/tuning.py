@@ -18,8 +18,7 @@ from nli_spark.systems.cross_entropy.classifier import (
     Svm,
     standardise,
 )
-from nli_spark.systems.folds import grouped_splits
-from nli_spark.systems.interface import Rows, Scores
+from nli_spark.systems.interface import Rows, Scores, grouped_splits
 
 COSTS: dict[Kernel, tuple[float, ...]] = {
     "linear": (0.01, 0.1, 1.0),

@@ -22,8 +22,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from nli_spark.features.terms import Floats
-from nli_spark.systems.folds import grouped_splits
-from nli_spark.systems.interface import Rows, Scores
+from nli_spark.systems.interface import Rows, Scores, grouped_splits
 from nli_spark.systems.linear import LinearModel
 
 # Squared distances from the priors are added to the regression's loss with these factors. The loss is a sum

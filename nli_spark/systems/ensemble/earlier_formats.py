@@ -29,7 +29,7 @@ from nli_spark.features.substitutions import Substitutions
 from nli_spark.features.terms import BASELINE, Contributions, Floats, Question, token_terms
 from nli_spark.features.tokens import Tokens
 from nli_spark.lm.joint import JointModel
-from nli_spark.lm.token_scores import TokenScores
+from nli_spark.lm.symbols import TokenScores
 from nli_spark.settings import Settings
 from nli_spark.storage.arrays import Arrays, load_arrays, part
 from nli_spark.storage.location import Location

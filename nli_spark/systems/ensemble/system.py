@@ -69,6 +69,7 @@ class EnsembleSystem(System):
         if self._large:
             return self._large.fit(folder)
         rows = np.arange(len(self.corpus.targets))
+        # A split that tests no essay is the final fit, and only such a fit keeps its members' weights.
         [combined] = self._fit_folds([Split("all", rows, rows[:0])])
         intercepts = np.concatenate([combiner.intercepts for combiner in combined.combiners])
         description = EnsembleClassifier(_members(combined), intercepts, combined.prompts).save(folder)
@@ -81,7 +82,9 @@ class EnsembleSystem(System):
     def _fit_folds(self, splits: Sequence[Split]) -> list[_Combined]:
         folds = [plan_fold(self.settings, self.corpus, split) for split in splits]
         essays = max((len(fold.split.train) for fold in folds if fold.is_exact), default=0)
-        needed = _BYTES_OF_A_PAIR_OF_ESSAYS * essays**2 * len(RECIPES)
+        needed = (
+            _BYTES_OF_A_PAIR_OF_ESSAYS * essays**2 * max((len(fold.recipes) for fold in folds), default=0)
+        )
         require_memory(needed, f"Inverting the kernels of {essays:,} essays", "Lower ensemble.kernel_essays.")
         if self.settings.new_prompts and not all(map(_can_leave_out_prompts, folds)):
             log.warning(
@@ -91,6 +94,7 @@ class EnsembleSystem(System):
         with progress("Fitting the ensemble's members"):
             by_recipe = list(self.runner.map_batches(partial(fit_member, self._texts, folds), RECIPES))
         with progress("Combining the members"):
+            # `by_recipe` is [recipes][folds][learners]. Each fold needs one flat list of all its fits.
             by_fold = (list(chain(*own)) for own in zip(*by_recipe, strict=True))
             return [self._combined(fold, fits) for fold, fits in zip(folds, by_fold, strict=True)]
 
@@ -139,6 +143,7 @@ class EnsembleSystem(System):
 
 
 def _can_leave_out_prompts(fold: Fold) -> bool:
+    """Whether more than half of the combiner's texts can also be scored with their prompt left out."""
     by_writer, *by_prompt = fold.examples.splits
     return 2 * sum(len(split.test) for split in by_prompt) > len(by_writer.test)
 

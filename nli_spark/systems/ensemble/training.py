@@ -17,8 +17,7 @@ from nli_spark.settings import Settings
 from nli_spark.systems.ensemble.learners import Examples, exact_ridge, iterative_ridge, naive_bayes
 from nli_spark.systems.ensemble.member import CHARACTERS, MIN_WRITERS, WORDS, Features, KernelMember
 from nli_spark.systems.ensemble.prompts import SINGLE_WORDS
-from nli_spark.systems.folds import grouped_splits
-from nli_spark.systems.interface import Rows, Split
+from nli_spark.systems.interface import Rows, Split, grouped_splits
 
 _MOST_PROMPT_SETS = 10
 _MOST_PROMPT_SETS_OF_A_SAMPLE = 3  # each takes a regression of its own
@@ -72,8 +71,8 @@ class Fold:
     split: Split
     examples: Examples
     prompts: Rows  # of the training texts, numbered from 0
-    is_exact: bool
-    is_short: bool
+    is_exact: bool  # whether the kernel is inverted, as it is up to ensemble.kernel_essays essays
+    is_short: bool  # whether the texts have fewer than _SHORT_TEXT_WORDS words on average
     recipes: Sequence[Recipe]
     has_naive_bayes: bool
     independence: float  # how much of an independent example one text is
@@ -154,6 +153,7 @@ def fit_member(texts: Sequence[str], folds: Sequence[Fold], recipe: Recipe) -> l
             continue
         given, training = recipe.features, [texts[row] for row in fold.split.train]
         features = given(training, fold.examples.writers) if callable(given) else given
+        # Fixed features are counted once for all folds. Learnt ones are new in each fold.
         if features is not counted:
             counted, counts = features, count_texts(features, texts)
         own.extend(_fit_learners(recipe, features, counts, fold))

@@ -162,6 +162,7 @@ def _fit(
     wanted = np.eye(labels, dtype=np.float32)[corpus.targets]
     duals, scores, intercepts = solve_ridges(kernel_times, wanted, penalties, report)
     # Leaving essays out moves the mean label away from theirs, by which a combiner could tell them.
+    # The balanced mean is 1 / the labels present. A label that the plan lacks gets inf, and so scores -inf.
     means = np.where(sizes[0] > 0, (sizes > 0) / (sizes > 0).sum(axis=1, keepdims=True), np.inf)
     test, *inner = (own[split.test] - mean for split, own, mean in zip(splits, scores, means, strict=True))
     model = None

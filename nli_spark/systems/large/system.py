@@ -20,8 +20,7 @@ from nli_spark.systems.ensemble.classifier import EnsembleClassifier
 from nli_spark.systems.ensemble.combiner import Combiner, fit_combiner
 from nli_spark.systems.ensemble.member import CHARACTERS, MIN_WRITERS, WORDS, KernelMember
 from nli_spark.systems.ensemble.training import frames, prompt_splits
-from nli_spark.systems.folds import grouped_splits
-from nli_spark.systems.interface import HeldOut, InnerScores, Rows, Scores, Split, System
+from nli_spark.systems.interface import HeldOut, InnerScores, Rows, Scores, Split, System, grouped_splits
 from nli_spark.systems.large.ridge import Features, Fitted, Plan, fit_ridges
 from nli_spark.systems.linear import Floats, calibration_splits, solve_ridges
 
@@ -49,6 +48,8 @@ class _Trained:
 
 
 class LargeSystem(System):
+    """`EnsembleSystem` hands over to it above ensemble.large_words. It writes an `EnsembleClassifier` too."""
+
     @staticmethod
     def layers(settings: Settings) -> frozenset[Layer]:
         return frozenset()
@@ -58,6 +59,7 @@ class LargeSystem(System):
 
     def fit(self, folder: Location) -> tuple[dict[str, Any], InnerScores]:
         rows = np.arange(len(self.corpus.targets))
+        # A split that tests no essay is the final fit, and only such a fit keeps its members' weights.
         [trained] = self._train([Split("all", rows, rows[:0])])
         members = []
         for place, (kind, fitted) in enumerate(trained.members.items()):
@@ -103,6 +105,8 @@ class LargeSystem(System):
 
     def _members(self, train: Rows) -> list[Features]:
         """They are chosen on a sample of the training essays alone, as are the words that frames keep."""
+        if not self.settings.ensemble.language_models:
+            return [_WORDS, _CHARACTERS]
         corpus, words = self.corpus, self.corpus.essays["words"].to_numpy()
         shuffled = np.random.default_rng(self.settings.seed).permutation(train)
         sample = np.sort(shuffled[: np.searchsorted(words[shuffled].cumsum(), _SAMPLE_WORDS) + 1])

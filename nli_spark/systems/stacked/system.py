@@ -19,8 +19,7 @@ from nli_spark.settings import Settings
 from nli_spark.settings.systems import StackedSettings
 from nli_spark.storage.arrays import Arrays, load_arrays, save_arrays
 from nli_spark.storage.location import Location
-from nli_spark.systems.folds import grouped_splits
-from nli_spark.systems.interface import HeldOut, InnerScores, Rows, Scores, Split, System
+from nli_spark.systems.interface import HeldOut, InnerScores, Rows, Scores, Split, System, grouped_splits
 from nli_spark.systems.linear import calibration_splits
 from nli_spark.systems.stacked.classifier import (
     Design,

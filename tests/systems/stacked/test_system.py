@@ -8,7 +8,7 @@ import pytest
 
 from nli_spark.settings.systems import Architecture, StackedFeature
 from nli_spark.storage.location import Location
-from nli_spark.systems.folds import grouped_splits
+from nli_spark.systems.interface import grouped_splits
 from nli_spark.systems.stacked.classifier import Extracted, LevelModel, StackedClassifier
 from nli_spark.systems.stacked.system import StackedSystem
 from tests.invented import invented_essays

@@ -1,2 +1,0 @@
-# MOVED
-from nli_spark.features.tokens import GeneralText  # noqa: F401

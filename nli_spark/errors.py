@@ -1,4 +1,4 @@
-"""The errors that a user can mend. Each message gives the file, the value and the remedy."""
+"""The errors that a user can correct. Each message gives the file, the value and the remedy."""
 
 import errno
 import os

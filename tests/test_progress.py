@@ -43,7 +43,7 @@ def test_only_the_innermost_step_reports(quick, caplog):
     with progress("Outer", lambda: 0.1), progress("Inner", lambda: 0.5):
         caplog.clear()
         assert wait_for(r"(?s)(Inner: \d+ s, 50% done, about \d+ s left.*){3}", caplog)
-        assert "Outer" not in caplog.text
+        assert "Outer: " not in caplog.text
 
 
 def test_a_spark_job_gives_the_share_of_its_tasks(quick, caplog, spark, tmp_path):

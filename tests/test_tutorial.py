@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -25,10 +26,15 @@ def test_its_commands_lead_from_the_download_to_a_paper(real_data, tmp_path):
     shutil.copytree(published / "italian", tmp_path / "merlin-text-v1.2/plain/italian")
     (tmp_path / "merlin-metadata-v1.2").mkdir()
     shutil.copy(published / "metadata_ratings_indicators.csv", tmp_path / "merlin-metadata-v1.2")
-    (tmp_path / "submit.sh").symlink_to(CHECKOUT / "submit.sh")
 
-    without_java = os.environ | {"JAVA_HOME": "/nowhere", "NLI_SPARK_VENV": sys.prefix}
-    finished(["bash", "-e", "-c", blocks("sh")], cwd=tmp_path, env=without_java)
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    without_java = os.environ | {"JAVA_HOME": "/nowhere", "PATH": path}
+    printed = finished(["bash", "-e", "-c", blocks("sh")], cwd=tmp_path, env=without_java).stdout
+    # The last digits of a figure may differ between processors.
+    shown, printed = (
+        re.sub(r"\d", "0", text.replace(str(tmp_path), "…")) for text in (blocks("text"), printed)
+    )
+    assert set(shown.splitlines()) <= set(printed.splitlines())
     same, new = (
         json.loads((tmp_path / f"out/{name}-prompts/metrics.json").read_text()) for name in ("same", "new")
     )

@@ -20,24 +20,23 @@ MAX_ORDER = 8
 
 class LmSettings(Section):
     text: str | None = None
-    """For `build_lm`: a sentence a line, documents in any format that `--background` takes, or the output of
+    """A sentence a line, documents in any format that `--background` takes, or the output of
     `annotate`."""
     tokenize: bool = False
-    """For `build_lm`: split the text by our sentence and token rules. Otherwise it is tokenized already."""
+    """Split the text by our sentence and token rules. Otherwise it is tokenized already."""
     lowercase: bool = False
-    """For `build_lm`: put the text in lower case first."""
+    """Put the text in lower case first."""
     order: int = Field(default=3, ge=1, le=MAX_ORDER)
-    """For `build_lm`: the length of the longest n-grams, from 1 to 8."""
+    """The length of the longest n-grams, from 1 to 8."""
     smoothing: Smoothing = "modified-kneser-ney"
-    """For `build_lm`: modified-kneser-ney, kneser-ney or witten-bell, which interpolate, or chen-goodman,
-    kneser-ney-backoff, witten-bell-backoff or ristad, which back off."""
+    """`ristad`, `chen-goodman` and those named `-backoff` back off, and the others interpolate."""
     prune: tuple[NonNegativeInt, ...] = ()
-    """For `build_lm`: drop n-grams that occur at most this often. One number for each order from 1, and the
+    """Drop n-grams that occur at most this often. One number for each order from 1, and the
     last serves the higher orders: `0 0 1` drops singletons from order 3 up."""
     vocabulary: int | None = Field(default=None, ge=1)
-    """For `build_lm`: keep this many of the most frequent words, and count the others as `<unk>`."""
+    """Keep this many of the most frequent words, and count the others as `<unk>`."""
     vocabulary_from: str | None = None
-    """For `build_lm`: a list of words or an ARPA model. Exactly its words are the vocabulary."""
+    """A list of words or an ARPA model. Exactly its words are the vocabulary."""
 
     @field_validator("prune", mode="before")
     @classmethod
@@ -48,17 +47,17 @@ class LmSettings(Section):
 
 class ScoreLmSettings(Section):
     model: tuple[str, ...] = ()
-    """For `score_lm`: one or more ARPA files or binary models of KenLM's, which may be compressed."""
+    """One or more ARPA files or binary models of KenLM's, which may be compressed."""
     text: str | None = None
-    """For `score_lm`: the text to score, in any format that `build_lm` takes."""
+    """The text to score, in any format that `build_lm` takes."""
     tokenize: bool = False
-    """For `score_lm`: split the text by our sentence and token rules. Otherwise it is tokenized already."""
+    """Split the text by our sentence and token rules. Otherwise it is tokenized already."""
     lowercase: bool = False
-    """For `score_lm`: put the text in lower case first."""
+    """Put the text in lower case first."""
     keep_text: bool = False
-    """For `score_lm`: write each text beside its scores."""
+    """Write each text beside its scores."""
     whole_megabytes: float | None = Field(default=None, gt=0)
-    """For `score_lm`: a larger ARPA file is cut down to the texts. Unset, it is a worker's share of half this
+    """A larger ARPA file is cut down to the texts. Unset, it is a worker's share of half this
     machine's memory, or 256 on a cluster."""
 
     @field_validator("model", mode="before")

@@ -18,7 +18,7 @@ from nli_spark.spark.jars import require_connector
 _HDFS_SCHEMES = ("hdfs:", "viewfs:", "webhdfs:")
 _ABORTABLE = "fs.capability.outputstream.abortable"
 _BUFFER_BYTES = 1 << 16
-# What a user must mend. Any other exception is taken for a failure of the store, which may pass.
+# What a user must correct. Any other exception is taken for a failure of the store, which may pass.
 _ERROR_NUMBERS = {
     "FileNotFoundException": errno.ENOENT,
     "AccessDeniedException": errno.EACCES,

@@ -110,11 +110,11 @@ def test_train_and_predict(cluster, store, config, events, driver, run, tmp_path
     finished([sys.executable, "-m", "nli_spark", *predict, *outputs, *common], **on_driver)
     of_train, of_predict = executors_that_ran_python(events)
     assert of_train and of_predict and of_train | of_predict <= {"0", "1"}
-    # Each of the two applications has had executors that tagged.
-    assert (
-        len({jar.parents[1].name for worker in cluster.workers for jar in worker.glob("work/*/*/*nlp*.jar")})
-        == 2
-    )
+    # Training has tagged with Spark NLP on the executors. Scoring needs no jar.
+    with_jar = {
+        jar.parents[1].name for worker in cluster.workers for jar in worker.glob("work/*/*/*nlp*.jar")
+    }
+    assert len(with_jar) == 1
 
     # The same model, moved to the local disk and run in local mode, says the same.
     (tmp_path / "model").mkdir()

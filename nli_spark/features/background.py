@@ -19,7 +19,6 @@ from nli_spark.features.stored_models import GivenBackground
 from nli_spark.features.streams import Family, layers_of, stream, wanted_families
 from nli_spark.features.tokens import GeneralText
 from nli_spark.lm.loading import KenlmModels, checked_model
-from nli_spark.lm.scoring import Limits, map_with_models
 from nli_spark.progress import log
 from nli_spark.settings import Settings
 from nli_spark.settings.corpus import AnnotateSettings
@@ -35,7 +34,7 @@ _TOKENS_FOR_EACH_THRESHOLD = 20_000_000
 _FILE_NAMES = ["background.arpa"]
 _UNSPACED_LANGUAGES = {"ja", "km", "lo", "my", "th", "yue", "zh"}
 # A whole corpus reaches most of a model, so cutting one down to it pays only for a very large one.
-_CORPUS_LIMITS = Limits(whole_bytes=512 << 20)
+_LARGEST_WHOLE_MODEL = 512 << 20
 
 
 @dataclass(frozen=True)
@@ -229,12 +228,14 @@ def map_with_kenlm(
     files: Mapping[Family, Sequence[Location]],
 ) -> None:
     """As `runner.map_table`, for `work` that scores annotated essays with these files."""
+    from nli_spark.lm.scoring import Limits, map_with_models  # It imports PySpark, as no small job should.
 
     def streams(batch: pa.RecordBatch) -> dict[str, pa.Array]:
         return {family.stem: stream(batch, family) for family in files}
 
     by_stem = {family.stem: own for family, own in files.items()}
-    map_with_models(runner, work, annotated, target, schema, streams, by_stem, _CORPUS_LIMITS)
+    limits = Limits(whole_bytes=_LARGEST_WHOLE_MODEL)
+    map_with_models(runner, work, annotated, target, schema, streams, by_stem, limits)
 
 
 def _require_fit(given: GivenBackground, families: Sequence[Family], record: AnnotationRecord) -> None:

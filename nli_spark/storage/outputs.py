@@ -203,7 +203,9 @@ def writing_to(target: Location, flag: str = "--out") -> Iterator[None]:
                 f"Cannot write to {target}: {error}. Run the job again once there is room, "
                 "or the store answers."
             ) from error
-        raise OutputError(f"Cannot write to {target}: {error}. Correct that, or give another {flag}.") from error
+        raise OutputError(
+            f"Cannot write to {target}: {error}. Correct that, or give another {flag}."
+        ) from error
 
 
 def check_apart(text: Location, written: dict[str, Location]) -> None:

@@ -57,5 +57,5 @@ def test_settings_that_leave_no_features_are_refused(settings):
 @pytest.mark.real_data
 def test_macro_f1_is_that_of_the_usual_script(run, real_data, tmp_path):
     essays = real_data / "essays" / "merlin-italian.csv"
-    run("evaluate", "--essays", essays, "--system", "tfidf", "--out", tmp_path)
+    run("evaluate", "--essays", essays, "--language", "it", "--system", "tfidf", "--out", tmp_path)
     assert json.loads((tmp_path / "metrics.json").read_text())["macro_f1"] == pytest.approx(0.772, abs=0.01)

@@ -23,8 +23,8 @@ PAPER = {
 }
 
 
-def macro_f1(run, essays, out):
-    flags = ["--system", "cross-entropy", "--set", "evaluate.baseline=false"]
+def macro_f1(run, essays, out, language="en"):
+    flags = ["--language", language, "--system", "cross-entropy", "--set", "evaluate.baseline=false"]
     run("evaluate", "--essays", essays, *flags, "--out", out)
     return json.loads((out / "metrics.json").read_text())["macro_f1"]
 
@@ -91,13 +91,15 @@ def test_an_order_that_kenlm_cannot_load_is_refused_before_any_work(settings, ru
 
 
 @pytest.mark.real_data
-@pytest.mark.parametrize(("corpus", "least"), [("merlin-german", 0.259), ("merlin-italian", 0.660)])
-def test_the_defaults_keep_their_macro_f1_on_exam_texts(run, real_data, tmp_path, corpus, least):
-    assert macro_f1(run, real_data / f"essays/{corpus}.csv", tmp_path) >= least
+@pytest.mark.parametrize(
+    ("corpus", "language", "least"), [("merlin-german", "de", 0.259), ("merlin-italian", "it", 0.660)]
+)
+def test_the_defaults_keep_their_macro_f1_on_exam_texts(run, real_data, tmp_path, corpus, language, least):
+    assert macro_f1(run, real_data / f"essays/{corpus}.csv", tmp_path, language) >= least
 
 
 @pytest.mark.real_data
 def test_exam_texts_with_shuffled_labels_give_chance(run, real_data, tmp_path):
     essays = pd.read_csv(real_data / "essays/merlin-italian.csv", dtype=str)
     essays["l1"] = np.random.default_rng(0).permutation(essays["l1"])
-    assert macro_f1(run, saved(essays, tmp_path), tmp_path / "out") < 0.29
+    assert macro_f1(run, saved(essays, tmp_path), tmp_path / "out", "it") < 0.29

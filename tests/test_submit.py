@@ -108,7 +108,17 @@ def test_help_mistakes_and_small_jobs_need_neither_spark_nor_java(set_up, tmp_pa
         messages = [line for line in result.stderr.splitlines() if not line.startswith("import time:")]
         assert expected in "\n".join([result.stdout, *messages])
         assert imports and [line for line in imports if "pyspark" in line] == [], arguments
-    on_spark = [SUBMIT, *predict, "--out", "other", "--csv", "other.csv", "--set", "spark.min_seconds=0"]
+    on_spark = [
+        SUBMIT,
+        "predict",
+        "--model",
+        "model",
+        *essays,
+        "--out",
+        "other",
+        "--set",
+        "spark.min_seconds=0",
+    ]
     assert "JAVA_HOME is /nowhere" in finished(on_spark, 2, cwd=tmp_path, env=variables).stderr
 
 

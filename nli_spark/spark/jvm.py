@@ -161,12 +161,3 @@ def computed_once(table: DataFrame) -> DataFrame:
     spark: Any = table.sparkSession
     rows = table._jdf.javaRDD().persist(spark.sparkContext._getJavaStorageLevel(StorageLevel.DISK_ONLY))
     return DataFrame(spark._jsparkSession.createDataFrame(rows, table._jdf.schema()), spark)
-
-
-def bytes_table(spark: SparkSession, blocks: "RDD[bytes]") -> DataFrame:
-    """One binary column, `value`. The blocks reach the JVM as they are, with no pickling."""
-    session: Any = spark
-    unpickled: Any = blocks.mapPartitions(iter)
-    unpickled._bypass_serializer = True
-    binary = session._jvm.org.apache.spark.sql.Encoders.BINARY()
-    return DataFrame(session._jsparkSession.createDataset(unpickled._jrdd.rdd(), binary).toDF(), spark)

@@ -30,9 +30,3 @@ def with_column(batch: pa.RecordBatch, name: str, values: pa.Array) -> pa.Record
 def with_nulls_filled(batch: pa.RecordBatch, name: str, values: list[Any]) -> pa.RecordBatch:
     """Take a column's values from `values` where a row has none of its own."""
     return with_column(batch, name, pc.coalesce(batch[name], pa.array(values, batch[name].type)))
-
-
-def as_lists(table: np.ndarray) -> pa.ListArray:
-    """A list for each row of a matrix."""
-    rows, width = table.shape
-    return pa.ListArray.from_arrays(np.arange(rows + 1, dtype=np.int32) * width, table.ravel())

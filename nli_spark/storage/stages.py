@@ -43,10 +43,6 @@ class Stage:
         reader = spark.read.schema(schema) if schema else spark.read
         return reader.parquet((self.folder / name).spark_glob)
 
-    @property
-    def table_bytes(self) -> int:
-        return sum(entry.size for entry in (self.folder / "table").walk())
-
     def batches(self, name: str = "table") -> Iterator["pa.RecordBatch"]:
         """The same table, read on the driver."""
         return read_parts(self.folder / name)

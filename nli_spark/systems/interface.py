@@ -78,6 +78,12 @@ class System(ABC):
         """Which of prompt and proficiency it takes as features."""
         return ()
 
+    def for_every_l1(self, scores: Scores, split: Split) -> Scores:
+        """Scores for the L1s that the split trains on, with a column of -inf for each of the others."""
+        padded = np.full((len(scores), len(self.corpus.labels)), -np.inf)
+        padded[:, np.unique(self.corpus.targets[split.train])] = scores
+        return padded
+
     @abstractmethod
     def held_out(self, splits: Sequence[Split], calibrated: bool = True) -> list[HeldOut]:
         """Train on each split's training essays, and score its test essays.

@@ -20,7 +20,7 @@ from nli_spark.systems.ensemble.combiner import INTERCEPT_PENALTY, Combiner, fit
 from nli_spark.systems.ensemble.member import KernelMember
 from nli_spark.systems.ensemble.prompts import SINGLE_WORDS, KnownPrompts, blended
 from nli_spark.systems.ensemble.training import RECIPES, Fit, Fold, count_texts, fit_member, plan_fold
-from nli_spark.systems.interface import HeldOut, InnerScores, Scores, Split, System
+from nli_spark.systems.interface import HeldOut, InnerScores, Split, System
 from nli_spark.systems.large.system import LargeSystem
 from nli_spark.systems.linear import LinearModel
 
@@ -61,8 +61,8 @@ class EnsembleSystem(System):
             if combined.prompts:
                 known = combined.prompts.probability([self._texts[row] for row in split.test])
                 scores = [blended(scores, known)]
-            inner = replace(combined.inner, scores=self._for_every_l1(combined.inner.scores, split))
-            results.append(HeldOut(self._for_every_l1(scores[0], split), inner))
+            inner = replace(combined.inner, scores=self.for_every_l1(combined.inner.scores, split))
+            results.append(HeldOut(self.for_every_l1(scores[0], split), inner))
         return results
 
     def fit(self, folder: Location) -> tuple[dict[str, Any], InnerScores]:
@@ -120,11 +120,6 @@ class EnsembleSystem(System):
         prompts, known = KnownPrompts.fit(self._words.take(fold.split.train), examples.writers, fold.prompts)
         inner = blended([on_known, on_new], known[tested])
         return _Combined(fits, [known_combiner, new_combiner], prompts, InnerScores(rows, inner))
-
-    def _for_every_l1(self, scores: Scores, split: Split) -> Scores:
-        padded = np.full((len(scores), len(self.corpus.labels)), -np.inf)
-        padded[:, np.unique(self.corpus.targets[split.train])] = scores
-        return padded
 
     @cached_property
     def _large(self) -> LargeSystem | None:

@@ -141,12 +141,8 @@ class LargeSystem(System):
         )
         test = combiner.scores(np.array([fitted.test[:, known] for fitted in members.values()]))
 
-        def for_every_label(scores: Scores) -> Scores:
-            padded = np.full((len(scores), len(corpus.labels)), -np.inf)
-            padded[:, known] = scores
-            return padded
-
-        return _Trained(members, combiner, for_every_label(test), InnerScores(rows, for_every_label(inner)))
+        test, inner = self.for_every_l1(test, plan.split), self.for_every_l1(inner, plan.split)
+        return _Trained(members, combiner, test, InnerScores(rows, inner))
 
 
 def worth_their_cost(

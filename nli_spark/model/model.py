@@ -49,7 +49,7 @@ class Model:
     def __init__(
         self, settings: Settings, cache: StageCache, runner: Runner, home: Location, output: Output
     ) -> None:
-        self._settings, self._cache, self._runner, self._home = settings, cache, runner, home
+        self._settings, self._runner, self._home = settings, runner, home
         self._manifest = output.manifest
         self.folder = output.folder
         self.fingerprint = output.fingerprint
@@ -146,7 +146,7 @@ class Model:
 
     @cached_property
     def classifier(self) -> Classifier:
-        arguments = self._settings, self._cache, self._runner, self.folder / CLASSIFIER_FOLDER
+        arguments = self._settings, self.folder / CLASSIFIER_FOLDER
         if self.details.get("adaptation", {}).get("adapter"):
             from nli_spark.systems.adaptation import AdaptedClassifier  # Other models need not wait for it.
 

@@ -71,20 +71,13 @@ class AdaptedClassifier(Classifier):
     adapter: Classifier
 
     @classmethod
-    def load(
-        cls,
-        settings: Settings,
-        cache: StageCache,
-        runner: Runner,
-        folder: Location,
-        description: dict[str, Any],
-    ) -> Self:
+    def load(cls, settings: Settings, folder: Location, description: dict[str, Any]) -> Self:
         """`description` is all of a model's details."""
         system = classifier_class(description["system"])
         adapter, adapter_folder = description["adaptation"]["adapter"], folder / _ADAPTER_FOLDER
         return cls(
-            system.load(settings, cache, runner, folder, description["classifier"]),
-            TfidfClassifier.load(settings, cache, runner, adapter_folder, adapter),
+            system.load(settings, folder, description["classifier"]),
+            TfidfClassifier.load(settings, adapter_folder, adapter),
         )
 
     @property

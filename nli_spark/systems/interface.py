@@ -104,14 +104,7 @@ class Classifier(ABC):
 
     @classmethod
     @abstractmethod
-    def load(
-        cls,
-        settings: Settings,
-        cache: StageCache,
-        runner: Runner,
-        folder: Location,
-        description: dict[str, Any],
-    ) -> Self:
+    def load(cls, settings: Settings, folder: Location, description: dict[str, Any]) -> Self:
         """Open what `System.fit` wrote."""
 
     @property

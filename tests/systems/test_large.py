@@ -80,9 +80,7 @@ def test_a_model_of_the_training_essays_alone_scores_as_cross_validation_does(
     [held_out] = system_class(name)(large, cache, runner, corpus).held_out([split_at(corpus, TRAINING)])
     folder = Location.parse(tmp_path)
     description, _ = system_class(name)(large, cache, runner, first_essays(corpus, TRAINING)).fit(folder)
-    classifier = classifier_class(name).load(
-        large, cache, runner, folder, json.loads(json.dumps(description))
-    )
+    classifier = classifier_class(name).load(large, folder, json.loads(json.dumps(description)))
     scores = scores_of(classifier, parsed_table(corpus.essays[TRAINING:]))
     np.testing.assert_allclose(scores, held_out.scores, atol=5e-3)
     assert (scores.argmax(axis=1) == corpus.targets[TRAINING:]).mean() > 0.85

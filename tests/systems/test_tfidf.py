@@ -41,7 +41,7 @@ def test_a_stored_model_scores_as_cross_validation_does_in_any_block(
     [result] = TfidfSystem(settings, cache, runner, corpus).held_out([split_at(corpus, TRAINING)])
     folder = Location.parse(tmp_path)
     description, _ = TfidfSystem(settings, cache, runner, first_essays(corpus, TRAINING)).fit(folder)
-    classifier = TfidfClassifier.load(settings, cache, runner, folder, json.loads(json.dumps(description)))
+    classifier = TfidfClassifier.load(settings, folder, json.loads(json.dumps(description)))
     # A long essay divides the batch into blocks.
     essays = corpus.essays.assign(text=corpus.essays["text"].mask(corpus.essays.index == 5, "ban " * 99_000))
     np.testing.assert_allclose(

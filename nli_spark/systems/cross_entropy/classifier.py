@@ -22,10 +22,8 @@ from nli_spark.features.terms import BASELINE, Contributions, Question
 from nli_spark.lm.loading import require_loadable
 from nli_spark.settings import Settings
 from nli_spark.settings.systems import Kernel
-from nli_spark.spark.runner import Runner
 from nli_spark.storage.arrays import Arrays, load_arrays
 from nli_spark.storage.location import Location
-from nli_spark.storage.stages import StageCache
 from nli_spark.systems.interface import Classifier, KenlmScores, Scores
 
 SVM_NAME = "svm.npz"
@@ -130,14 +128,7 @@ class CrossEntropyClassifier(Classifier):
     svm: Svm
 
     @classmethod
-    def load(
-        cls,
-        settings: Settings,
-        cache: StageCache,
-        runner: Runner,
-        folder: Location,
-        description: dict[str, Any],
-    ) -> Self:
+    def load(cls, settings: Settings, folder: Location, description: dict[str, Any]) -> Self:
         models = open_models(settings, folder, description)
         require_loadable(max(family.order for family in models))
         svm = Svm.from_arrays(load_arrays(folder / SVM_NAME))

@@ -10,9 +10,7 @@ import pyarrow as pa
 from nli_spark.features.streams import Family
 from nli_spark.features.terms import BASELINE, Contributions, Floats, Question
 from nli_spark.settings import Settings
-from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
-from nli_spark.storage.stages import StageCache
 from nli_spark.systems.ensemble import earlier_formats
 from nli_spark.systems.ensemble.member import KernelMember, Member
 from nli_spark.systems.ensemble.prompts import KnownPrompts, blended
@@ -65,14 +63,7 @@ class EnsembleClassifier(Classifier):
         return {"members": members, "intercepts": self.intercepts.tolist(), "prompts": prompts}
 
     @classmethod
-    def load(
-        cls,
-        settings: Settings,
-        cache: StageCache,
-        runner: Runner,
-        folder: Location,
-        description: dict[str, Any],
-    ) -> Self:
+    def load(cls, settings: Settings, folder: Location, description: dict[str, Any]) -> Self:
         if "intercepts" not in description:
             return cls(*earlier_formats.load_format_1(settings, folder, description))
         if "prompts" not in description:

@@ -16,10 +16,8 @@ from nli_spark.features.sparse.sentences import FAMILIES, Measures, Sentences
 from nli_spark.features.sparse.weighting import DenseScale, NgramScale
 from nli_spark.settings import Settings
 from nli_spark.settings.systems import Architecture
-from nli_spark.spark.runner import Runner
 from nli_spark.storage.arrays import load_arrays, nested, part, save_arrays
 from nli_spark.storage.location import Location
-from nli_spark.storage.stages import StageCache
 from nli_spark.systems.interface import Classifier, KenlmScores, Rows, Scores
 from nli_spark.systems.linear import LinearModel
 
@@ -180,14 +178,7 @@ class StackedClassifier(Classifier):
         return asdict(self.design)
 
     @classmethod
-    def load(
-        cls,
-        settings: Settings,
-        cache: StageCache,
-        runner: Runner,
-        folder: Location,
-        description: dict[str, Any],
-    ) -> Self:
+    def load(cls, settings: Settings, folder: Location, description: dict[str, Any]) -> Self:
         sentence, document = FeatureSet(**description["sentence"]), FeatureSet(**description["document"])
         design = Design(description["architecture"], sentence, document)
         return cls(

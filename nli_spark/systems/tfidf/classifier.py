@@ -13,10 +13,8 @@ from nli_spark.features.sparse.text import TextNgrams
 from nli_spark.features.sparse.weighting import Tfidf
 from nli_spark.features.terms import BASELINE, Contributions, Question, feature_terms
 from nli_spark.settings import Settings
-from nli_spark.spark.runner import Runner
 from nli_spark.storage.arrays import load_arrays, nested, part, save_arrays
 from nli_spark.storage.location import Location
-from nli_spark.storage.stages import StageCache
 from nli_spark.systems.interface import Classifier, KenlmScores, Scores
 from nli_spark.systems.linear import LinearModel
 
@@ -51,14 +49,7 @@ class TfidfClassifier(Classifier):
         return {"ngrams": [vars(kind) for kind in self.ngrams]}
 
     @classmethod
-    def load(
-        cls,
-        settings: Settings,
-        cache: StageCache,
-        runner: Runner,
-        folder: Location,
-        description: dict[str, Any],
-    ) -> Self:
+    def load(cls, settings: Settings, folder: Location, description: dict[str, Any]) -> Self:
         arrays = load_arrays(folder / _FILE_NAME)
         ngrams = tuple(map(TextNgrams.stored, description["ngrams"]))
         weightings = tuple(Tfidf.from_arrays(part(arrays, str(place))) for place in range(len(ngrams)))

@@ -47,9 +47,7 @@ def test_a_moved_model_that_never_saw_the_held_out_essays_scores_them_as_cross_v
         Location.parse(tmp_path / "model")
     )
     moved = Location.parse((tmp_path / "model").rename(tmp_path / "moved"))
-    classifier = CrossEntropyClassifier.load(
-        settings, cache, runner, moved, json.loads(json.dumps(description))
-    )
+    classifier = CrossEntropyClassifier.load(settings, moved, json.loads(json.dumps(description)))
 
     categories = corpus.essays[["prompt", "proficiency"]].nunique().sum() if changes is PAPER else 0
     assert len(classifier.svm.mean) == families * len(corpus.labels) + 9 + categories

@@ -65,7 +65,7 @@ def test_a_stored_model_scores_as_cross_validation_does_and_explains_exactly(
     split = Split("0", *np.split(np.arange(60), [45]))
     [held_out] = EnsembleSystem(settings, cache, runner, corpus).held_out([split])
     description, inner = EnsembleSystem(settings, cache, runner, first_essays(corpus, 45)).fit(folder)
-    classifier = EnsembleClassifier.load(settings, cache, runner, folder, json.loads(json.dumps(description)))
+    classifier = EnsembleClassifier.load(settings, folder, json.loads(json.dumps(description)))
     classifier, [test] = pickle.loads(pickle.dumps(classifier)), parsed_table(essays[45:]).to_batches()
 
     assert list(description["member_weights"]) == names

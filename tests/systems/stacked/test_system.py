@@ -31,7 +31,7 @@ def with_architecture(settings, architecture, features=ALL_FEATURES):
 def trained(settings, cache, runner, corpus, folder):
     description, inner = StackedSystem(settings, cache, runner, corpus).fit(Location.parse(folder))
     stored = json.loads(json.dumps(description, sort_keys=True))
-    return StackedClassifier.load(settings, cache, runner, Location.parse(folder), stored), inner
+    return StackedClassifier.load(settings, Location.parse(folder), stored), inner
 
 
 @pytest.mark.parametrize("architecture", get_args(Architecture))

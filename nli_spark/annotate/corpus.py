@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import count
+from itertools import chain, count
 from typing import TypeVar, get_args
 
 import numpy as np
@@ -17,7 +17,7 @@ from nli_spark.annotate.schema import ANNOTATED_SCHEMA, Layer
 from nli_spark.annotate.stages import annotated_essays
 from nli_spark.corpus.labels import some_of
 from nli_spark.corpus.stage import essay_stage
-from nli_spark.corpus.trainable import usable_essays
+from nli_spark.corpus.trainable import usable_essays, writer_groups
 from nli_spark.corpus.words import digest_of_words, lower_case_words
 from nli_spark.progress import log
 from nli_spark.settings import Settings
@@ -69,6 +69,40 @@ class Corpus:
     ) -> Iterator[Result]:
         """`function` of each batch of annotated essays and their numbers, called where the text is."""
         return runner.map_batches(self.with_numbers(function), self.table)
+
+    def map_blocks(
+        self, runner: Runner, function: Callable[[pa.RecordBatch], Result]
+    ) -> tuple[list[Result], Rows]:
+        """`function` of each block of essays, and where each essay is among all those blocks' rows."""
+
+        def of_batch(batch: pa.RecordBatch, rows: Rows) -> tuple[list[Result], Rows]:
+            return [function(block) for block in in_blocks([batch])], rows
+
+        results, rows = zip(*self.map_batches(runner, of_batch), strict=True)
+        return list(chain(*results)), np.concatenate(rows).argsort()
+
+    def map_essays(
+        self, runner: Runner, function: Callable[[pa.RecordBatch], Iterable[Result]]
+    ) -> list[Result]:
+        """`function` gives a result for each essay of a block. These are all of them, by number."""
+        by_block, places = self.map_blocks(runner, function)
+        results = list(chain(*by_block))
+        return [results[place] for place in places]
+
+    def subset(self, rows: Rows) -> "Corpus":
+        """These distinct essays, numbered from 0 in this order."""
+        return replace(
+            self,
+            essays=self.essays.iloc[rows].reset_index(drop=True),
+            targets=self.targets[rows],
+            groups=self.groups[rows],
+            weights=None if self.weights is None else self.weights[rows],
+            fingerprint=fingerprint(self.fingerprint, rows),
+        )
+
+    def without_labels(self) -> "Corpus":
+        """The same essays, for a step that must be blind to their L1s. Each target is -1."""
+        return replace(self, essays=self.essays.assign(l1=None), targets=np.full(len(self.essays), -1))
 
     def with_numbers(
         self, function: Callable[[pa.RecordBatch, Rows], Result]
@@ -140,6 +174,22 @@ def load_corpus(
     # Essays in CoNLL-U bring layers that the annotator does not make.
     brought = layers.intersection(*corpus.map_batches(runner, _layers_in_every_row))
     return replace(corpus, layers=annotator.layers | brought)
+
+
+def load_unlabelled(settings: Settings, cache: StageCache, runner: Runner, annotator: Annotator) -> Corpus:
+    """Those of the settings' essays that have words, which may be none, with their labels hidden."""
+    stage = annotated_essays(settings, cache, runner, annotator, labelled=False)
+    essays = _describe_stage(cache, runner, stage).query("words > 0").reset_index(drop=True)
+    return Corpus(
+        table=stage.folder / "table",
+        essays=essays.assign(l1=None),
+        labels=(),
+        targets=np.full(len(essays), -1),
+        groups=writer_groups(essays),
+        annotator=annotator,
+        layers=annotator.layers,
+        fingerprint=stage.fingerprint,
+    )
 
 
 def sample_notice(settings: Settings) -> str | None:

@@ -95,6 +95,12 @@ def _bounded(paragraph: str) -> Iterator[str]:
     yield paragraph[start:]
 
 
+def tokenize(text: str, language: str, version: int = RULES_VERSION) -> list[list[str]]:
+    """The tokens of each sentence of a plain text."""
+    sentences = splitter(language, version).sentences
+    return [tokens for passage in passages(text) for tokens in sentences(passage)]
+
+
 class Splitter:
     """The rules of one language, compiled. `splitter` keeps one for each."""
 

@@ -1,7 +1,8 @@
+import numpy as np
 import pandas as pd
 import pytest
 
-from nli_spark.annotate.corpus import load_corpus
+from nli_spark.annotate.corpus import load_corpus, load_unlabelled
 from nli_spark.corpus.trainable import writer_groups
 from nli_spark.errors import InputError
 from tests.invented import invented_essays, saved
@@ -74,3 +75,15 @@ def test_tasks_get_the_corpus_essays_with_their_numbers(settings, cache, tmp_pat
     expected = essays["text"][essays["split"] != "test"].tolist()
     assert sorted(pair for pairs in found for pair in pairs) == list(enumerate(expected))
     assert corpus.take([5, 0, 5])["text"].to_pylist() == [expected[5], expected[0], expected[5]]
+    texts = corpus.subset(np.array([5, 0, 7])).map_essays(runner, lambda block: block["text"].to_pylist())
+    assert texts == [expected[5], expected[0], expected[7]]
+
+
+def test_unlabelled_texts_show_no_label_and_may_be_none(settings, cache, runner, annotator, tmp_path):
+    def loaded(essays):
+        changed = settings.changed({"essays.path": str(saved(essays, tmp_path))})
+        return load_unlabelled(changed, cache, runner, annotator("tokens"))
+
+    corpus = loaded(invented_essays(1))
+    assert corpus.essays["l1"].isna().all() and corpus.targets.tolist() == [-1] * 3
+    assert loaded(invented_essays(1).assign(text="?!")).essays.empty

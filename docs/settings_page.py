@@ -5,13 +5,14 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic_core import to_jsonable_python
 
+from nli_spark.cli import JOBS
 from nli_spark.settings import setting_keys
 
 _INTRODUCTION = """\
 # Settings
 
 Each source overrides the one before it: the defaults below, each `--config FILE`, each `--set key=value`,
-and the other flags. An unknown key or a value out of range stops the job before it starts.
+and the other flags.
 
 ```toml
 system = "cross-entropy"
@@ -22,26 +23,40 @@ families = ["characters:6", "tokens:3"]
 
 ```sh
 nli-spark evaluate --config my.toml --set evaluate.folds=10 --essays essays.csv --out evaluation
-nli-spark evaluate --config kriz-2015 --set cross_entropy.families=tokens:3,tags:3 ...
 ```
 
 `--config` takes a TOML file's path, or the name of one in `conf/`. A relative path in a file starts from
 the current folder. `sample:NAME` is a file of the bundled sample.
-A job with no flags at all reads `conf/default.toml`.
+"""
+_WITH_FLAGS = """
+## Settings with a flag
+
+`nli-spark JOB --help` describes each of a job's flags.
+
+| key | flag | default |
+| --- | --- | --- |
+"""
+_WITHOUT_FLAGS = """
+## The other settings
+
+| key | default | meaning |
+| --- | --- | --- |
 """
 
 
 def settings_page() -> str:
-    rows: dict[str, list[str]] = {}
+    flags = {flag.key: flag.name for job in JOBS.values() for flag in job.all_flags}
+    with_flags, without_flags = [], []
     for key, field in setting_keys().items():
         default = to_jsonable_python(field.get_default(call_default_factory=True))
-        shown = "" if default is None else f"`{json.dumps(default)}`"
+        shown = "" if default in (None, [], {}) else f"`{json.dumps(default)}`"
+        if flags.get(key, "").startswith("--"):
+            with_flags.append(f"| `{key}` | `{flags[key]}` | {shown} |\n")
+            continue
         choices = ", ".join(f"`{choice}`" for choice in _choices(field.annotation))
         meaning = " ".join(f"{field.description} {f'Choices: {choices}.' if choices else ''}".split())
-        rows.setdefault(key.rpartition(".")[0], []).append(f"| `{key}` | {shown} | {meaning} |\n")
-    header = "| key | default | meaning |\n| --- | --- | --- |\n"
-    sections = (f"\n## {section or 'General'}\n\n{header}{''.join(lines)}" for section, lines in rows.items())
-    return _INTRODUCTION + "".join(sections)
+        without_flags.append(f"| `{key}` | {shown} | {meaning} |\n")
+    return "".join([_INTRODUCTION, _WITH_FLAGS, *with_flags, _WITHOUT_FLAGS, *without_flags])
 
 
 def _choices(annotation: Any) -> list[str]:

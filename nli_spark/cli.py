@@ -9,7 +9,7 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NoReturn
@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 from nli_spark import __version__, errors
 from nli_spark.errors import NliSparkError, SettingsError, TooManyRejectsError, is_passing
 from nli_spark.jobs import demo, evaluation, language_models, pipeline, scoring, training
-from nli_spark.jobs.job import Flag, Job
+from nli_spark.jobs.job import Job
 from nli_spark.progress import log
 from nli_spark.settings import Settings, setting_keys
 from nli_spark.settings.files import parse_assignment, with_config
@@ -51,9 +51,6 @@ JOBS = {
 }
 FAILURE_STATUS = 1
 INTERRUPTED_STATUS = 130
-_OUT = Flag("--out", "out", "PATH")
-_WRITERS_FLAGS = (_OUT, Flag("--work", "work", "DIR"), Flag("--seed", "seed", "N"))
-_MASTER = Flag("--master", "spark.master", "URL")
 _REPEATABLE = "essays.path"  # it takes one value each time, as a positional argument may follow it
 _ERROR_IN_WORKER = re.compile(r"^nli_spark\.errors\.(\w+): (.+)$", re.MULTILINE)
 
@@ -61,8 +58,6 @@ _ERROR_IN_WORKER = re.compile(r"^nli_spark\.errors\.(\w+): (.+)$", re.MULTILINE)
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run the job that the first argument names, and exit with its status."""
     name, *rest = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    if name in JOBS:
-        run_job(name, rest)
     parser = argparse.ArgumentParser(
         prog="nli-spark",
         description="Tell writers' native languages from their texts. Each job has its own --help.",
@@ -71,8 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     )
     parser.add_argument("--version", action="version", version=f"nli-spark {__version__}")
     parser.add_argument("job", choices=JOBS, metavar="JOB")
-    parser.parse_args([name])
-    raise AssertionError("argparse exits on everything but a job's name")
+    run_job(parser.parse_args([name]).job, rest)
 
 
 def run_job(
@@ -130,15 +124,12 @@ def _prepare_process() -> None:
 def read_settings(name: str, arguments: Sequence[str]) -> Settings:
     """A job's settings: the defaults or --like's, then each --config, each --set, and the other flags."""
     job = JOBS[name]
-    flags = (*job.flags, *(_WRITERS_FLAGS if job.writes else ()), _MASTER)
-    given = vars(_parser(name, job, flags).parse_intermixed_args(arguments))
+    given = vars(_parser(name, job).parse_intermixed_args(arguments))
     configs, assignments = given.pop("config"), given.pop("set")
     if not arguments or name == "demo":
         log.info("Reading conf/default.toml, which points at the bundled, model-written sample.")
         configs = ["default", *configs]
     changes = {key: value for key, value in given.items() if value not in (None, [])}
-    if len(changes.get(_REPEATABLE, ())) == 1:
-        [changes[_REPEATABLE]] = changes[_REPEATABLE]
 
     def with_all_given(defaults: Settings) -> Settings:
         configured = reduce(with_config, configs, defaults)
@@ -152,8 +143,8 @@ def read_settings(name: str, arguments: Sequence[str]) -> Settings:
         )
     if job.writes and settings.out is None and (job.default_out or not arguments):
         settings = settings.changed({"out": job.default_out or f"out/{name}"})
-    for flag in flags:
-        if (flag.required or flag is _OUT) and reduce(getattr, flag.key.split("."), settings) in (None, ()):
+    for flag in job.all_flags:
+        if flag.required and reduce(getattr, flag.key.split("."), settings) in (None, ()):
             raise SettingsError(f"{name} needs {flag.name}. For example: nli-spark {name} {job.example}")
     return settings
 
@@ -175,7 +166,7 @@ class _StoreOnce(argparse.Action):
         setattr(given, self.dest, value)
 
 
-def _parser(name: str, job: Job, flags: Sequence[Flag]) -> argparse.ArgumentParser:
+def _parser(name: str, job: Job) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=f"nli-spark {name}",
         description=job.summary,
@@ -184,20 +175,19 @@ def _parser(name: str, job: Job, flags: Sequence[Flag]) -> argparse.ArgumentPars
         allow_abbrev=False,
     )
     fields = setting_keys()
-    for flag in flags:
+    for flag in job.all_flags:
         text = (fields[flag.key].description or "").replace("%", "%%")
+        add = partial(parser.add_argument, metavar=flag.metavar, help=text)
         if not flag.name.startswith("-"):
-            parser.add_argument(flag.key, nargs="*" if flag.many else "?", metavar=flag.metavar, help=text)
+            add(flag.key, nargs="*" if flag.many else "?")
         elif flag.metavar is None:
-            parser.add_argument(flag.name, dest=flag.key, action="store_const", const=True, help=text)
+            add(flag.name, dest=flag.key, action="store_const", const=True)
         elif flag.key == _REPEATABLE:
-            parser.add_argument(flag.name, dest=flag.key, action="append", metavar=flag.metavar, help=text)
+            add(flag.name, dest=flag.key, action="append")
         elif flag.many:
-            parser.add_argument(
-                flag.name, dest=flag.key, action="extend", nargs="+", metavar=flag.metavar, help=text
-            )
+            add(flag.name, dest=flag.key, action="extend", nargs="+")
         else:
-            parser.add_argument(flag.name, dest=flag.key, action=_StoreOnce, metavar=flag.metavar, help=text)
+            add(flag.name, dest=flag.key, action=_StoreOnce)
     parser.add_argument(
         "--config", action="append", default=[], metavar="FILE", help="TOML settings, or a name from conf/."
     )
@@ -214,6 +204,7 @@ def _log_file(name: str, work: Location) -> Path:
 
 
 def _report(error: Exception, log_file: Path | None) -> int:
+    """Tell the user, and give the exit status. A trace goes to the log, if that can be written."""
     if in_worker := _ERROR_IN_WORKER.search(str(error)):
         error = getattr(errors, in_worker[1], NliSparkError)(in_worker[2])
     if isinstance(error, NliSparkError):
@@ -222,17 +213,15 @@ def _report(error: Exception, log_file: Path | None) -> int:
             return FAILURE_STATUS
         return error.exit_status
     trace = "".join(traceback.format_exception(error))
-    try:
-        if log_file is None:
-            raise OSError("no log yet")
-        Location(str(log_file.parent)).make_private_folder()
-        with log_file.open("a", encoding="utf-8") as file:
-            file.write(trace)
-    except OSError:
-        print(trace, file=sys.stderr)
-    else:
-        cause = f"{type(error).__name__}: {' '.join(str(error).splitlines()[:2])[:400]}"
-        if "java.lang.OutOfMemoryError" in trace:
-            cause = OUT_OF_MEMORY
-        print(f"failed: {cause}\nThe details are in {log_file}", file=sys.stderr)
+    if log_file:
+        with suppress(OSError):
+            Location(str(log_file.parent)).make_private_folder()
+            with log_file.open("a", encoding="utf-8") as file:
+                file.write(trace)
+            cause = f"{type(error).__name__}: {' '.join(str(error).splitlines()[:2])[:400]}"
+            if "java.lang.OutOfMemoryError" in trace:
+                cause = OUT_OF_MEMORY
+            print(f"failed: {cause}\nThe details are in {log_file}", file=sys.stderr)
+            return FAILURE_STATUS
+    print(trace, file=sys.stderr)
     return FAILURE_STATUS

@@ -29,13 +29,23 @@ class Job:
     default_out: str | None = None  # for a job that can do without --out, and for a run with no flags
     writes: bool = True  # False for a job that only prints: it has no --out and no --work
 
+    @property
+    def all_flags(self) -> tuple[Flag, ...]:
+        return (*self.flags, *(_OF_WRITERS if self.writes else ()), _MASTER)
 
+
+_OF_WRITERS = (
+    Flag("--out", "out", "PATH", required=True),
+    Flag("--work", "work", "DIR"),
+    Flag("--seed", "seed", "N"),
+)
+_MASTER = Flag("--master", "spark.master", "URL")
 ESSAYS = Flag("--essays", "essays.path", "PATH", required=True)
 MODEL = Flag("--model", "model", "DIR", required=True)
 BACKGROUND = Flag("--background", "background.path", "PATH")
 BACKGROUND_MODELS = Flag("--background-models", "cross_entropy.background_models", "DIR|FILE")
 READING = (
-    Flag("--format", "essays.format", "NAME"),
+    Flag("--format", "essays.format", "lines|fasttext|text-label|label-text|essay"),
     Flag("--metadata", "essays.metadata", "SHEET"),
     Flag("--where", "essays.where", "COLUMN=VALUE", many=True),
     Flag("--encoding", "essays.encoding", "NAME"),

@@ -25,6 +25,9 @@ from nli_spark.settings.systems import CrossEntropySettings, EnsembleSettings, S
 
 SystemName = Literal["cross-entropy", "stacked", "tfidf", "ensemble"]
 _SPARK_OPTIONS = "spark.options."
+# They say where a job runs and writes, or belong to jobs that make no model and no report.
+_OFF_THE_RECORD = {"out", "work", "work_days", "model", "spark"}
+_OFF_THE_RECORD |= {"score_lm", "identify", "predict", "forget", "explain"}
 
 
 class Settings(Section):
@@ -42,7 +45,6 @@ class Settings(Section):
     """A job that ends removes the logs, and the stages that no job has used, of more than this many days."""
     model: str | None = None
     """A model folder that `train` wrote."""
-
     like: str | None = None
     """Train with the settings of this model. Flags, `--config` and `--set` still change them."""
     adapt_to: str | None = None
@@ -67,21 +69,7 @@ class Settings(Section):
 
     def for_the_record(self) -> dict[str, Any]:
         """What a report or a model says of its settings. Spark's options may hold keys, and stay out."""
-        return self.model_dump(
-            mode="json",
-            exclude={
-                "out",
-                "work",
-                "work_days",
-                "model",
-                "spark",
-                "score_lm",
-                "identify",
-                "predict",
-                "forget",
-                "explain",
-            },
-        )
+        return self.model_dump(mode="json", exclude=_OFF_THE_RECORD)
 
     def changed(self, changes: Mapping[str, Any], origin: str = "the settings") -> "Settings":
         """A copy with some values replaced. Keys are dotted, and a table is merged into its section."""

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, field_validator
 
-from nli_spark.settings.section import Section
+from nli_spark.settings.section import OneOrMore, Section
 
 Smoothing = Literal[
     "witten-bell",
@@ -18,14 +18,18 @@ Smoothing = Literal[
 MAX_ORDER = 8
 
 
-class LmSettings(Section):
+class LmText(Section):
+    """What `build_lm` and `score_lm` read."""
+
     text: str | None = None
-    """A sentence a line, documents in any format that `--background` takes, or the output of
-    `annotate`."""
+    """A sentence a line, documents in any format that `--background` takes, or the output of `annotate`."""
     tokenize: bool = False
     """Split the text by our sentence and token rules. Otherwise it is tokenized already."""
     lowercase: bool = False
     """Put the text in lower case first."""
+
+
+class LmSettings(LmText):
     order: int = Field(default=3, ge=1, le=MAX_ORDER)
     """The length of the longest n-grams, from 1 to 8."""
     smoothing: Smoothing = "modified-kneser-ney"
@@ -45,22 +49,11 @@ class LmSettings(Section):
         return typed.replace(",", " ").split()
 
 
-class ScoreLmSettings(Section):
-    model: tuple[str, ...] = ()
+class ScoreLmSettings(LmText):
+    model: OneOrMore = ()
     """One or more ARPA files or binary models of KenLM's, which may be compressed."""
-    text: str | None = None
-    """The text to score, in any format that `build_lm` takes."""
-    tokenize: bool = False
-    """Split the text by our sentence and token rules. Otherwise it is tokenized already."""
-    lowercase: bool = False
-    """Put the text in lower case first."""
     keep_text: bool = False
     """Write each text beside its scores."""
     whole_megabytes: float | None = Field(default=None, gt=0)
     """A larger ARPA file is cut down to the texts. Unset, it is a worker's share of half this
     machine's memory, or 256 on a cluster."""
-
-    @field_validator("model", mode="before")
-    @classmethod
-    def _as_several(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value

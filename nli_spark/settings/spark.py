@@ -1,12 +1,11 @@
 """Settings of the Spark session."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from pydantic import Field, field_validator
 
-from nli_spark.settings.section import Section
+from nli_spark.settings.section import Section, with_dots
 
 
 class SparkSettings(Section):
@@ -31,13 +30,7 @@ class SparkSettings(Section):
     @field_validator("options", mode="before")
     @classmethod
     def _as_properties(cls, options: Any) -> Any:
-        """TOML makes nested tables of a name whose dots are not quoted, and a boolean of `true`."""
-        return dict(_properties(options)) if isinstance(options, dict) else options
-
-
-def _properties(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in table.items():
-        if isinstance(value, dict):
-            yield from _properties(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, str(value).lower() if isinstance(value, bool) else value
+        if not isinstance(options, dict):
+            return options
+        # TOML makes a boolean of `true`.
+        return {key: str(v).lower() if isinstance(v, bool) else v for key, v in with_dots(options).items()}

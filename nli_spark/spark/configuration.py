@@ -82,11 +82,8 @@ def new_session(name: str, settings: Settings, log_file: Path) -> SparkSession:
 def configure(conf: SparkConf, settings: SparkSettings) -> None:
     conf.setIfMissing("spark.master", settings.master or "local[*]")
     master = str(conf.get("spark.master"))
-    for key, value in {
-        **_DEFAULTS,
-        **(_LOCAL_DEFAULTS if is_local(master) else {}),
-        **settings.options,
-    }.items():
+    defaults = _DEFAULTS | _LOCAL_DEFAULTS if is_local(master) else _DEFAULTS
+    for key, value in (defaults | settings.options).items():
         conf.setIfMissing(key, value)
     # Of all executors, only those on Kubernetes take their local folders from this property.
     if not master.startswith("k8s"):

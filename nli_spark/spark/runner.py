@@ -26,14 +26,13 @@ if TYPE_CHECKING:
 
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
+Other = TypeVar("Other")
 
 # About how much text one machine gets through in a whole job. It turns an input's size into seconds.
 BYTES_A_SECOND = 2_500_000
 _TASKS_OF_A_CORE = 4
 # Part of every step holds Python's lock, so more threads would only wait.
 _THREADS = min(os.cpu_count() or 1, 4)
-First = TypeVar("First")
-Second = TypeVar("Second")
 
 
 @dataclass(frozen=True)
@@ -200,7 +199,7 @@ def _in_threads(function: Callable[[Batch], Result], batches: Iterable[Batch]) -
             yield started.popleft().result()
 
 
-def run_together(first: Callable[[], First], second: Callable[[], Second]) -> tuple[First, Second]:
+def run_together(first: Callable[[], Result], second: Callable[[], Other]) -> tuple[Result, Other]:
     """The results of both steps. A failure of either is raised at once, with no wait for the other."""
     futures = _started(first), _started(second)
     for future in as_completed(futures):

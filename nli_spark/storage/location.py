@@ -247,9 +247,8 @@ class Location:
             raise SettingsError(
                 f"Spark cannot read {self}, which has a colon and a bracket or star. Rename it."
             )
-        link = Path(tempfile.mkdtemp(dir=scratch_folder())) / _GLOB_CHARACTERS.sub(
-            "-", self.name.replace(":", "-")
-        )
+        plain_name = _GLOB_CHARACTERS.sub("-", self.name.replace(":", "-"))
+        link = Path(tempfile.mkdtemp(dir=scratch_folder())) / plain_name
         link.symlink_to(self.uri)
         return Location(str(link))
 

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -16,7 +16,6 @@ from nli_spark.storage.parts import read_parts
 
 if TYPE_CHECKING:
     import pyarrow as pa
-    from pyspark.sql import DataFrame, SparkSession
 
 Name = TypeVar("Name", bound=Hashable)
 DONE_NAME = "_done.json"
@@ -37,14 +36,10 @@ class Stage:
     folder: Location
     fingerprint: str
     details: Any  # what the build returned
-
-    def table(self, spark: "SparkSession", name: str = "table", schema: str | None = None) -> "DataFrame":
-        """A `schema` chooses columns, and saves the Spark job that would look them up."""
-        reader = spark.read.schema(schema) if schema else spark.read
-        return reader.parquet((self.folder / name).spark_glob)
+    is_first_use: bool  # by this job, which then tells the user what the details say
 
     def batches(self, name: str = "table") -> Iterator["pa.RecordBatch"]:
-        """The same table, read on the driver."""
+        """One of its Parquet tables, read on the driver."""
         return read_parts(self.folder / name)
 
 
@@ -53,7 +48,7 @@ class StageCache:
     """The work folder. Each attempt at a stage has its own folder, so that runs cannot mix their files."""
 
     folder: Location
-    seen: set[Location] = field(default_factory=set, compare=False, repr=False)  # what this job has told of
+    seen: set[Location] = field(default_factory=set, compare=False, repr=False)  # the stages that it has used
 
     def stage(self, title: str, key: Any, build: Callable[[Location], Any]) -> Stage:
         """Reuse the stage of this title and key, or call `build` to fill a new folder. It may return JSON.
@@ -71,73 +66,60 @@ class StageCache:
             name: self.folder / f"{prefix}-{fingerprint(code_fingerprint(), key)}"
             for name, key in keys.items()
         }
-        stages = {name: _first_finished(home) for name, home in homes.items()}
-        missing = {name: home / new_run_id() for name, home in homes.items() if stages[name] is None}
-        if not missing and not self.seen.issuperset(homes.values()):
-            log.info("%s: reused", title)
-        self.seen.update(homes.values())
-        for name in homes.keys() - missing.keys():
+        finished = {name: _finished_attempt(home) for name, home in homes.items()}
+        new = {name: home / new_run_id() for name, home in homes.items() if finished[name] is None}
+        unseen = set(homes.values()) - self.seen
+        self.seen.update(unseen)
+        for name in homes.keys() - new.keys():
             # A work folder that cannot be written to still serves its stages.
             with suppress(OSError):
                 (homes[name] / _USED_NAME).write_bytes(b"")
-        if missing:
-            _build(self.folder, title, missing, build)
-        return {
-            name: stage or _stage(missing[name], (missing[name] / DONE_NAME).read_json())
-            for name, stage in stages.items()
-        }
+        if new:
+            with self._attempts(new.values()), progress(title):
+                details = build(new)
+            with writing_to(self.folder, "--work"):
+                for folder in new.values():
+                    (folder / DONE_NAME).write_json({"details": details, "files": _sizes(folder)})
+        elif unseen:
+            log.info("%s: reused", title)
+        return {name: _stage(finished[name] or new[name], home in unseen) for name, home in homes.items()}
 
     @contextmanager
     def scratch(self) -> Iterator[Location]:
         """A folder that executors see too. It is named like a stage's attempt, so a kill's is cleaned up."""
         folder = self.folder / f"scratch-{fingerprint('scratch')}" / new_run_id()
-        _start(self.folder, folder)
-        try:
+        with self._attempts([folder]):
             yield folder
-        finally:
-            folder.delete()
+        folder.delete()
+
+    @contextmanager
+    def _attempts(self, folders: Collection[Location]) -> Iterator[None]:
+        """Make these folders, and remove them if the block fails."""
+        with writing_to(self.folder, "--work"):
+            for folder in folders:
+                folder.make_private_folder()
+                (folder / ".started").write_bytes(b"")
+        try:
+            yield
+        except BaseException:
+            with suppress(OSError):
+                for folder in folders:
+                    folder.delete()
+            raise
 
 
-def _start(work: Location, attempt: Location) -> None:
-    with writing_to(work, "--work"):
-        attempt.make_private_folder()
-        (attempt / ".started").write_bytes(b"")
-
-
-def _build(
-    work: Location,
-    title: str,
-    folders: Mapping[Name, Location],
-    build: Callable[[Mapping[Name, Location]], Any],
-) -> None:
-    for folder in folders.values():
-        _start(work, folder)
-    try:
-        with progress(title):
-            details = build(folders)
-    except BaseException:
-        with suppress(OSError):
-            for folder in folders.values():
-                folder.delete()
-        raise
-    with writing_to(work, "--work"):
-        for folder in folders.values():
-            (folder / DONE_NAME).write_json({"details": details, "files": _sizes(folder)})
-
-
-def _first_finished(home: Location) -> Stage | None:
+def _finished_attempt(home: Location) -> Location | None:
     for attempt in home.children():
-        folder = attempt.location
-        if attempt.is_dir and (folder / DONE_NAME).exists():
-            done = (folder / DONE_NAME).read_json()
-            if done["files"] == _sizes(folder):
-                return _stage(folder, done)
+        done = attempt.location / DONE_NAME
+        if attempt.is_dir and done.exists() and done.read_json()["files"] == _sizes(attempt.location):
+            return attempt.location
     return None
 
 
-def _stage(folder: Location, done: dict[str, Any]) -> Stage:
+def _stage(folder: Location, is_first_use: bool) -> Stage:
+    details = (folder / DONE_NAME).read_json()["details"]
     # The attempt's name is part of it, because some stages, such as a tagger, differ from run to run.
-    return Stage(folder, fingerprint(folder.parent.name, folder.name), done["details"])
+    return Stage(folder, fingerprint(folder.parent.name, folder.name), details, is_first_use)
 
 
 def _sizes(folder: Location) -> dict[str, int]:

@@ -90,6 +90,10 @@ class Annotator:
         return texts
 
     @property
+    def engine(self) -> dict[str, str | None] | None:
+        return self.description.model_dump()["engine"]
+
+    @property
     def description(self) -> Description:
         engine = Engine(name="spark-nlp") if self.layers else None
         if self.pipeline:

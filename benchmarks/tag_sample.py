@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from benchmarks.lm_scorers import estimate_arpa
 from nli_spark.features.streams import Family, stream
-from nli_spark.lm.estimation import estimate_arpa
 from nli_spark.lm.loading import KenlmModels, score
 from nli_spark.lm.smoothing import ModelSpec
 from nli_spark.storage.location import Location

@@ -51,10 +51,10 @@ class AnnotationRecord:
 
     @classmethod
     def of(cls, annotator: Annotator, settings: AnnotateSettings) -> Self:
-        engine, masker = annotator.description.engine, annotator.masker
+        engine, masker = annotator.engine, annotator.masker
         return cls(
             annotator.language,
-            engine.name if engine else "none",
+            engine["name"] if engine else "none",
             masker is not None,
             fingerprint(engine),
             checksum(Location.parse(settings.treebank)) if settings.treebank and annotator.tagger else None,

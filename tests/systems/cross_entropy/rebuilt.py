@@ -4,11 +4,11 @@ import math
 
 import pyarrow as pa
 
-from nli_spark.lm.estimation import estimate_arpa
 from nli_spark.lm.loading import load_model
 from nli_spark.lm.smoothing import ModelSpec
 from nli_spark.lm.symbols import escape_token
 from tests.invented import invented_essays
+from tests.lm.models import estimate_arpa
 
 ODD_ENDINGS = [" <s> </s> <unk>", " a\0b", " a\vb", " a\u00a0b", " 😀 Ü", " <UNK>"]
 

@@ -33,7 +33,7 @@ class EnsembleClassifier(Classifier):
 
     @property
     def kenlm_files(self) -> Mapping[Family, Sequence[Location]]:
-        return earlier_formats.background_files(self.members)
+        return earlier_formats.kenlm_files(self.members)
 
     def scores(self, block: pa.RecordBatch, kenlm_scores: KenlmScores) -> Scores:
         total = sum((member.scores(block, kenlm_scores) for member in self.members), self.intercepts)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from nli_spark.features.cross_entropy import distance_terms, entropies, normalised, side_by_side
+from nli_spark.features.cross_entropy import distance_terms, entropies, normalised
 from nli_spark.features.sparse.counts import (
     Keys,
     NgramCounts,
@@ -24,11 +24,10 @@ from nli_spark.features.sparse.counts import (
 from nli_spark.features.sparse.text import TextNgrams
 from nli_spark.features.sparse.weighting import Tfidf
 from nli_spark.features.stored_models import open_models
-from nli_spark.features.streams import Family, stream
+from nli_spark.features.streams import Family
 from nli_spark.features.substitutions import Substitutions
 from nli_spark.features.terms import BASELINE, Contributions, Floats, Question, token_terms
 from nli_spark.features.tokens import Tokens
-from nli_spark.lm.joint import JointModel
 from nli_spark.lm.symbols import TokenScores
 from nli_spark.settings import Settings
 from nli_spark.storage.arrays import Arrays, load_arrays, part
@@ -60,12 +59,11 @@ def load_format_1(settings: Settings, folder: Location, description: Mapping[str
     families = open_models(settings, folder, stored) if stored else {}
     for place, (family, files) in enumerate(families.items()):
         # Every family's shares come first, and then every family's distance from the background.
-        columns, background = list(range(place * labels, (place + 1) * labels)), files[labels:]
-        if background:
+        columns = list(range(place * labels, (place + 1) * labels))
+        if len(files) > labels:
             columns.append(len(families) * labels + place)
         centre, weights = combiner["language_centre"][columns], combiner["language_weights"][columns]
-        l1_models = JointModel.of([file.read_bytes() for file in files[:labels]])
-        members.append(_LanguageMember(family, l1_models, background, centre, weights))
+        members.append(_LanguageMember(family, files, centre, weights))
     return members, combiner["intercepts"]
 
 
@@ -76,9 +74,7 @@ def load_format_2(settings: Settings, folder: Location, description: Mapping[str
         if stored["kind"] == "language models":
             [(family, files)] = open_models(settings, folder, stored).items()
             arrays = load_arrays(folder / f"{family.stem}.npz")
-            l1_models = JointModel.from_arrays(part(arrays, "joint"))
-            background = files[-1:] if stored["has_background"] else []
-            members.append(_LanguageMember(family, l1_models, background, **part(arrays, "combiner")))
+            members.append(_LanguageMember(family, files, **part(arrays, "combiner")))
         elif stored["kind"] == "substitutions":
             members.append(_TokenSubstitutions.from_arrays(load_arrays(folder / "substitutions.npz")))
         else:
@@ -87,9 +83,8 @@ def load_format_2(settings: Settings, folder: Location, description: Mapping[str
     return members, np.array(description["intercepts"])
 
 
-def background_files(members: Sequence[Member]) -> dict[Family, Sequence[Location]]:
-    of_language = [member for member in members if isinstance(member, _LanguageMember)]
-    return {member.family: member.background for member in of_language if member.background}
+def kenlm_files(members: Sequence[Member]) -> dict[Family, Sequence[Location]]:
+    return {member.family: member.files for member in members if isinstance(member, _LanguageMember)}
 
 
 @dataclass(frozen=True)
@@ -97,32 +92,31 @@ class _LanguageMember:
     """Its inputs are each L1's share and, with a background, D(t, Mi) averaged over the L1s."""
 
     family: Family
-    l1_models: JointModel
-    background: Sequence[Location]  # one file or none
+    files: Sequence[Location]  # each L1's model, and then the background's, if there is one
     centre: Floats  # [inputs]
     weights: Floats  # [inputs, L1s]
 
     def scores(self, block: pa.RecordBatch, kenlm_scores: KenlmScores) -> Scores:
-        own = self.l1_models.score(stream(block, self.family))
-        filled, inputs = np.flatnonzero(np.diff(own.offsets)), np.zeros((len(block), len(own.log10)))
-        inputs[filled] = np.add.reduceat(_share_terms(own), own.offsets[filled], axis=1, dtype=np.float64).T
-        if self.background:
-            distances = normalised(entropies([own, kenlm_scores[self.family]]))
+        scored, labels = kenlm_scores[self.family], self.weights.shape[1]
+        terms, filled = _share_terms(scored, labels), np.flatnonzero(np.diff(scored.offsets))
+        inputs = np.zeros((len(block), labels))
+        inputs[filled] = np.add.reduceat(terms, scored.offsets[filled], axis=1, dtype=np.float64).T
+        if len(self.files) > labels:
+            distances = normalised(entropies([scored]))
             inputs = np.column_stack([inputs, np.nan_to_num(distances).mean(axis=1)])
         return (inputs - self.centre) @ self.weights
 
     def explain(self, question: Question, contrast: Floats, found: Contributions) -> None:
-        own = self.l1_models.score(stream(question.essay, self.family))
-        terms, weights = _share_terms(own), self.weights @ contrast
-        if self.background:
-            distances = distance_terms(side_by_side([own, question.kenlm_scores[self.family]]))
-            terms = np.vstack([terms, distances.mean(axis=0)])
+        scored, labels = question.kenlm_scores[self.family], self.weights.shape[1]
+        terms, weights = _share_terms(scored, labels), self.weights @ contrast
+        if len(self.files) > labels:
+            terms = np.vstack([terms, distance_terms(scored).mean(axis=0)])
         found.add_symbols(question, self.family, weights @ terms, float(weights @ self.centre))
 
 
-def _share_terms(scores: TokenScores) -> Floats:
+def _share_terms(scores: TokenScores, labels: int) -> Floats:
     """[L1s, positions]: (a symbol's probability / its mean over the L1s - 1) / the length of its text."""
-    chances = np.where(scores.unknown, 0, np.exp(float(np.log(10)) * scores.log10))
+    chances = np.where(scores.unknown, 0, np.exp(float(np.log(10)) * scores.log10))[:labels]
     mean, lengths = chances.mean(axis=0), np.diff(scores.offsets)
     shares = np.divide(chances, mean, out=np.ones_like(chances), where=mean > 0)
     return (shares - 1) / np.repeat(lengths, lengths).astype(shares.dtype)

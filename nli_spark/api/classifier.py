@@ -25,10 +25,9 @@ from nli_spark.corpus.labels import label_key, some_of
 from nli_spark.corpus.schema import TEXT_SCHEMA
 from nli_spark.corpus.words import WORD
 from nli_spark.explain.counts import write_counts
-from nli_spark.model.abstaining import TOO_LONG
-from nli_spark.model.model import load_model
+from nli_spark.model.model import Model
 from nli_spark.model.training import train_model
-from nli_spark.model.verdicts import by_label
+from nli_spark.model.verdicts import TOO_LONG, by_label
 from nli_spark.settings import Settings
 from nli_spark.settings.corpus import Column
 from nli_spark.spark.runner import Runner
@@ -90,16 +89,15 @@ class NliClassifier(ClassifierMixin, BaseEstimator):
         # The columns have their usual names by now.
         settings = settings.model_copy(update={"essays": settings.essays.model_copy(update={"columns": {}})})
         own_folder = tempfile.TemporaryDirectory(prefix="nli-spark-model-")
+        out = Location.parse(own_folder.name)
+        runner = Runner(lambda: find_or_start_session(settings), settings.spark)
         with tempfile.TemporaryDirectory(prefix="nli-spark-") as scratch:
             # A cluster's executors need a work folder that they can reach, which the settings may name.
             cache = StageCache(Location.parse(settings.work or scratch))
-            stored, out = (
-                with_essays(settings, cache, lambda: batches_of(essays)),
-                Location.parse(own_folder.name),
-            )
-            train_model(stored, cache, _runner(settings), out, write_counts, weights)
+            stored = with_essays(settings, cache, lambda: batches_of(essays))
+            train_model(stored, cache, runner, out, write_counts, weights)
         self._own_folder = own_folder
-        self._open(out)
+        self._model = Model(settings, out)
         # The settings may have left some labels out, or renamed them.
         given = {label_key(str(label)): label for label in np.unique(labels)}
         self.classes_ = np.unique([given.get(label_key(label), label) for label in self._model.labels])
@@ -116,7 +114,7 @@ class NliClassifier(ClassifierMixin, BaseEstimator):
         model.require_unchanged()
         parts = [np.empty((0, len(model.labels)))]
         for batch in batches_of(essays):
-            answers = model.answers(batch, settings.undetermined)
+            answers = model.answers(batch)
             if TOO_LONG in answers["reason"].to_pylist():
                 raise ArgumentError(
                     f"`X` has a text that is longer than {settings.essays.max_characters:,} characters. "
@@ -148,8 +146,7 @@ class NliClassifier(ClassifierMixin, BaseEstimator):
     def load(cls, folder: StrPath, *, settings: Mapping[str, Any] | None = None) -> Self:
         """Open a model folder. A `fit` after it trains the same system anew, for the same language."""
         classifier = cls(settings=settings)
-        classifier._open(location_of(folder, "folder"))
-        model = classifier._model
+        classifier._model = model = Model(classifier._settings(), location_of(folder, "folder"))
         classifier.system, classifier.language = model.system, model.details["annotator"]["language"]
         classifier.classes_ = np.array(model.details.get("classes", model.labels))
         return classifier
@@ -191,20 +188,12 @@ class NliClassifier(ClassifierMixin, BaseEstimator):
             folder = Location.parse(self._own_folder.name)
             for name, content in files.items():
                 (folder / name).write_bytes(content)
-            self._open(folder)
-
-    def _open(self, folder: Location) -> None:
-        settings = self._settings()
-        self._model = load_model(settings, StageCache(folder.parent), _runner(settings), folder)
+            self._model = Model(self._settings(), folder)
 
     def _settings(self) -> Settings:
         named = {"system": self.system, "annotate.language": self.language}
         given = {key: value for key, value in named.items() if value is not None}
         return settings_of(self.config, self.settings).changed(given, origin="the arguments")
-
-
-def _runner(settings: Settings) -> Runner:
-    return Runner(lambda: find_or_start_session(settings), settings.spark)
 
 
 def _essays(texts: Texts, settings: Settings) -> pd.DataFrame:

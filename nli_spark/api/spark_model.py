@@ -1,6 +1,7 @@
 """Train, load and score in the caller's own Spark session, which is neither configured nor stopped."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -23,14 +24,13 @@ from nli_spark.api.arguments import (
 from nli_spark.corpus.schema import TEXT_SCHEMA
 from nli_spark.errors import ModelError
 from nli_spark.explain.counts import write_counts
-from nli_spark.model.model import Model, load_model
-from nli_spark.model.scorer import ScoringStep
+from nli_spark.model.model import Model
 from nli_spark.model.training import train_model
 from nli_spark.model.verdicts import VERDICT_SCHEMA
 from nli_spark.progress import log
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
-from nli_spark.spark.session import check_session, find_or_start_session
+from nli_spark.spark.session import check_session
 from nli_spark.storage.location import Location
 from nli_spark.storage.parts import read_parts
 from nli_spark.storage.stages import StageCache, job_folders
@@ -51,19 +51,19 @@ class NliModel(Transformer, HasInputCol, DefaultParamsReadable, DefaultParamsWri
     def __init__(self) -> None:
         super().__init__()
         self._setDefault(inputCol="text")
-        self._opened: tuple[Settings, Model] | None = None
+        self._opened: Model | None = None
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return self._open()[1].labels
+        return self._model.labels
 
     @property
     def system(self) -> str:
-        return self._open()[1].system
+        return self._model.system
 
     @property
     def fingerprint(self) -> str:
-        return self._open()[1].fingerprint
+        return self._model.fingerprint
 
     def __repr__(self) -> str:
         if self._opened is None:
@@ -78,39 +78,41 @@ class NliModel(Transformer, HasInputCol, DefaultParamsReadable, DefaultParamsWri
         self, texts: DataFrame, *, text_column: str = "text", threshold: float | None = None
     ) -> DataFrame:
         """Keep every row and column, and add the answer's: predicted, reason, best_guess and the rest."""
-        settings, model = self._open()
-        if threshold is not None:
-            settings = settings.changed({"undetermined.threshold": threshold}, origin="the arguments")
+        model = self._model
         _check_columns(texts, text_column)
         check_session(texts.sparkSession)
         model.require_unchanged()
         if model.conllu_layers:
             model.refuse_plain_text()
-        packed = _as_texts(texts, text_column, settings)
-        step = ScoringStep(model.scorer(settings.undetermined), kept=[_CALLERS_ROW])
-        answers = step.on_frame(packed, [packed.schema[_CALLERS_ROW]])
+        scorer = model.scorer
+        if threshold is not None:
+            usual = Settings(undetermined=model.undetermined)
+            changed = usual.changed({"undetermined.threshold": threshold}, origin="the arguments")
+            scorer = replace(scorer, undetermined=changed.undetermined)
+        packed = _as_texts(texts, text_column, model.settings)
+        answers = scorer.answer_frame(packed, packed.select(_CALLERS_ROW).schema)
         return answers.select(f"{_CALLERS_ROW}.*", *_ADDED_COLUMNS)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         return self.score(dataset, text_column=self.getInputCol())
 
-    def _open(self) -> tuple[Settings, Model]:
+    @property
+    def _model(self) -> Model:
         """A saved pipeline has only the parameters, and opens the folder when it is first used."""
-        if self._opened is None:
-            settings = Settings.model_validate_json(self.getOrDefault(self.settings))
-            folder = Location.parse(self.getOrDefault(self.folder))
-            runner = Runner(lambda: find_or_start_session(settings), settings.spark)
-            model = load_model(settings, StageCache(folder.parent), runner, folder)
-            if not self.isSet(self.modelFingerprint):
-                log.warning("This pipeline does not say which model %s held. Save it again.", folder)
-                self._set(modelFingerprint=model.fingerprint)
-            if (saved := self.getOrDefault(self.modelFingerprint)) != model.fingerprint:
-                raise ModelError(
-                    f"This pipeline was saved with the model {saved}, and {folder} now holds "
-                    f"{model.fingerprint}. Put that model back, or make a new pipeline with nli_spark.load."
-                )
-            self._opened = settings, model
-        return self._opened
+        if self._opened:
+            return self._opened
+        folder = Location.parse(self.getOrDefault(self.folder))
+        model = Model(Settings.model_validate_json(self.getOrDefault(self.settings)), folder)
+        if not self.isSet(self.modelFingerprint):
+            log.warning("This pipeline does not say which model %s held. Save it again.", folder)
+            self._set(modelFingerprint=model.fingerprint)
+        if (saved := self.getOrDefault(self.modelFingerprint)) != model.fingerprint:
+            raise ModelError(
+                f"This pipeline was saved with the model {saved}, and {folder} now holds "
+                f"{model.fingerprint}. Put that model back, or make a new pipeline with nli_spark.load."
+            )
+        self._opened = model
+        return model
 
 
 def train(
@@ -140,20 +142,20 @@ def train(
     else:
         training = chosen.changed({"essays.path": location_of(essays, "essays").uri})
     train_model(training, cache, Runner(lambda: spark, chosen.spark), folder, write_counts)
-    return _as_stage(spark, chosen, folder)
+    return _as_stage(chosen, folder)
 
 
 def load(spark: SparkSession, folder: StrPath, *, settings: Mapping[str, Any] | None = None) -> NliModel:
     """Open a model folder. Of `settings`, those under `undetermined` and `essays` bear on scoring."""
     check_session(spark)
-    return _as_stage(spark, settings_of(None, settings), location_of(folder, "folder"))
+    return _as_stage(settings_of(None, settings), location_of(folder, "folder"))
 
 
-def _as_stage(spark: SparkSession, settings: Settings, folder: Location) -> NliModel:
-    model = load_model(settings, StageCache(folder.parent), Runner(lambda: spark, settings.spark), folder)
+def _as_stage(settings: Settings, folder: Location) -> NliModel:
+    model = Model(settings, folder)
     as_json = settings.model_dump_json(include=_SCORING_SETTINGS, exclude_unset=True)
     stage = NliModel()._set(folder=folder.uri, modelFingerprint=model.fingerprint, settings=as_json)
-    stage._opened = settings, model
+    stage._opened = model
     return stage
 
 

@@ -97,7 +97,7 @@ def explanations(
 def _explained(
     model: Model, essay: pa.RecordBatch, verdict: dict[str, Any], l1: str, against: str
 ) -> Explanation:
-    of_kenlm = kenlm_scores(essay, model.classifier.kenlm_files, model.kenlm)
+    of_kenlm = kenlm_scores(essay, model.classifier.kenlm_files, model.scorer.kenlm)
     question = Question(essay, of_kenlm, model.labels.index(l1), model.labels.index(against))
     found, text = model.classifier.explain(question), question.text
     in_text = {source: float(terms.values.sum()) for source, terms in found.in_text.items()}

@@ -28,14 +28,14 @@ def run_inspect(settings: Settings, cache: StageCache, runner: Runner, out: Loca
         _show_essays(settings, out)
     # conf/default.toml names a model beside its essays, for other jobs.
     if settings.model and not (settings.essays.path and settings.model == read_config("default")["model"]):
-        _show_card(settings, cache, runner)
+        _show_card(settings)
 
 
-def _show_card(settings: Settings, cache: StageCache, runner: Runner) -> None:
+def _show_card(settings: Settings) -> None:
     from nli_spark.model.card import card_text
-    from nli_spark.model.model import load_model
+    from nli_spark.model.model import Model
 
-    model = load_model(settings, cache, runner, Location.parse(str(settings.model)))
+    model = Model(settings, Location.parse(str(settings.model)))
     print(card_text(model.details))
     print(f"Model {model.fingerprint} is in {settings.model}")
 
@@ -114,7 +114,7 @@ def run_explain(settings: Settings, cache: StageCache, runner: Runner, out: Loca
         raise SettingsError("--ids chooses among single essays. Add --essays.")
     model = named_model(settings, cache, runner)
     evidence.check_choices(model, wanted)
-    scorer, usage = model.scorer(settings.undetermined), read_usage(model.folder)
+    scorer, usage = model.scorer, read_usage(model.folder)
     read = essay_stage(settings, cache, labelled=False) if settings.essays.path else None
     obstacle = evidence.why_unshaded(model, len(wanted.ids) or read.details["essays"]) if read else None
     shaded = evidence.chosen_essays(read, wanted.ids) if read and not obstacle else None

@@ -1,25 +1,13 @@
 """A model's card: what it knows, how it was made, how well it does, and what it is not for."""
 
-from __future__ import annotations
-
 import json
-import platform
 from collections.abc import Mapping
-from importlib import metadata
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-from nli_spark import __version__
 from nli_spark.corpus.labels import shown
 from nli_spark.settings import Settings, setting_keys
-from nli_spark.systems.interface import InnerScores
-
-if TYPE_CHECKING:
-    from nli_spark.annotate.corpus import Corpus
 
 CARD_FILE = "README.md"
-_RESAMPLES = 200
 # These say which files a job read and how, or belong to other jobs.
 _NOT_OF_TRAINING = ("essays", "like", "adapt_to", "evaluate", "experiment", "undetermined")
 _OF_TRAINING = {f"essays.{name}" for name in ("keep_l1s", "drop_l1s", "rename_l1s", "min_essays")}
@@ -27,29 +15,6 @@ _PROPER_USE = """\
 An answer is a guess among the L1s above. A writer with another L1 still gets one of them, and texts from
 another task, school or level get less reliable answers. Do not use it to decide about a person: not on
 admission, employment, asylum, nationality, discipline or authorship."""
-
-
-def held_out_figure(corpus: Corpus, inner: InnerScores) -> dict[str, Any] | None:
-    """Macro-F1 of the training essays' out-of-fold scores, with a 95% interval from resampling writers."""
-    if not len(inner.rows):
-        return None
-    truth, predicted, labels = corpus.targets[inner.rows], inner.scores.argmax(axis=1), len(corpus.labels)
-    _, writers = np.unique(corpus.groups[inner.rows], return_inverse=True)
-    count, random = writers.max() + 1, np.random.default_rng(0)
-
-    def macro_f1(weights: np.ndarray) -> float:
-        true, answered = np.bincount(truth, weights, labels), np.bincount(predicted, weights, labels)
-        right = np.bincount(truth, weights * (truth == predicted), labels)
-        return float(np.mean(2 * right[true > 0] / (true + answered)[true > 0]))
-
-    draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES))
-    interval = np.percentile([macro_f1(draw[writers]) for draw in draws], [2.5, 97.5])
-    return {"macro_f1": macro_f1(np.ones(len(truth))), "interval": interval.tolist(), "essays": len(truth)}
-
-
-def versions() -> dict[str, str]:
-    libraries = {name: metadata.version(name) for name in ("numpy", "scipy", "scikit-learn")}
-    return {"nli-spark": __version__, "Python": platform.python_version(), **libraries}
 
 
 def training_settings(recorded: Mapping[str, Any]) -> dict[str, Any]:

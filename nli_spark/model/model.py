@@ -16,20 +16,13 @@ from numpy.typing import NDArray
 from nli_spark.annotate.annotator import Annotator, load_annotator
 from nli_spark.corpus.reading import missing_layers
 from nli_spark.errors import InputError, ModelChangedError, ModelError
-from nli_spark.features.cross_entropy import CATEGORIES
-from nli_spark.lm.loading import KenlmModels
-from nli_spark.model.abstaining import Familiarity
 from nli_spark.model.card import training_settings
-from nli_spark.model.scorer import Prepare, Scorer, ScoringStep, joined_verdicts
-from nli_spark.model.verdicts import VERDICT_SCHEMA
+from nli_spark.model.scorer import Scorer
+from nli_spark.model.verdicts import Familiarity
 from nli_spark.settings import Settings, SystemName
-from nli_spark.settings.jobs import UndeterminedSettings
-from nli_spark.spark.runner import Runner
 from nli_spark.storage.arrays import load_arrays
-from nli_spark.storage.batches import in_blocks
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import MANIFEST_NAME, Output, open_output, publish
-from nli_spark.storage.stages import StageCache
 from nli_spark.systems.calibration import Calibration
 from nli_spark.systems.interface import SYSTEMS, Classifier, classifier_class
 
@@ -46,12 +39,14 @@ _THREADS = 2
 class Model:
     """A checked model folder. Its annotator and its classifier load on first use."""
 
-    def __init__(
-        self, settings: Settings, cache: StageCache, runner: Runner, home: Location, output: Output
-    ) -> None:
-        self._settings, self._runner, self._home = settings, runner, home
+    def __init__(self, settings: Settings, home: Location) -> None:
+        output = open_output(home, MODEL_KIND, MODEL_FORMAT)
+        if (system := output.details.get("system")) not in SYSTEMS:
+            raise ModelError(f"{home} holds the system {system!r}, which we do not know. Upgrade nli-spark.")
+        self.settings = settings
+        self._home = home
         self._manifest = output.manifest
-        self.folder = output.folder
+        self.folder = output.folder  # `home`, or a folder in it while `train` is moving the files into place
         self.fingerprint = output.fingerprint
         self.details = _as_format_3(output)
         self.system: SystemName = self.details["system"]
@@ -60,56 +55,30 @@ class Model:
         self.notice: str | None = self.details["notice"]
         # Layers that it learned from and cannot make, so that a text must bring them.
         self.conllu_layers: frozenset[str] = frozenset(self.details["conllu_layers"])
-        self.kenlm = KenlmModels()
+        self.undetermined = settings.undetermined
+        if self.undetermined.min_words is None:
+            self.undetermined = self.undetermined.model_copy(update={"min_words": self.details["min_words"]})
 
-    def answers(self, texts: pa.RecordBatch, undetermined: UndeterminedSettings) -> pa.RecordBatch:
+    def limits(self, _: Any) -> Any:  # OLD
+        return self.undetermined
+
+    def answer_table(self, source: Any, target: Any, _: Any, *rest: Any) -> None:  # OLD
+        self.scorer.answer_table(vars(self)["runner"], source, target, *rest)
+
+    def answers(self, texts: pa.RecordBatch, _: Any = None) -> pa.RecordBatch:
         """In this process, a row of VERDICT_SCHEMA for each row that has the columns of TEXT_SCHEMA."""
         if self.conllu_layers and pc.any(pc.not_equal(texts["form"], "conllu")).as_py():
             self.refuse_plain_text()
         with ThreadPoolExecutor(_THREADS) as threads:
-            return joined_verdicts(threads.map(self.scorer(undetermined).answers, in_blocks([texts])))
+            return self.scorer.answers(texts, threads.map)
 
-    def answer_table(
-        self,
-        source: Location,
-        target: Location,
-        undetermined: UndeterminedSettings,
-        kept: pa.Schema,
-        prepare: Prepare | None = None,
-    ) -> None:
-        """Through the runner, from a Parquet folder of texts to one of `kept` and VERDICT_SCHEMA."""
-        step = ScoringStep(self.scorer(undetermined), kept.names, prepare)
-        if self._runner.on_spark and self.classifier.kenlm_files:
-            from nli_spark.spark.jvm import from_arrow_schema
-
-            texts = self._runner.spark.read.parquet(source.spark_glob)
-            step.on_frame(texts, from_arrow_schema(kept).fields).write.parquet(target.spark_uri)
-        else:
-            self._runner.map_table(step, source, target, pa.schema([*kept, *VERDICT_SCHEMA]))
-
-    def scorer(self, undetermined: UndeterminedSettings) -> Scorer:
-        return Scorer(
-            annotator=self._scoring_annotator,
-            spellings={name: self.details["spellings"].get(name, []) for name in CATEGORIES},
-            max_characters=self._settings.essays.max_characters,
-            classifier=self.classifier,
-            kenlm=self.kenlm,
-            labels=self.labels,
-            calibration=self.calibration,
-            familiarity=self._familiarity,
-            limits=self.limits(undetermined),
-        )
-
-    def limits(self, undetermined: UndeterminedSettings) -> UndeterminedSettings:
-        """The settings, with this model's own `min_words` where they have none."""
-        if undetermined.min_words is not None:
-            return undetermined
-        return undetermined.model_copy(update={"min_words": self.details["min_words"]})
-
-    def pooling(self, undetermined: UndeterminedSettings) -> dict[str, Any]:
+    def pooling(self, _: Any = None) -> dict[str, Any]:
         """What `writer_answers` needs of this model, as JSON."""
-        calibration, threshold = asdict(self.calibration), undetermined.threshold
-        return {"labels": list(self.labels), "calibration": calibration, "threshold": threshold}
+        return {
+            "labels": list(self.labels),
+            "calibration": asdict(self.calibration),
+            "threshold": self.undetermined.threshold,
+        }
 
     def trained_on(self, digests: Iterable[str]) -> NDArray[np.bool_] | None:
         """For each `text_digest`, whether its text was a training essay. Formats 1 and 2 do not say."""
@@ -146,31 +115,34 @@ class Model:
 
     @cached_property
     def classifier(self) -> Classifier:
-        arguments = self._settings, self.folder / CLASSIFIER_FOLDER
+        folder = self.folder / CLASSIFIER_FOLDER
         if self.details.get("adaptation", {}).get("adapter"):
             from nli_spark.systems.adaptation import AdaptedClassifier  # Other models need not wait for it.
 
-            return AdaptedClassifier.load(*arguments, self.details)
-        return classifier_class(self.system).load(*arguments, self.details["classifier"])
+            return AdaptedClassifier.load(self.settings, folder, self.details)
+        return classifier_class(self.system).load(self.settings, folder, self.details["classifier"])
 
     @cached_property
-    def _scoring_annotator(self) -> Annotator:
-        """A classifier of raw text is spared the tagger, which then serves `explain` alone."""
-        if not self.details["reads_raw_text"]:
-            return self.annotator
-        description = self.details["annotator"] | {"engine": None, "layers": []}
-        return load_annotator(self.folder / ANNOTATOR_FOLDER, description)
+    def scorer(self) -> Scorer:
+        # A classifier of raw text is spared the tagger, which then serves `explain` alone.
+        untagged = self.details["annotator"] | {"engine": None, "layers": []}
+        is_raw = self.details["reads_raw_text"]
+        return Scorer(
+            annotator=load_annotator(self.folder / ANNOTATOR_FOLDER, untagged) if is_raw else self.annotator,
+            spellings=self.details["spellings"],
+            max_characters=self.settings.essays.max_characters,
+            classifier=self.classifier,
+            labels=self.labels,
+            calibration=self.calibration,
+            familiarity=Familiarity(**(self.folder / FAMILIARITY_FILE).read_json()),
+            undetermined=self.undetermined,
+        )
 
-    @cached_property
-    def _familiarity(self) -> Familiarity:
-        return Familiarity(**(self.folder / FAMILIARITY_FILE).read_json())
 
-
-def load_model(settings: Settings, cache: StageCache, runner: Runner, folder: Location) -> Model:
-    output = open_output(folder, MODEL_KIND, MODEL_FORMAT)
-    if (system := output.details.get("system")) not in SYSTEMS:
-        raise ModelError(f"{folder} holds the system {system!r}, which we do not know. Upgrade nli-spark.")
-    return Model(settings, cache, runner, folder, output)
+def load_model(settings: Settings, cache: Any, runner: Any, folder: Location) -> Model:  # OLD
+    model = Model(settings, folder)
+    vars(model)["runner"] = runner
+    return model
 
 
 def settings_like(folder: Location) -> dict[str, Any]:

@@ -1,8 +1,11 @@
 """A batch of texts in, a batch of answers out: the one path of all scoring, in this process or in a task."""
 
+from __future__ import annotations
+
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,24 +16,29 @@ from nli_spark.corpus.labels import label_key, tidy_label
 from nli_spark.corpus.schema import TEXT_SCHEMA, limit_problem
 from nli_spark.corpus.words import lower_case_words
 from nli_spark.errors import SetupError
-from nli_spark.features.cross_entropy import kenlm_scores
+from nli_spark.features.cross_entropy import CATEGORIES, kenlm_scores
 from nli_spark.features.streams import stream
 from nli_spark.lm.loading import KenlmModels
-from nli_spark.model.abstaining import TOO_LONG, Familiarity, reason_to_abstain
-from nli_spark.model.verdicts import VERDICT_SCHEMA, verdicts
+from nli_spark.model.verdicts import TOO_LONG, VERDICT_SCHEMA, Familiarity, reason_to_abstain, verdicts
 from nli_spark.settings.jobs import UndeterminedSettings
+from nli_spark.spark.runner import Runner
 from nli_spark.storage.batches import in_blocks, with_column
+from nli_spark.storage.location import Location
 from nli_spark.systems.calibration import Calibration
 from nli_spark.systems.interface import Classifier
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
-    from pyspark.sql.types import StructField
+    from pyspark.sql.types import StructType
 
-Prepare = Callable[[pa.RecordBatch], pa.RecordBatch]
+Prepare = Callable[[pa.RecordBatch], pa.RecordBatch]  # makes texts of a batch of the input, and may drop rows
 _WAS_TOO_LONG = "_too_long"
 _CONNECT_LIMIT = "spark.connect.grpc.maxInboundMessageSize"
 _BYTES_OF_UNIT = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
+
+
+def _as_given(texts: pa.RecordBatch) -> pa.RecordBatch:
+    return texts
 
 
 @dataclass(frozen=True)
@@ -41,16 +49,17 @@ class Scorer:
     spellings: Mapping[str, Sequence[str]]  # of the training essays' prompts and proficiencies
     max_characters: int
     classifier: Classifier
-    kenlm: KenlmModels
     labels: tuple[str, ...]
     calibration: Calibration
     familiarity: Familiarity
-    limits: UndeterminedSettings
+    undetermined: UndeterminedSettings
+    kenlm: KenlmModels = field(default_factory=KenlmModels)
 
-    def answers(self, texts: pa.RecordBatch) -> pa.RecordBatch:
+    def answers(self, texts: pa.RecordBatch, map_blocks: Callable = map) -> pa.RecordBatch:
         """A row of VERDICT_SCHEMA for each row of a batch that has the columns of TEXT_SCHEMA."""
         blocks = in_blocks([texts.select(TEXT_SCHEMA.names)])
-        return joined_verdicts(self.verdicts(self.annotated(block)) for block in blocks)
+        answers = list(map_blocks(lambda block: self.verdicts(self.annotated(block)), blocks))
+        return pa.concat_batches(answers or [pa.RecordBatch.from_pylist([], VERDICT_SCHEMA)])
 
     def annotated(self, texts: pa.RecordBatch) -> pa.RecordBatch:
         """Tidy the texts and their labels as the readers do, and annotate them. One too long is emptied."""
@@ -62,8 +71,8 @@ class Scorer:
         ]
         kept = ["" if dropped else text for text, dropped in zip(given, too_long, strict=True)]
         texts = with_column(texts, "text", pa.array(kept, pa.string()))
-        for name, spellings in self.spellings.items():
-            usual = {label_key(spelling): spelling for spelling in spellings}
+        for name in CATEGORIES:
+            usual = {label_key(spelling): spelling for spelling in self.spellings.get(name, [])}
             values = [usual.get(label_key(value)) or tidy_label(value) for value in texts[name].to_pylist()]
             texts = with_column(texts, name, pa.array(values, pa.string()))
         return self.annotator.annotate(texts.append_column(_WAS_TOO_LONG, pa.array(too_long, pa.bool_())))
@@ -76,27 +85,31 @@ class Scorer:
         chances = self.calibration.probabilities(scores, lengths)
         rows = zip(words, chances.max(axis=1), essays[_WAS_TOO_LONG].to_pylist(), strict=True)
         reasons = [
-            TOO_LONG if too_long else reason_to_abstain(own, probability, self.familiarity, self.limits)
+            TOO_LONG if too_long else reason_to_abstain(own, probability, self.familiarity, self.undetermined)
             for own, probability, too_long in rows
         ]
         return verdicts(self.labels, scores, chances, lengths, reasons)
 
+    def answer_table(
+        self,
+        runner: Runner,
+        source: Location,
+        target: Location,
+        kept: pa.Schema,
+        prepare: Prepare = _as_given,
+    ) -> None:
+        """From a Parquet folder of texts to one with their `kept` columns and those of VERDICT_SCHEMA."""
+        if runner.on_spark and self.classifier.kenlm_files:
+            from nli_spark.spark.jvm import from_arrow_schema
 
-@dataclass(frozen=True)
-class ScoringStep:
-    """A step for the runner. It gives the `kept` columns of each text, and then its verdict."""
+            texts = runner.spark.read.parquet(source.spark_glob)
+            self.answer_frame(texts, from_arrow_schema(kept), prepare).write.parquet(target.spark_uri)
+        else:
+            step = partial(self._answered, kept.names, prepare)
+            runner.map_table(step, source, target, pa.schema([*kept, *VERDICT_SCHEMA]))
 
-    scorer: Scorer
-    kept: Sequence[str]
-    prepare: Prepare | None = None  # makes the texts from a batch of the input, and may drop rows
-
-    def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        texts = self._texts(batch)
-        columns = [*texts.select(self.kept).columns, *self.scorer.answers(texts).columns]
-        return pa.record_batch(columns, names=[*self.kept, *VERDICT_SCHEMA.names])
-
-    def on_frame(self, frame: "DataFrame", kept_fields: Sequence["StructField"]) -> "DataFrame":
-        """The same step as a UDF. Language models go with it, and a large one is first cut to the texts."""
+    def answer_frame(self, texts: DataFrame, kept: StructType, prepare: Prepare = _as_given) -> DataFrame:
+        """The same as a UDF. Language models go with it, and a large one is first cut to the texts."""
         from pyspark import cloudpickle
         from pyspark.sql.types import StructType
 
@@ -104,28 +117,26 @@ class ScoringStep:
         from nli_spark.spark.jvm import from_arrow_schema, is_connect
         from nli_spark.spark.shipping import Shipped
 
-        schema = StructType([*kept_fields, *from_arrow_schema(VERDICT_SCHEMA)])
-        spark, files = frame.sparkSession, self.scorer.classifier.kenlm_files
+        schema = StructType([*kept, *from_arrow_schema(VERDICT_SCHEMA)])
+        spark, files = texts.sparkSession, self.classifier.kenlm_files
 
         def streams(batch: pa.RecordBatch) -> dict[str, pa.Array]:
-            essays = self.scorer.annotated(self._texts(batch))
+            essays = self.annotated(prepare(batch))
             return {family.stem: stream(essays, family) for family in files}
 
-        def scored(group: "DataFrame", kenlm: KenlmModels) -> "DataFrame":
-            content = cloudpickle.dumps(replace(self, scorer=replace(self.scorer, kenlm=kenlm)))
+        def scored(group: DataFrame, kenlm: KenlmModels) -> DataFrame:
+            content = cloudpickle.dumps(partial(replace(self, kenlm=kenlm)._answered, kept.names, prepare))
             if is_connect(spark):
                 _require_one_message(len(content), spark.conf.get(_CONNECT_LIMIT, None))
             shipped = Shipped(spark, "scorer", content, cloudpickle.loads)
             return group.mapInArrow(lambda batches: map(shipped.get(), batches), schema)
 
-        return with_models(frame, streams, {family.stem: own for family, own in files.items()}, scored)
+        return with_models(texts, streams, {family.stem: own for family, own in files.items()}, scored)
 
-    def _texts(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        return self.prepare(batch) if self.prepare else batch
-
-
-def joined_verdicts(batches: Iterable[pa.RecordBatch]) -> pa.RecordBatch:
-    return pa.concat_batches(list(batches) or [pa.RecordBatch.from_pylist([], VERDICT_SCHEMA)])
+    def _answered(self, kept: list[str], prepare: Prepare, batch: pa.RecordBatch) -> pa.RecordBatch:
+        texts = prepare(batch)
+        columns = [*texts.select(kept).columns, *self.answers(texts).columns]
+        return pa.record_batch(columns, names=[*kept, *VERDICT_SCHEMA.names])
 
 
 def _require_one_message(size: int, server_limit: str | None) -> None:

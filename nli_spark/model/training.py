@@ -1,16 +1,20 @@
 """From labelled essays to a model folder."""
 
+import platform
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
+from importlib import metadata
 from typing import Any
 
 import numpy as np
 
+from nli_spark import __version__
 from nli_spark.annotate.corpus import Corpus, load_corpus, sample_notice
 from nli_spark.annotate.stages import annotator_to_share
+from nli_spark.corpus.words import lower_case_words
 from nli_spark.features.cross_entropy import known_values
-from nli_spark.model.abstaining import fewest_words, learn_familiarity
-from nli_spark.model.card import CARD_FILE, card_text, held_out_figure, versions
+from nli_spark.model.card import CARD_FILE, card_text
 from nli_spark.model.model import (
     ANNOTATOR_FOLDER,
     CLASSIFIER_FOLDER,
@@ -20,6 +24,7 @@ from nli_spark.model.model import (
     TRAINING_TEXTS_FILE,
     salted,
 )
+from nli_spark.model.verdicts import Familiarity
 from nli_spark.progress import progress
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
@@ -30,9 +35,19 @@ from nli_spark.storage.outputs import publish
 from nli_spark.storage.stages import StageCache
 from nli_spark.systems.adaptation import adapt_model
 from nli_spark.systems.calibration import fit_calibration
-from nli_spark.systems.interface import system_class
+from nli_spark.systems.interface import InnerScores, system_class
 
 WriteCounts = Callable[[Settings, StageCache, Runner, Corpus, Location], None]
+
+_WORDS_SAMPLED = 500_000
+_MOST_KNOWN_WORDS = 50_000
+# A model must not hold a word that only one writer used.
+_MIN_WRITERS_OF_A_WORD = 2
+_MIN_UNSIGNED_ESSAYS_OF_A_WORD = 5  # where authors are unknown, a few essays may be one person's
+_SPARE_WORDS = 2
+_A_FEW_WORDS = 20
+_FEWEST_TEXTS_JUDGED = 50
+_RESAMPLES = 200
 
 
 def train_model(
@@ -58,17 +73,18 @@ def train_model(
             corpus = replace(corpus, weights=own, fingerprint=fingerprint(corpus.fingerprint, own))
         with progress(f"Training {settings.system}"):
             classifier, inner = system(settings, cache, runner, corpus).fit(folder / CLASSIFIER_FOLDER)
-            held_out = held_out_figure(corpus, inner)
+            held_out = _held_out_figure(corpus, inner)
             if settings.adapt_to:
                 draft.details["adaptation"], inner = adapt_model(
                     settings, cache, runner, corpus, inner, folder / CLASSIFIER_FOLDER
                 )
-            (folder / FAMILIARITY_FILE).write_json(asdict(learn_familiarity(corpus, runner)))
+            (folder / FAMILIARITY_FILE).write_json(asdict(_familiarity(corpus, runner)))
             if write_counts:
                 write_counts(settings, cache, runner, corpus, folder)
         used_layers = system.usable_layers(settings, corpus)
         writers = dict(zip(corpus.essays["id"], corpus.groups.tolist(), strict=True))
         annotator = annotator_to_share(settings, cache, runner, corpus.annotator, writers)
+        libraries = {name: metadata.version(name) for name in ("numpy", "scipy", "scikit-learn")}
         draft.details.update(
             system=settings.system,
             classifier=classifier,
@@ -81,11 +97,11 @@ def train_model(
             },
             **_record_essays(corpus, folder),
             calibration=asdict(fit_calibration(corpus, inner)),
-            min_words=fewest_words(corpus, inner),
+            min_words=_fewest_words(corpus, inner),
             held_out=held_out,
             notice=sample_notice(settings),
             settings=_without_names(settings).for_the_record(),
-            versions=versions(),
+            versions={"nli-spark": __version__, "Python": platform.python_version(), **libraries},
         )
         (folder / CARD_FILE).write_text(card_text(draft.details))
 
@@ -105,3 +121,62 @@ def _record_essays(corpus: Corpus, folder: Location) -> dict[str, Any]:
     save_arrays(folder / TRAINING_TEXTS_FILE, {"fingerprints": fingerprints})
     sizes = essays["l1"].value_counts().sort_index().to_dict()
     return {"labels": corpus.labels, "essays": sizes, "training_data": training_data}
+
+
+def _familiarity(corpus: Corpus, runner: Runner) -> Familiarity:
+    """The words that several writers use. In a large corpus they are counted in an even sample of essays."""
+    sample = corpus.subset(np.arange(0, len(corpus.essays), 1 + corpus.words // _WORDS_SAMPLED))
+    counted = sample.map_essays(
+        runner, lambda essays: [Counter(lower_case_words(text)) for text in essays["text"].to_pylist()]
+    )
+    uses, writers = Counter[str](), defaultdict(set)
+    for writer, words in zip(sample.groups.tolist(), counted, strict=True):
+        uses.update(words)
+        for word in words:
+            writers[word].add(writer)
+    is_signed = corpus.essays["author"].notna().all()
+    fewest = _MIN_WRITERS_OF_A_WORD if is_signed else _MIN_UNSIGNED_ESSAYS_OF_A_WORD
+    shared = [word for word in writers if len(writers[word]) >= fewest]
+    known = sorted(shared, key=lambda word: (-len(writers[word]), word))[:_MOST_KNOWN_WORDS]
+    known_without_one_writer = sum(uses[word] for word in known if len(writers[word]) > fewest)
+    return Familiarity(sorted(known), known_without_one_writer / uses.total(), _SPARE_WORDS)
+
+
+def _fewest_words(corpus: Corpus, inner: InnerScores) -> int:
+    """The shortest text that a model of this corpus should answer for.
+
+    That is a fifth of the length of a short training essay (the 5th percentile). Where held-out texts of a
+    few words are answered no better than by chance, it is above those, up to the lower quartile.
+    """
+    lengths = corpus.essays["words"].to_numpy()
+    short, lower_quartile = np.percentile(lengths, [5, 25])
+    fewest = max(int(short / 5), 1)
+    words, truth = lengths[inner.rows], corpus.targets[inner.rows]
+    right = inner.scores.argmax(axis=1) == truth
+    for length in np.unique(words[words <= min(lower_quartile, _A_FEW_WORDS)]):
+        judged = words <= length
+        if judged.sum() < _FEWEST_TEXTS_JUDGED:
+            continue
+        mean_recall = np.average(right[judged], weights=1 / np.bincount(truth[judged])[truth[judged]])
+        if round(mean_recall * len(corpus.labels), 6) > 1:
+            break
+        fewest = int(length) + 1
+    return fewest
+
+
+def _held_out_figure(corpus: Corpus, inner: InnerScores) -> dict[str, Any] | None:
+    """Macro-F1 of the training essays' out-of-fold scores, with a 95% interval from resampling writers."""
+    if not len(inner.rows):
+        return None
+    truth, predicted, labels = corpus.targets[inner.rows], inner.scores.argmax(axis=1), len(corpus.labels)
+    _, writers = np.unique(corpus.groups[inner.rows], return_inverse=True)
+    count, random = writers.max() + 1, np.random.default_rng(0)
+
+    def macro_f1(weights: np.ndarray) -> float:
+        true, answered = np.bincount(truth, weights, labels), np.bincount(predicted, weights, labels)
+        right = np.bincount(truth, weights * (truth == predicted), labels)
+        return float(np.mean(2 * right[true > 0] / (true + answered)[true > 0]))
+
+    draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES))
+    interval = np.percentile([macro_f1(draw[writers]) for draw in draws], [2.5, 97.5])
+    return {"macro_f1": macro_f1(np.ones(len(truth))), "interval": interval.tolist(), "essays": len(truth)}

@@ -5,7 +5,7 @@ import pytest
 from nli_spark.corpus.stage import essay_stage
 from nli_spark.explain.evidence import chosen_essays, explanations
 from nli_spark.features.terms import WORDS
-from nli_spark.model.model import load_model
+from nli_spark.model.model import Model
 from nli_spark.settings.jobs import ExplainSettings
 from nli_spark.storage.location import Location
 from tests.invented import invented_essays, invented_text, saved
@@ -51,20 +51,20 @@ def marked_essays(labels):
     scope="module",
     params=[pytest.param(name, marks=[pytest.mark.spark_nlp] * (name == "ensemble")) for name in SYSTEMS],
 )
-def trained(request, run, settings, cache, runner, tmp_path_factory):
+def trained(request, run, settings, cache, tmp_path_factory):
     flags, labels, factor = SYSTEMS[request.param]
     folder = tmp_path_factory.mktemp("evidence")
     run("train", "--essays", saved(marked_essays(labels), folder), *flags, "--out", folder / "model")
     new = saved(pd.DataFrame({"id": list(TEXTS), "text": TEXTS.values(), "prompt": "p"}), folder, "new.csv")
     settings = settings.changed({"essays.path": str(new)})
     texts = chosen_essays(essay_stage(settings, cache, labelled=False), ids=())
-    model = load_model(settings, cache, runner, Location.parse(folder / "model"))
+    model = Model(settings, Location.parse(folder / "model"))
 
     def explain(**choices):
-        found = explanations(model, model.scorer(settings.undetermined), texts, ExplainSettings(**choices))
+        found = explanations(model, model.scorer, texts, ExplainSettings(**choices))
         return {essay.id: essay for essay in found}
 
-    answers = model.answers(texts, settings.undetermined)["scores"].to_pylist()
+    answers = model.answers(texts)["scores"].to_pylist()
     scores = dict(zip(texts["id"].to_pylist(), map(dict, answers), strict=True))
     return explain, scores, factor
 

@@ -9,7 +9,7 @@ import pytest
 from nli_spark import NliSparkError
 from nli_spark.corpus.words import text_digest
 from nli_spark.errors import SettingsError
-from nli_spark.model.model import load_model, settings_like
+from nli_spark.model.model import Model, settings_like
 from nli_spark.storage.location import Location
 from tests.invented import invented_essays, invented_text, saved
 from tests.processes import CHECKOUT
@@ -65,8 +65,8 @@ def folder(run, tmp_path_factory):
     return folder / "model"
 
 
-def test_a_model_knows_its_training_texts_by_salted_fingerprints(settings, cache, runner, run, folder):
-    model = load_model(settings, cache, runner, Location.parse(folder))
+def test_a_model_knows_its_training_texts_by_salted_fingerprints(settings, run, folder):
+    model = Model(settings, Location.parse(folder))
     texts = [ESSAYS["text"][3], ESSAYS["text"][4].upper(), ESSAYS["text"][3] + " ban"]
     assert model.trained_on(map(text_digest, texts)).tolist() == [True, True, False]
     fewer = folder.parent / "fewer"

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 
 from nli_spark.corpus.schema import TEXT_SCHEMA
-from nli_spark.model.model import load_model
-from nli_spark.settings.jobs import UndeterminedSettings
+from nli_spark.model.model import Model
+from nli_spark.settings import Settings
 from nli_spark.storage.location import Location
 from nli_spark.storage.parts import read_parts, write_parts
 from tests.invented import L1S, invented_essays, invented_text, saved
@@ -27,9 +27,9 @@ def as_batch(texts, **columns):
     return pa.RecordBatch.from_pylist(rows, TEXT_SCHEMA)
 
 
-def verdicts(settings, cache, runner, folder, texts=TEXTS, columns=None, **limits):
-    model = load_model(settings, cache, runner, Location.parse(folder))
-    answers = model.answers(as_batch(texts, **columns or {}), UndeterminedSettings(**limits))
+def verdicts(folder, texts=TEXTS, columns=None, **limits):
+    model = Model(Settings(undetermined=limits), Location.parse(folder))
+    answers = model.answers(as_batch(texts, **columns or {}))
     rows = answers.to_pylist(maps_as_pydicts="strict")
     return {name: SimpleNamespace(**row) for name, row in zip(texts, rows, strict=True)}
 
@@ -44,8 +44,8 @@ def model_folder(request, run, tmp_path_factory):
     return (folder / "model").rename(folder / "moved [1]")
 
 
-def test_a_moved_model_answers_with_probabilities_or_says_why_not(settings, cache, runner, model_folder):
-    found = verdicts(settings, cache, runner, model_folder)
+def test_a_moved_model_answers_with_probabilities_or_says_why_not(model_folder):
+    found = verdicts(model_folder)
     answers = {name: (row.predicted, row.reason) for name, row in found.items() if name != "neutral"}
     assert answers == {
         "beta": ("Beta", None),
@@ -61,13 +61,11 @@ def test_a_moved_model_answers_with_probabilities_or_says_why_not(settings, cach
         assert row.probability == row.probabilities[row.top[0]]
 
 
-def test_blocks_that_are_scored_side_by_side_keep_their_rows(
-    settings, cache, runner, model_folder, monkeypatch
-):
+def test_blocks_that_are_scored_side_by_side_keep_their_rows(model_folder, monkeypatch):
     texts = {str(number): invented_text(RANDOM, number % 3) for number in range(24)}
-    in_one_block = verdicts(settings, cache, runner, model_folder, texts)
+    in_one_block = verdicts(model_folder, texts)
     monkeypatch.setattr("nli_spark.storage.batches._BYTES_IN_BLOCK", 1)
-    for name, row in verdicts(settings, cache, runner, model_folder, texts).items():
+    for name, row in verdicts(model_folder, texts).items():
         assert row.scores == pytest.approx(in_one_block[name].scores, abs=1e-6)
 
 
@@ -79,19 +77,17 @@ def test_a_model_holds_no_pickle(model_folder):
 
 
 @pytest.mark.parametrize("model_folder", ["tfidf"], indirect=True)
-def test_the_threshold_withholds_the_unsure_answer_alone(settings, cache, runner, model_folder):
-    found = verdicts(settings, cache, runner, model_folder, threshold=0.8)
+def test_the_threshold_withholds_the_unsure_answer_alone(model_folder):
+    found = verdicts(model_folder, threshold=0.8)
     assert (found["beta"].predicted, found["neutral"].reason) == ("Beta", "below the threshold")
 
 
-def test_spark_gives_the_answers_of_this_process(
-    settings, cache, runner, spark_runner, model_folder, tmp_path
-):
-    expected = verdicts(settings, cache, runner, model_folder)
+def test_spark_gives_the_answers_of_this_process(spark_runner, model_folder, tmp_path):
+    expected = verdicts(model_folder)
     source, target = Location.parse(tmp_path / "texts"), Location.parse(tmp_path / "answers")
     write_parts([as_batch(TEXTS)], source)
-    model = load_model(settings, cache, spark_runner, Location.parse(model_folder))
-    model.answer_table(source, target, UndeterminedSettings(), pa.schema([("id", pa.string())]))
+    model = Model(Settings(), Location.parse(model_folder))
+    model.scorer.answer_table(spark_runner, source, target, pa.schema([("id", pa.string())]))
     rows = pa.Table.from_batches(read_parts(target)).to_pylist(maps_as_pydicts="strict")
     found = {row["id"]: SimpleNamespace(**row) for row in rows}
     assert found.keys() == expected.keys()
@@ -114,8 +110,8 @@ def test_spark_gives_the_answers_of_this_process(
     ],
     ids=["numbers", "dates", "a word", "a phrase", "an essay twice", "a year", "accents"],
 )
-def test_what_is_no_essay_is_undetermined(settings, cache, runner, model_folder, text, reason):
-    assert verdicts(settings, cache, runner, model_folder, {"text": text})["text"].reason == reason
+def test_what_is_no_essay_is_undetermined(model_folder, text, reason):
+    assert verdicts(model_folder, {"text": text})["text"].reason == reason
 
 
 @pytest.mark.parametrize(
@@ -126,7 +122,7 @@ def test_what_is_no_essay_is_undetermined(settings, cache, runner, model_folder,
     ],
     ids=["cross-entropy", "stacked"],
 )
-def test_a_label_is_the_same_in_scoring_however_it_is_spelled(run, settings, cache, runner, tmp_path, flags):
+def test_a_label_is_the_same_in_scoring_however_it_is_spelled(run, tmp_path, flags):
     essays = invented_essays().assign(
         prompt=["My town"] * 18 + ["Cats."] * 18, proficiency=[5] * 12 + [6] * 24
     )
@@ -134,16 +130,14 @@ def test_a_label_is_the_same_in_scoring_however_it_is_spelled(run, settings, cac
 
     def scores(prompt, proficiency):
         columns = {"prompt": prompt, "proficiency": proficiency}
-        return verdicts(settings, cache, runner, tmp_path / "model", columns=columns)["neutral"].scores
+        return verdicts(tmp_path / "model", columns=columns)["neutral"].scores
 
     assert scores(" my  TOWN.", "5.0") == scores("My town", "5") != scores("Another", "5")
     assert scores("cats", "6") == scores("Cats.", "6") != scores("Another", "6")
 
 
 @pytest.mark.parametrize("system", ["tfidf", "cross-entropy", "stacked", "ensemble"])
-def test_training_on_spark_gives_the_model_of_training_in_this_process(
-    run, settings, cache, runner, tmp_path, system
-):
+def test_training_on_spark_gives_the_model_of_training_in_this_process(run, tmp_path, system):
     flags = ["--essays", saved(invented_essays(), tmp_path), "--system", system, "--tagger", "none"]
     run("train", *flags, "--out", tmp_path / "here")
     run(
@@ -156,7 +150,5 @@ def test_training_on_spark_gives_the_model_of_training_in_this_process(
         "--out",
         tmp_path / "there",
     )
-    here, there = (
-        verdicts(settings, cache, runner, tmp_path / name)["neutral"].scores for name in ("here", "there")
-    )
+    here, there = (verdicts(tmp_path / name)["neutral"].scores for name in ("here", "there"))
     assert there == pytest.approx(here, abs=1e-6)

@@ -1,6 +1,8 @@
 """The command line, the same under `nli-spark`, `submit.sh` and `spark-submit`."""
 
 import argparse
+import atexit
+import gc
 import io
 import logging
 import os
@@ -51,6 +53,7 @@ JOBS = {
 }
 FAILURE_STATUS = 1
 INTERRUPTED_STATUS = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _REPEATABLE = "essays.path"  # it takes one value each time, as a positional argument may follow it
 _ERROR_IN_WORKER = re.compile(r"^nli_spark\.errors\.(\w+): (.+)$", re.MULTILINE)
 
@@ -114,6 +117,10 @@ def _prepare_process() -> None:
     tempfile.tempdir = str(scratch_folder())
     # The Pythons that we start must not take a tokenize.py in the current folder for the library's.
     os.environ["PYTHONSAFEPATH"] = "1"
+    # The libraries make a million lasting objects. By default Python searches them for garbage again and
+    # again, and once more as it exits, which takes a fifth of a small job.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A label that the locale cannot spell is no reason to fail.
         sys.stdout.reconfigure(errors="backslashreplace")

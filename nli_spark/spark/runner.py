@@ -174,11 +174,9 @@ class Runner:
         return files.load(folder.spark_glob).rdd.map(lambda file: (file.path, bytes(file.content)))
 
     def _shipped(self, function: Callable[[Any], Result]) -> Callable[[], Callable[[Any], Result]]:
-        from pyspark import cloudpickle
+        from nli_spark.spark.shipping import ship
 
-        from nli_spark.spark.shipping import Shipped
-
-        return Shipped(self.spark, "step", cloudpickle.dumps(function), cloudpickle.loads).get
+        return ship(self.spark, "step", function)
 
 
 def _joined(columns: list[str], batches: Iterable[pa.RecordBatch]) -> pa.Table:

@@ -1,12 +1,13 @@
 """Named arrays as .npz, without pickle: the one form of cached results and of saved weights."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nli_spark.storage.location import Location
+from nli_spark.storage.stages import Name, StageCache
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -19,6 +20,19 @@ def save_arrays(file: Location, arrays: Arrays) -> None:
 def load_arrays(file: Location) -> Arrays:
     with file.reading() as path, np.load(path, allow_pickle=False) as stored:
         return dict(stored)
+
+
+def cached_arrays(
+    cache: StageCache, title: str, keys: Mapping[Name, Any], compute: Callable[[list[Name]], Iterable[Arrays]]
+) -> dict[Name, Arrays]:
+    """As `cache.stages`, for arrays. `compute` is given the missing names, and gives theirs in turn."""
+
+    def build(folders: Mapping[Name, Location]) -> None:
+        for folder, arrays in zip(folders.values(), compute(list(folders)), strict=True):
+            save_arrays(folder / "arrays.npz", arrays)
+
+    stages = cache.stages(title, keys, build)
+    return {name: load_arrays(stage.folder / "arrays.npz") for name, stage in stages.items()}
 
 
 def nested(parts: dict[str, Arrays]) -> Arrays:

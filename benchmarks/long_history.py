@@ -18,10 +18,10 @@ import pyarrow.parquet as pq
 
 from benchmarks.beside_script import SECONDS_TO_SETTLE, SHORT_RUNS, batch_of, median, ours, report
 from benchmarks.measure import Measurement
-from nli_spark.scheduling.changes import is_replaced, updated_index
-from nli_spark.scheduling.current import load_index, save_index
+from nli_spark.scheduling.index import load_index, save_index, updated_index
 from nli_spark.scheduling.ledger import Attempt, Ledger
-from nli_spark.scheduling.tables import PREDICTIONS, with_columns, with_constants
+from nli_spark.scheduling.rows import with_columns
+from nli_spark.scheduling.tables import PREDICTIONS
 from nli_spark.storage.location import Location
 
 _FEW_RUNS = 10
@@ -31,16 +31,15 @@ _NEW_TEXTS = 10
 def simulate(out: Path, runs: int, texts: int) -> None:
     model_rows = pq.read_table(out / PREDICTIONS).slice(0, texts)
 
-    def add_copies(attempt: Attempt) -> bool:
+    def add_copies(attempt: Attempt) -> None:
         run = attempt.run.number
         ids = pa.array([f"{run}-{number}" for number in range(texts)])
-        rows = with_columns(model_rows, {"id": ids})
-        rows = with_constants(rows, {"run": run, "scored": True, "duplicate_id": False})
+        rows = with_columns(model_rows, id=ids, run=run, outcome="scored", scored=True, duplicate_id=False)
         index = load_index(attempt)
         attempt.add(PREDICTIONS, [rows])
-        save_index(attempt, index, updated_index(index, rows, is_replaced(index, rows, [])))
+        updated, _ = updated_index(index, rows, listed=[])
+        save_index(attempt, index, updated)
         attempt.run.setup = ""  # It has no record of the input.
-        return True
 
     ledger = Ledger(Location.parse(out))
     for _ in range(runs - 1):

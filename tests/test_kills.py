@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from nli_spark.errors import ModelError
-from nli_spark.model.model import load_model
+from nli_spark.model.model import Model
 from nli_spark.storage.location import Location
 from tests.halting import HALTED
 from tests.invented import invented_essays, saved
@@ -57,7 +57,7 @@ def test_predict(kill, run, tmp_path):
     pd.testing.assert_frame_equal(results(out), results(tmp_path / "undisturbed"))
 
 
-def test_train(kill, run, settings, cache, runner, tmp_path):
+def test_train(kill, run, settings, tmp_path):
     essays, out = saved(invented_essays(), tmp_path), tmp_path / "model"
     flags = ["--essays", essays, "--system", "cross-entropy", "--tagger", MODEL / "annotator/tagger"]
     train = ["train", *flags, "--work", tmp_path / "work", "--out", out]
@@ -71,10 +71,10 @@ def test_train(kill, run, settings, cache, runner, tmp_path):
     kill(train, before="/scoring-by-leave-one-out-.*/_done.json")
     kill(train, before="/model/_manifest.json")
     with pytest.raises(ModelError, match="no finished model"):
-        load_model(settings, cache, runner, Location.parse(out))
+        Model(settings, Location.parse(out))
     # It has committed, and has not yet removed the folder that it wrote into.
     kill(train, before=r"/model/_run-[^/]+$")
-    assert len(load_model(settings, cache, runner, Location.parse(out)).labels) == 3
+    assert len(Model(settings, Location.parse(out)).labels) == 3
 
     run(*train)
     run("train", *flags, "--out", tmp_path / "undisturbed")

@@ -17,7 +17,7 @@ from nli_spark.settings.corpus import EssaySettings
 from nli_spark.settings.jobs import ForgetSettings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
-from nli_spark.storage.outputs import open_output, taking_turns, writing_to
+from nli_spark.storage.outputs import check_apart, open_output, taking_turns, writing_to
 from nli_spark.storage.stages import StageCache
 
 if TYPE_CHECKING:
@@ -72,14 +72,14 @@ def _answers(settings: Settings, model: "Model") -> tuple[list[dict[str, Any]], 
     for batch in _given_texts(settings, model.conllu_layers):
         readable = batch.filter(batch["problem"].is_null())
         with progress("Scoring the texts"):
-            verdicts = model.answers(readable, settings.undetermined)
+            verdicts = model.answers(readable)
         scored.append(verdicts.append_column("author", readable["author"]))
         found = iter(verdicts.drop_columns("scores").to_pylist(maps_as_pydicts="strict"))
         for text in batch.select(["id", "author", "problem"]).to_pylist():
             texts.append(text | ({"reason": text["problem"]} if text["problem"] else next(found)))
     if not scored:
         return [], []
-    writers = writer_answers(pa.Table.from_batches(scored), model.pooling(settings.undetermined))
+    writers = writer_answers(pa.Table.from_batches(scored), model.pooling())
     return texts, writers.to_pylist(maps_as_pydicts="strict")
 
 
@@ -138,20 +138,18 @@ IDENTIFY = Job(
 
 
 def run_predict(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
-    from nli_spark.scheduling.export import export_csv, require_own
+    from nli_spark.scheduling.export import export_csv, named_export
     from nli_spark.scheduling.ledger import Ledger
     from nli_spark.scheduling.runs import score_what_is_new
 
-    csv = Location.parse(settings.predict.csv) if settings.predict.csv else None
+    csv = named_export(out, settings.predict.csv)
     for path in settings.essays.paths:
-        _require_outside(Location.parse(path), {"--out": out, "--work": cache.folder, "--csv": csv})
-    if csv:
-        require_own(out, csv)
+        check_apart(Location.parse(path), {"--out": out, "--work": cache.folder, "--csv": csv}, "essays")
     model = named_model(settings, cache, runner)
     # Taking turns only saves work. The ledger makes overlap safe.
     with writing_to(out), taking_turns(out):
         ledger = Ledger(out)
-        summary = score_what_is_new(settings, runner, model, ledger)
+        summary = score_what_is_new(runner, model, ledger)
         summary.save()  # Before the export too, so that its failure does not hide this run's counts.
         if csv:
             with summary.step("export", f"Exporting to {csv}"):
@@ -163,15 +161,6 @@ def run_predict(settings: Settings, cache: StageCache, runner: Runner, out: Loca
         summary.store_alarm(reported=True)
     if summary.too_many_rejects:
         raise TooManyRejectsError(summary.too_many_rejects)
-
-
-def _require_outside(essays: Location, target_of_flag: dict[str, Location | None]) -> None:
-    for flag, target in target_of_flag.items():
-        if target and f"{target}/".startswith(str(essays / "")):
-            raise SettingsError(
-                f"{flag} {target} lies in --essays {essays}, so the next run would read it as essays. "
-                f"Give another {flag}."
-            )
 
 
 PREDICT = Job(
@@ -191,12 +180,10 @@ PREDICT = Job(
 
 
 def run_forget(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
-    from nli_spark.corpus.labels import some_of, tidy
-    from nli_spark.scheduling.export import require_own
-    from nli_spark.scheduling.forgetting import erase, renew_exports
+    from nli_spark.corpus.labels import tidy
+    from nli_spark.scheduling.export import named_export
+    from nli_spark.scheduling.forgetting import forget
     from nli_spark.scheduling.ledger import FORMAT_VERSION, KIND, Ledger
-    from nli_spark.scheduling.summary import counted
-    from nli_spark.scheduling.tables import PREDICTIONS, REJECTED
 
     ids = {text_id for text_id in map(tidy, _given_ids(settings.forget)) if text_id}
     if not ids:
@@ -204,31 +191,9 @@ def run_forget(settings: Settings, cache: StageCache, runner: Runner, out: Locat
             f"forget needs --ids, or --ids-file with some. For example: nli-spark forget {_FORGET_EXAMPLE}"
         )
     open_output(out, KIND, FORMAT_VERSION)
-    csv = Location.parse(settings.predict.csv) if settings.predict.csv else None
-    if csv:
-        require_own(out, csv)
+    csv = named_export(out, settings.predict.csv)
     with writing_to(out), taking_turns(out):
-        ledger = Ledger(out)
-        erased = erase(ledger, ids, settings.forget.sources)
-        predictions, rejects = erased.rows[PREDICTIONS], erased.rows[REJECTED]
-        print(
-            f"Erased {counted(len(erased.ids), 'text')} from {out}: "
-            f"{counted(predictions, 'prediction')} and {counted(rejects, 'reject')}"
-        )
-        if erased.sources:
-            print(f"They came from {some_of(sorted(erased.sources))}. predict leaves them out from now on")
-        exports = renew_exports(ledger, csv)
-    if erased.unknown_ids:
-        raise InputError(
-            f"No row{' from that --source' if settings.forget.sources else ''} has "
-            f"{counted(len(erased.unknown_ids), 'id')} of those given: "
-            f"{some_of([repr(text_id) for text_id in erased.unknown_ids])}. Give ids as the `id` column has "
-            "them, with spaces between them, or give a list with --ids-file."
-        )
-    for export in exports:
-        print(f"The export {export} has none of their rows")
-    if not exports:
-        print("No export was changed. If you have one, run forget again with --csv FILE")
+        forget(Ledger(out), ids, settings.forget.sources, csv)
 
 
 def _given_ids(settings: ForgetSettings) -> list[str]:

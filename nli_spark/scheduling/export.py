@@ -3,8 +3,7 @@
 import csv
 import errno
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, repeat
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -12,26 +11,10 @@ import pyarrow.compute as pc
 from pydantic import BaseModel, ValidationError
 
 from nli_spark.errors import OutputError, TemporaryError
-from nli_spark.scheduling.changes import (
-    INDEX_SCHEMA,
-    PREDICTION_KEY,
-    PREDICTION_KEY_SCHEMA,
-    current_predictions,
-)
-from nli_spark.scheduling.current import INDEX_NAME
-from nli_spark.scheduling.ledger import MOST_ATTEMPTS, RUNS, SUMMARY_NAME, Ledger, Run
-from nli_spark.scheduling.tables import (
-    PREDICTIONS,
-    RESULT_SCHEMAS,
-    TABLES,
-    concatenated,
-    first_run,
-    is_among,
-    read_batches,
-    read_table,
-    require_size,
-    table_files,
-)
+from nli_spark.scheduling.index import current_after
+from nli_spark.scheduling.ledger import MOST_ATTEMPTS, OWN_NAMES, RUNS, Ledger, Run
+from nli_spark.scheduling.rows import PREDICTION_KEY, lookup_among, with_columns
+from nli_spark.scheduling.tables import PREDICTIONS, TABLES, read_runs, require_size, table_files
 from nli_spark.storage.exports import as_text
 from nli_spark.storage.fingerprints import fingerprint
 from nli_spark.storage.location import Location
@@ -47,7 +30,6 @@ _PREFIX_OF_MAP = {"scores": "score_", "probabilities": "probability_"}
 # The exports of formats 1 and 2 end before these.
 _LAST_COLUMNS = ["author"]
 _LONGEST_HEADER = 100_000
-_SCHEMA = RESULT_SCHEMAS[PREDICTIONS]
 
 
 class ExportRecord(BaseModel):
@@ -63,15 +45,17 @@ class ExportRecord(BaseModel):
     modified: float = 0
 
 
-def require_own(out: Location, target: Location) -> None:
-    """Refuse a --csv that would cost the user a file, or break the tables."""
-    for name in (*TABLES, RUNS, SUMMARY_NAME, MANIFEST_NAME):
-        if f"{target}/".startswith(f"{out / name}/"):
-            raise OutputError(f"--csv {target} lies among the results in {out}. Give another --csv.")
+def named_export(out: Location, path: str | None) -> Location | None:
+    """The file that --csv names. Refuse one that would cost the user a file, or break the tables."""
+    if not path:
+        return None
+    target = Location.parse(path)
+    if any(f"{target}/".startswith(f"{out / name}/") for name in (*OWN_NAMES, MANIFEST_NAME)):
+        raise OutputError(f"--csv {target} lies among the results in {out}. Give another --csv.")
     with writing_to(target, "--csv"):
         # The record comes first, as a store's file is fetched whole to show its header.
         if _untouched_record(out, target) or is_replaceable(target):
-            return
+            return target
     raise OutputError(
         f"{target} exists, and nli-spark did not write it as it is. Move it away, or give another --csv."
     )
@@ -97,7 +81,6 @@ def export_csv(ledger: Ledger, target: Location, labels: Sequence[str]) -> None:
     with writing_to(target, "--csv"):
         for _ in range(MOST_ATTEMPTS):
             run, before = ledger.settle(), target.stat()
-            assert run is not None
             try:
                 _update(ledger, run, target, labels)
             except OSError:
@@ -112,36 +95,22 @@ def export_csv(ledger: Ledger, target: Location, labels: Sequence[str]) -> None:
 
 def _update(ledger: Ledger, run: Run, target: Location, labels: Sequence[str]) -> None:
     out, record = ledger.out, _untouched_record(ledger.out, target)
-    if record and record.generation == run.generation:
+    if record and record.generation == run.generation:  # Then no row that it has has changed.
         if record.run >= run.number:
             return
-        added = range(record.run + 1, run.number + 1)
-        added_labels = _stored_labels(out, added)
+        added_labels = _stored_labels(out, range(record.run + 1, run.number + 1))
         if not added_labels:  # Those runs have added no prediction.
-            _save_record(out, record.model_copy(update={"run": run.number}))
-            return
+            return _save_record(out, record.model_copy(update={"run": run.number}))
         if added_labels <= set(record.labels):
-            # Within a generation, all that is added is current.
-            _append(ledger, run, record, _rows(out, added, record.labels, repeat(True)))
-            return
-    _write_anew(ledger, run, target, labels)
-
-
-def _write_anew(ledger: Ledger, run: Run, target: Location, labels: Sequence[str]) -> None:
-    out, runs = ledger.out, range(1, run.number + 1)
-    labels = sorted({*labels, *_stored_labels(out, runs)})
+            return _extend(ledger, run, record)
+    labels = sorted({*labels, *_stored_labels(out, range(1, run.number + 1))})
     record = ExportRecord(out=out.uri, target=target.uri, labels=labels)
     _save_record(out, record)  # First, so that `forget` finds the file even if this run is killed.
-    current = current_predictions(read_table(ledger.folder_of(run) / INDEX_NAME, INDEX_SCHEMA))
-    stored = concatenated(_predictions(out, runs, PREDICTION_KEY_SCHEMA), PREDICTION_KEY_SCHEMA)
-    is_current = iter(is_among(stored, current, *PREDICTION_KEY).to_pylist())
-    per_label = [prefix + label for prefix in _PREFIX_OF_MAP.values() for label in labels]
-    header = [as_text(name) for name in (*_FIRST_COLUMNS, *per_label, *_LAST_COLUMNS)]
-    _append(ledger, run, record, chain([header], _rows(out, runs, labels, chain(is_current, repeat(False)))))
+    _extend(ledger, run, record)
 
 
-def _append(ledger: Ledger, run: Run, record: ExportRecord, rows: Iterable[Sequence[Any]]) -> None:
-    """Replace the file by the bytes that its record vouches for and these rows, and record its new state."""
+def _extend(ledger: Ledger, run: Run, record: ExportRecord) -> None:
+    """Replace the file by the bytes that its record vouches for and the later runs' rows, and record that."""
     target = Location(record.target)
     if ledger.out.is_local:  # Then we hold its lock, and no draft is a living run's.
         remove_drafts(target)
@@ -151,7 +120,9 @@ def _append(ledger: Ledger, run: Run, record: ExportRecord, rows: Iterable[Seque
                 shutil.copyfile(earlier, draft)
             require_size(Location(str(draft)), record.size)
         with draft.open("a", encoding="utf-8", newline="") as file:
-            csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(rows)
+            csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(
+                _lines(ledger, run, record)
+            )
         size = draft.stat().st_size
         if ledger.settle() != run:
             raise OSError(errno.ESTALE, "another run has changed the predictions")
@@ -167,37 +138,26 @@ def remove_drafts(target: Location) -> None:
             entry.location.delete()
 
 
-def _predictions(out: Location, runs: range, schema: pa.Schema) -> Iterator[pa.Table]:
-    """These runs' rows. A file ends before the next one's first run, so most need not be opened."""
-    files = [entry.location for entry in table_files(out / PREDICTIONS)]
-    skipped = sum(first_run(file) <= runs.start for file in files[1:])
-    for file in files[skipped:]:
-        for rows in read_batches(file, schema):
-            yield rows.filter(
-                pc.and_(pc.greater_equal(rows["run"], runs.start), pc.less(rows["run"], runs.stop))
-            )
-
-
 def _stored_labels(out: Location, runs: range) -> set[str]:
-    tables = _predictions(out, runs, pa.schema(map(_SCHEMA.field, ("scores", "run"))))
+    tables = read_runs(table_files(out / PREDICTIONS), runs, ("scores", "run"))
     return {label for rows in tables for label in rows["scores"].combine_chunks().keys.unique().to_pylist()}
 
 
-def _rows(
-    out: Location, runs: range, labels: Sequence[str], is_current: Iterator[bool]
-) -> Iterator[Sequence[Any]]:
-    for rows in filter(len, _predictions(out, runs, _SCHEMA)):
-        seconds = rows["time"].cast(pa.timestamp("s"), safe=False)
-        made = {
-            "current": pa.array(islice(is_current, len(rows)), pa.bool_()),
-            "top": pc.binary_join(rows["top"], " > "),
-            "time": pc.strftime(seconds, "%Y-%m-%dT%H:%M:%SZ"),
-        }
-        columns = [
-            *(made[name] if name in made else rows[name] for name in _FIRST_COLUMNS),
-            *(pc.map_lookup(rows[name], label, "first") for name in _PREFIX_OF_MAP for label in labels),
-            *(rows[name] for name in _LAST_COLUMNS),
-        ]
+def _lines(ledger: Ledger, run: Run, record: ExportRecord) -> Iterator[Sequence[Any]]:
+    """The cells of each line that the recorded file lacks after this run."""
+    per_label = {
+        prefix + label: (name, label) for name, prefix in _PREFIX_OF_MAP.items() for label in record.labels
+    }
+    if not record.size:
+        yield [as_text(name) for name in (*_FIRST_COLUMNS, *per_label, *_LAST_COLUMNS)]
+    current = current_after(ledger.folder_of(run))
+    is_current = lookup_among(current.filter(pc.greater(current["run"], record.run)), *PREDICTION_KEY)
+    files, runs = table_files(ledger.out / PREDICTIONS), range(record.run + 1, run.number + 1)
+    for rows in filter(len, read_runs(files, runs, TABLES[PREDICTIONS])):
+        time = pc.strftime(rows["time"].cast(pa.timestamp("s"), safe=False), "%Y-%m-%dT%H:%M:%SZ")
+        rows = with_columns(rows, current=is_current(rows), top=pc.binary_join(rows["top"], " > "), time=time)
+        of_labels = [pc.map_lookup(rows[name], label, "first") for name, label in per_label.values()]
+        columns = [*rows.select(_FIRST_COLUMNS).columns, *of_labels, *rows.select(_LAST_COLUMNS).columns]
         yield from zip(*map(_cells, columns), strict=True)
 
 

@@ -1,5 +1,6 @@
 """The input of `predict`: which files have changed or are still being written, and what their rows are."""
 
+import glob
 import hashlib
 import os
 import stat
@@ -18,25 +19,16 @@ from nli_spark.corpus.discovery import EssayFile
 from nli_spark.corpus.reading import EssayReader, read_essays
 from nli_spark.corpus.schema import READ_SCHEMA
 from nli_spark.model.model import Model
-from nli_spark.scheduling.changes import is_erased
-from nli_spark.scheduling.ledger import Attempt
-from nli_spark.scheduling.tables import (
-    IDENTITY_SCHEMA,
-    INPUT_ORDER,
-    concatenated,
-    read_table,
-    where,
-    write_table,
-)
-from nli_spark.settings import Settings
-from nli_spark.settings.corpus import EssaySettings
+from nli_spark.scheduling.index import is_erased
+from nli_spark.scheduling.rows import IDENTITY, INPUT_ORDER, concatenated, conformed, schema_of, where
+from nli_spark.scheduling.tables import read_table, write_table
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.fingerprints import fingerprint
 from nli_spark.storage.location import Location
 from nli_spark.storage.parts import write_parts
 
 # A row of the input without its text. The `weight` of an unreadable file is the texts that it probably holds.
-ROW_SCHEMA = pa.schema([*IDENTITY_SCHEMA, ("problem", pa.string()), ("weight", pa.int64())])
+_ROW = (*IDENTITY, "problem", "weight")
 _ROWS_NAME = "input.parquet"
 _STAMPS_NAME = "files.json"
 # With one of these before its recorded stamp, a file is read again in the next run.
@@ -62,32 +54,26 @@ class Inbox:
         self.files, self._record = files, record
         self._known: dict[str, int] = (record / _STAMPS_NAME).read_json() if record else {}
         self._stamps = {file.source: _stamp(file) for file in files}
-        self._erased = Counter({source: self._known.get(stamp, 0) for source, stamp in self._stamps.items()})
+        self.erased = Counter({source: self._known.get(stamp, 0) for source, stamp in self._stamps.items()})
         self.changed_files = [file for file in files if self._stamps[file.source] not in self._known]
         self.is_unchanged = self._known.keys() == set(self._stamps.values())
         self.unfinished_files: list[str] = []
 
-    @property
-    def erased_texts(self) -> int:
-        return self._erased.total()
-
     @cached_property
     def earlier_rows(self) -> pa.Table:
-        return read_table(self._record / _ROWS_NAME, ROW_SCHEMA) if self._record else ROW_SCHEMA.empty_table()
+        return read_table(self._record / _ROWS_NAME, _ROW) if self._record else concatenated([], _ROW)
 
-    def read(self, settings: Settings, runner: Runner, model: Model, attempt: Attempt) -> pa.Table:
-        """The input's rows, without the erased ones. The changed files' texts go to `attempt.texts`."""
+    def read(self, runner: Runner, model: Model, marks: Set[str], texts: Location) -> pa.Table:
+        """The input's rows, but for those that have erasure `marks`. Changed files' texts go to `texts`."""
         changed = self.changed_files
         # A large file that still cannot be read is no reason to start Spark again.
         if fresh := [file for file in changed if _UNREADABLE + self._stamps[file.source] not in self._known]:
             runner.choose(sum(file.entry.size for file in fresh), model.annotator.bytes_a_second)
-        states = {file.source: (file.entry.size, file.entry.modified) for file in changed}
-        rows_of = partial(_rows_of, fingerprint(model.limits(settings.undetermined)), states)
-        rows = _read_texts(changed, settings.essays, model.conllu_layers, runner, attempt.texts, rows_of)
+        rows = _read_texts(changed, runner, model, texts)
 
         # An unfinished file keeps the rows that it had before.
         self.unfinished_files = _still_being_written(changed)
-        finished = states.keys() - self.unfinished_files
+        finished = {file.source for file in changed}.difference(self.unfinished_files)
         rows = _of_files(rows, finished)
         kept = _of_files(self.earlier_rows, self._stamps.keys() - finished)
 
@@ -99,53 +85,50 @@ class Inbox:
         for source in self.unfinished_files:
             self._stamps[source] = _UNFINISHED + self._stamps[source]
 
-        erased = is_erased(rows, set(attempt.run.erased))
-        self._erased.update(rows["source"].filter(erased).to_pylist())
+        erased = is_erased(rows, marks)
+        self.erased.update(rows["source"].filter(erased).to_pylist())
         return pa.concat_tables([kept, where(rows, pc.invert(erased))]).sort_by(INPUT_ORDER)
 
     def save(self, rows: pa.Table, folder: Location) -> None:
-        write_table(folder / _ROWS_NAME, ROW_SCHEMA, [rows])
-        self.save_stamps(folder)
-
-    def save_stamps(self, folder: Location) -> None:
-        (folder / _STAMPS_NAME).write_json(
-            {stamp: self._erased[name] for name, stamp in self._stamps.items()}
-        )
+        """Keep the record in a run's folder. The previous run's has these rows, and gets only new stamps."""
+        if folder != self._record:
+            write_table(folder / _ROWS_NAME, _ROW, [rows])
+        (folder / _STAMPS_NAME).write_json({stamp: self.erased[name] for name, stamp in self._stamps.items()})
 
 
-def _read_texts(
-    files: list[EssayFile],
-    settings: EssaySettings,
-    layers: Set[str],
-    runner: Runner,
-    target: Location,
-    rows_of: Callable[[pa.RecordBatch], pa.Table],
-) -> pa.Table:
-    """Write the files' texts to `target` as Parquet parts, and give their rows.
+def _read_texts(files: list[EssayFile], runner: Runner, model: Model, target: Location) -> pa.Table:
+    """Write the files' texts and their hashes to `target` as Parquet parts, and give their rows.
 
     Tasks read what tables they can. The driver streams the other files, and says why one cannot be read.
     """
+    essays, layers = model.settings.essays, model.conllu_layers
+    states = {file.source: (file.entry.size, file.entry.modified) for file in files}
+    hashed = partial(_with_hashes, fingerprint(model.undetermined), states)
     parts: list[pa.Table] = []
     tables = [file for file in files if file.layout == "table" and 0 < file.entry.size <= _MOST_BYTES_IN_TASK]
     # Only the driver can report what a sheet or a filter leaves out.
-    if runner.on_spark and tables and not (settings.metadata or settings.where):
-        target.parent.make_private_folder()
-        _read_in_tasks(tables, EssayReader(settings, tables), layers, runner, target)
-        parts = list(runner.map_batches(rows_of, target))
+    if runner.on_spark and tables and not (essays.metadata or essays.where):
+        read_copy = partial(EssayReader(essays, tables).batches, layers=layers)
+        _read_in_tasks(tables, lambda file, copy: map(hashed, read_copy(file, copy)), runner, target)
+        parts = list(runner.map_batches(partial(conformed, columns=_ROW), target))
         done = {source for rows in parts for source in pc.unique(rows["source"]).to_pylist()}
         files = [file for file in files if file.source not in done]
 
     def batches() -> Iterator[pa.RecordBatch]:
-        for texts in read_essays(settings, files, layers) if files else ():
-            parts.append(rows_of(texts))
+        for texts in map(hashed, read_essays(essays, files, layers)):
+            parts.append(conformed(texts, _ROW))
             yield texts
 
-    write_parts(batches(), target)
-    return concatenated(parts, ROW_SCHEMA)
+    if files:
+        write_parts(batches(), target)
+    return concatenated(parts, _ROW)
 
 
 def _read_in_tasks(
-    files: list[EssayFile], reader: EssayReader, layers: Set[str], runner: Runner, target: Location
+    files: list[EssayFile],
+    read_copy: Callable[[EssayFile, Path], Iterable[pa.RecordBatch]],
+    runner: Runner,
+    target: Location,
 ) -> None:
     from nli_spark.spark.jvm import from_arrow_schema
 
@@ -157,21 +140,18 @@ def _read_in_tasks(
                 with TemporaryDirectory() as folder:
                     copy = Path(folder) / file.entry.location.name
                     copy.write_bytes(row["content"])
-                    yield from reader.batches(file, copy, layers=layers)
+                    yield from read_copy(file, copy)
 
     lenient = runner.spark.read.options(ignoreMissingFiles="true", ignoreCorruptFiles="true")
     contents = lenient.format("binaryFile").load([file.entry.location.spark_glob for file in files])
-    texts = contents.select("path", "content").mapInArrow(read, from_arrow_schema(READ_SCHEMA))
+    schema = from_arrow_schema(schema_of([*READ_SCHEMA.names, "text_hash", "context_hash"]))
+    texts = contents.select("path", "content").mapInArrow(read, schema)
+    target.parent.make_private_folder()
     texts.write.option("maxRecordsPerFile", _TEXTS_IN_PART).parquet(target.spark_uri)
 
 
 def _of_files(rows: pa.Table, sources: Iterable[str]) -> pa.Table:
     return where(rows, pc.is_in(rows["source"], pa.array(list(sources), pa.string())))
-
-
-def _rows_of(limits: str, file_states: Mapping[str, tuple[int, float]], texts: pa.RecordBatch) -> pa.Table:
-    rows = with_hashes(texts, limits, file_states).select(ROW_SCHEMA.names)
-    return pa.Table.from_batches([rows])
 
 
 def _stamp(file: EssayFile) -> str:
@@ -212,17 +192,15 @@ def _quiet_seconds(file: Location) -> float:
 def _files_open_for_writing() -> set[str]:
     """The paths that Linux shows us. Other systems show none."""
     paths = set()
-    for descriptors in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):  # The process is another user's, or has ended.
-            for link in (descriptors / "fd").iterdir():
-                with suppress(FileNotFoundError):
-                    if link.lstat().st_mode & stat.S_IWUSR:
-                        paths.add(str(link.readlink()))
+    for link in map(Path, glob.glob("/proc/[0-9]*/fd/*")):  # noqa: PTH207
+        with suppress(OSError):  # The file has been closed, or its process has ended.
+            if link.lstat().st_mode & stat.S_IWUSR:
+                paths.add(str(link.readlink()))
     return paths
 
 
-def with_hashes(
-    texts: pa.RecordBatch, limits: str, file_states: Mapping[str, tuple[int, float]]
+def _with_hashes(
+    limits: str, file_states: Mapping[str, tuple[int, float]], texts: pa.RecordBatch
 ) -> pa.RecordBatch:
     """Add `text_hash`, the SHA-256 of the text, and `context_hash`, a digest of its result's other inputs.
 

@@ -13,13 +13,13 @@ from pydantic import BaseModel
 
 from nli_spark.corpus.labels import some_of
 from nli_spark.progress import log, progress
-from nli_spark.scheduling.changes import OUTCOMES
 from nli_spark.scheduling.ledger import SUMMARY_NAME, Attempt
 from nli_spark.scheduling.tables import PREDICTIONS, REJECTED, WRITERS
 from nli_spark.settings.jobs import PredictSettings
 from nli_spark.storage.location import Location
 
 ALARM_NAME = "too-many-rejects.json"
+_OUTCOMES = ("scored", "rejected", "already_scored", "already_rejected", "repeated")
 _FORMAT_VERSION = 1
 _MOST_FILES_NAMED = 5
 
@@ -36,6 +36,7 @@ class Alarm(BaseModel):
 class Summary:
     out: Location
     model: str
+    started: datetime
     run: int | None = None  # None where the input was as the latest run had left it
     counts: Counter[str] = field(default_factory=Counter)  # by outcome
     rejected_texts: Counter[str] = field(default_factory=Counter)  # by file, as --max-rejected weighs them
@@ -47,7 +48,6 @@ class Summary:
     too_many_rejects: str | None = None  # the message for status 3
     alarm: Alarm | None = None
     alarm_file: Location | None = None
-    started: datetime = field(default_factory=lambda: datetime.now(UTC))
     seconds: dict[str, float] = field(default_factory=dict)
 
     @contextmanager
@@ -55,19 +55,20 @@ class Summary:
         began = time.monotonic()
         with progress(title):
             yield
-        self.seconds[name] = round(self.seconds.get(name, 0) + time.monotonic() - began, 2)
+        self.seconds[name] = round(time.monotonic() - began, 2)
 
-    def judge_rejects(self, attempt: Attempt, compared: pa.Table, settings: PredictSettings) -> None:
+    def judge_rejects(
+        self, attempt: Attempt, rows: pa.Table, settings: PredictSettings, file: Location
+    ) -> None:
         """Raise the alarm if too many new texts are rejected. With no new text, an earlier alarm stands."""
         alarm = Alarm(first_run=attempt.run.number, scored=self.counts["scored"])
-        if attempt.previous_folder and (attempt.previous_folder / ALARM_NAME).exists():
+        if (attempt.previous_folder / ALARM_NAME).exists():
             earlier = Alarm.model_validate_json((attempt.previous_folder / ALARM_NAME).read_bytes())
             if not earlier.reported or self.counts["scored"] + self.counts["rejected"] == 0:
                 alarm = Alarm(first_run=earlier.first_run, scored=earlier.scored + alarm.scored)
-        self.alarm_file = attempt.folder / ALARM_NAME
-        rejects = compared.filter(
-            pc.and_not(pc.greater_equal(compared["run"], alarm.first_run), compared["scored"])
-        )
+        self.alarm_file = file
+        is_reject = pc.is_in(rows["outcome"], pa.array(["rejected", "already_rejected"]))
+        rejects = rows.filter(pc.and_(is_reject, pc.greater_equal(rows["run"], alarm.first_run)))
         reasons: dict[str, str] = {}
         for reject in rejects.select(["source", "weight", "reason"]).to_pylist():
             self.rejected_texts[reject["source"]] += reject["weight"]
@@ -86,6 +87,16 @@ class Summary:
                 f"See {self.out / REJECTED} for why. Correct or remove them, or give --accept-rejects once."
             )
 
+    def warn_of_superseded(self, texts: pa.Table) -> None:
+        self.superseded = len(texts)
+        if self.superseded:
+            log.warning(
+                "Warning: %s of %s superseded, as the file has left the input and another has the same ids. "
+                "If these are no revisions, give each text its own id, or none with --set essays.columns.id=",
+                counted(len(texts), "text"),
+                some_of(sorted(pc.unique(texts["source"]).to_pylist())),
+            )
+
     def store_alarm(self, *, reported: bool) -> None:
         if self.alarm_file and self.alarm:
             self.alarm_file.write_json(self.alarm.model_dump() | {"reported": reported})
@@ -100,7 +111,7 @@ class Summary:
             "run": self.run,
             "model": self.model,
             "started": self.started.isoformat(timespec="seconds"),
-            "counts": {"input": self.counts.total()} | {name: self.counts[name] for name in OUTCOMES},
+            "counts": {"input": self.counts.total()} | {name: self.counts[name] for name in _OUTCOMES},
             "rejected_texts": self.rejected_texts.total(),
             "superseded": self.superseded,
             "erased": self.erased,
@@ -111,7 +122,7 @@ class Summary:
         (self.out / SUMMARY_NAME).write_json(content)
 
     def describe(self) -> str:
-        shown = [name for name in OUTCOMES if self.counts[name] or name in ("scored", "rejected")]
+        shown = [name for name in _OUTCOMES if self.counts[name] or name in ("scored", "rejected")]
         counts = ", ".join(f"{self.counts[name]:,} {name.replace('_', ' ')}" for name in shown)
         lines = [f"Texts: {self.counts.total():,} in the input, {counts}"]
         if self.erased:

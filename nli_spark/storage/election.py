@@ -1,19 +1,95 @@
-"""Agreement on one of several overlapping runs, with no lock, no clock and no atomic rename.
+"""The commit protocol: overlapping runs agree on one winner, with no lock, no clock and no atomic rename.
 
-This is single-decree Paxos with a folder as its one acceptor. It needs only that a listing shows every file
-written before it began. A run that is killed at any point holds up no other.
+A run writes its files where no reader looks, and a record that describes them. The runs that want the same
+commit number elect one record, and only then do its files take their places.
+
+The election is single-decree Paxos with a folder as its one acceptor. It needs only that a listing shows
+every file written before it began. A run that is killed at any point holds up no other.
 """
 
 import errno
+import json
 import random
 import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
-from nli_spark.errors import TemporaryError
+from pydantic import BaseModel, ValidationError
+
+from nli_spark.errors import OutputError, TemporaryError
 from nli_spark.storage.location import Location
 
+Record = TypeVar("Record", bound=BaseModel)
+_RECORD_NAME = "manifest.json"
 _BALLOT, _VOTE = "ballot-", "vote-"
 _LONGEST_PAUSE_SECONDS = 5.0
 _MOST_BALLOTS = 50
+
+
+@dataclass(frozen=True)
+class CommitLog(Generic[Record]):
+    """A folder for each commit, with a subfolder for each candidate and a copy of the winner's record."""
+
+    home: Location
+    record_type: type[Record]
+
+    def folder(self, number: int) -> Location:
+        return self.home / f"{number:06d}"
+
+    def highest(self) -> int:
+        """The highest number that a run has begun on, or 0."""
+        return max(self._numbers(), default=0)
+
+    def latest(self) -> tuple[int, Record | None]:
+        """The number and the record of the latest commit. Before the first they are 0 and None."""
+        numbers = self._numbers()
+        commits = ((number, self._read(number)) for number in numbers)
+        found = next(((number, record) for number, record in commits if record), (0, None))
+        # Runs that began meanwhile may have removed the very records that we were looking for.
+        return found if self.highest() == max(numbers, default=0) else self.latest()
+
+    def is_taken(self, number: int) -> bool:
+        """Whether this commit or a later one has been made."""
+        return self.latest()[0] >= number
+
+    def commit(self, number: int, candidate: str, record: Record) -> bool:
+        """Put the record up for election, commit the winner's, and say whether that is this one."""
+        folder = self.folder(number)
+        content = json.dumps(record.model_dump(), indent=2, allow_nan=False)
+        try:
+            _write_whole(folder / candidate / _RECORD_NAME, content)
+            # The winner may have been killed after its vote. Its files are whole, so anyone can commit it.
+            winner = elect(folder, candidate)
+            # Later runs remove this folder. An election that is held in it afterwards must count for nothing.
+            if not self.is_taken(number):
+                (folder / _RECORD_NAME).write_bytes((folder / winner / _RECORD_NAME).read_bytes())
+        except OSError:
+            if not self.is_taken(number):  # Otherwise the winner has removed this candidate's folder.
+                raise
+        return self._read(number) == self.record_type.model_validate_json(content)
+
+    def leftovers(self, number: int, winner: str) -> list[Location]:
+        """What earlier and beaten runs have left, and no run needs once this commit is made."""
+        old = [self.folder(earlier) for earlier in self._numbers() if earlier < number - 1]
+        recent = [*self.folder(number - 1).children(), *self.folder(number).children()]
+        return old + [entry.location for entry in recent if entry.is_dir and entry.location.name != winner]
+
+    def _numbers(self) -> list[int]:
+        return sorted((int(name) for name in _names(self.home) if name.isdecimal()), reverse=True)
+
+    def _read(self, number: int) -> Record | None:
+        folder = self.folder(number)
+        try:
+            return self.record_type.model_validate_json((folder / _RECORD_NAME).read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValidationError:
+            # The copy may have been cut short. The election is over, so its latest vote is for the winner.
+            with suppress(ValidationError, FileNotFoundError):
+                original = folder / f"{_latest_choice(folder, _names(folder))}" / _RECORD_NAME
+                return self.record_type.model_validate_json(original.read_bytes())
+        raise OutputError(f"{folder / _RECORD_NAME} is damaged. Restore it, or give another --out.")
 
 
 def elect(folder: Location, candidate: str) -> str:
@@ -24,11 +100,6 @@ def elect(folder: Location, candidate: str) -> str:
         # Two runs could outbid each other for ever in step.
         time.sleep(random.uniform(0, min(0.05 * 2**retries, _LONGEST_PAUSE_SECONDS)))
     raise TemporaryError(f"The runs on {folder} did not agree in {_MOST_BALLOTS} ballots. Run the job again.")
-
-
-def winner_of(folder: Location) -> str | None:
-    """The winner of an election that is known to be over: every later vote is for it too."""
-    return _latest_choice(folder, _names(folder))
 
 
 def _latest_choice(folder: Location, names: list[str]) -> str | None:
@@ -50,11 +121,14 @@ def _try_ballot(folder: Location, candidate: str) -> str | None:
     if max(_of_kind(names, _VOTE), default="") > ballot:
         return None
     choice = _latest_choice(folder, names) or candidate
-    vote = folder / f"{_VOTE}{ballot}"
-    vote.write_text(choice)
-    if vote.read_bytes() != choice.encode():
-        raise OSError(errno.EIO, f"{vote} was not stored whole")
+    _write_whole(folder / f"{_VOTE}{ballot}", choice)
     return choice if max(_of_kind(_names(folder), _BALLOT), default=None) == ballot else None
+
+
+def _write_whole(file: Location, text: str) -> None:
+    file.write_text(text)
+    if file.read_bytes() != text.encode():
+        raise OSError(errno.EIO, f"{file} was not stored whole")
 
 
 def _names(folder: Location) -> list[str]:

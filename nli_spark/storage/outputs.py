@@ -1,16 +1,17 @@
 """Outputs that appear whole or not at all, even where nothing renames atomically.
 
-A run writes into a folder of its own, and commits by writing the manifest, which points at that folder.
-Only then do its files take their places at the top. At every moment the manifest describes a whole output.
-Runs on a disk take turns at this. A store has no locks, so runs that overlap there elect one winner.
+A run writes into a folder of its own, and commits a manifest that points at that folder. Only then do its
+files take their places at the top. At every moment the manifest describes a whole output.
+A store has no locks, so there the commit goes through `election.py`. On a disk the lock leaves one candidate.
 """
 
+import json
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -26,13 +27,12 @@ from nli_spark.errors import (
     is_passing,
 )
 from nli_spark.progress import progress
-from nli_spark.storage.election import elect
+from nli_spark.storage.election import CommitLog
 from nli_spark.storage.fingerprints import RUN_TIME_FORMAT, checksum, fingerprint, new_run_id
-from nli_spark.storage.location import MANIFEST_NAME, Entry, Location
+from nli_spark.storage.location import MANIFEST_NAME, Location
 
-_COMMITS = "_commits"  # in a store: each commit's election, and its winner's manifest
-_FINISHED = ".finished"
-_RUN_FOLDER = re.compile(r"_run-(\d{8}T\d{12}Z)-[0-9a-f]{8}")
+_FINISHED = ".finished"  # in the folder of a run that will write no more to the top
+_RUN_FOLDER = re.compile(r"_run-\d{8}T\d{12}Z-[0-9a-f]{8}")
 _ABANDONED_AFTER = timedelta(days=7)
 _LOCK_WAIT_SECONDS = 600
 
@@ -94,30 +94,80 @@ def publish(out: Location, kind: str, format_version: int = 1, *, checksums: boo
     """
     draft = Draft(out / f"_run-{new_run_id()}")
     with writing_to(out):
-        _earlier_manifest(out, kind)
+        _replaced_manifest(out, kind, names=())
         draft.folder.make_private_folder()
         (draft.folder / ".started").write_bytes(b"")
-        election = _next_election(out)
+        # The runs that start before any of them begins to commit all want this number.
+        number = _commits(out).highest() + 1
     with ExitStack() as on_failure:
-        on_failure.callback(_discard, draft)
+        on_failure.callback(tidy_away, draft.folder)
         yield draft
         with writing_to(out), taking_turns(out):
-            if election and elect(election, draft.folder.name) != draft.folder.name:
-                raise _overtaken(out)
-            earlier = _earlier_manifest(out, kind)
-            manifest = _describe(out, draft, earlier, kind, format_version, checksums)
+            manifest = _manifest(kind, format_version, draft.details, _files_in(draft.folder, checksums))
+            earlier = _replaced_manifest(out, kind, manifest.files)
+            manifest.run_folder = draft.folder.name
+            manifest.superseded = sorted({*earlier.files, *earlier.superseded} - manifest.files.keys())
             # A write that is reported to fail may still have happened, and then the draft is the output.
             on_failure.pop_all()
-            if election:
-                _commit_in_store(out, election, manifest)
-            else:
+            if out.is_local:
                 _move_to_top(out, manifest)
-                _remove_run_folders(out, {draft.folder.name, earlier.run_folder if earlier else None})
+                _remove_run_folders(out, [manifest.run_folder, earlier.run_folder])
+            elif not _commit_in_store(out, number, manifest):
+                raise TemporaryError(
+                    f"Another job wrote {out} at the same time, and its result stands. "
+                    "Run this one again to replace it, or give another --out."
+                )
 
 
 def claim(out: Location, kind: str, format_version: int) -> None:
     """Write a manifest of no files. It gives the format, and keeps other jobs out."""
     _write_manifest(out, _manifest(kind, format_version, {}, {}))
+
+
+def open_output(folder: Location, kind: str, format_version: int = 1) -> Output:
+    """Open what `publish` wrote. `format_version` is the newest that the caller can read."""
+    if not folder.exists():
+        raise ModelError(f"{folder} does not exist. Give the folder that holds the {kind}.")
+    if (stored := _stored_manifest(folder)) is None:
+        raise ModelError(
+            f"{folder} holds no finished {kind}: {MANIFEST_NAME} is missing. "
+            "Check the path, or run the job that writes it again."
+        )
+    remedy = "Copy the folder again, or run the job that wrote it again."
+    try:
+        fields = json.loads(stored)
+        if fields["kind"] != kind:
+            raise ModelError(f"{folder} holds the output {fields['kind']!r}, where {kind!r} is needed.")
+        if fields["format_version"] > format_version:
+            raise ModelError(
+                f"{folder} has format {fields['format_version']}, which is newer than the format "
+                f"{format_version} that nli-spark {__version__} reads. Upgrade nli-spark."
+            )
+        manifest = Manifest.model_validate(fields)
+        if manifest.fingerprint != fingerprint(manifest.details, manifest.files):
+            raise ValueError("the fingerprint does not match")
+    except (ValueError, KeyError, TypeError) as error:
+        raise ModelError(f"{folder} is damaged: {MANIFEST_NAME} is not as written. {remedy}") from error
+    content = folder / manifest.run_folder if manifest.run_folder else folder
+    fault = _first_fault(content, manifest)
+    is_unsettled = fault or manifest.run_folder
+    if is_unsettled and (latest := _latest_commit(folder)) and latest.format_version <= format_version:
+        # A run that was overtaken may have written over the winner's files, and not put them back yet.
+        kept = folder / str(latest.run_folder)
+        if not _first_fault(kept, latest):
+            return Output(kept, latest)
+    if fault and _stored_manifest(folder) != stored:
+        raise ModelChangedError(f"{folder} was written anew while it was being opened. Run the job again.")
+    if fault:
+        raise ModelError(f"{folder} is {fault}. {remedy}")
+    return Output(content, manifest)
+
+
+def is_output(folder: Location) -> bool:
+    """Whether a job has written this folder, or has begun to."""
+    manifest = folder / MANIFEST_NAME
+    is_ours = manifest.exists() and b'"written_by": "nli-spark' in manifest.read_bytes()
+    return is_ours or _RUN_FOLDER.fullmatch(folder.name) is not None
 
 
 @contextmanager
@@ -143,55 +193,6 @@ def taking_turns(folder: Location, wait_seconds: float = _LOCK_WAIT_SECONDS) -> 
         lock.release()
 
 
-def open_output(folder: Location, kind: str, format_version: int = 1) -> Output:
-    """Open what `publish` wrote. `format_version` is the newest that the caller can read."""
-    if not folder.exists():
-        raise ModelError(f"{folder} does not exist. Give the folder that holds the {kind}.")
-    if not (manifest_file := _manifest_file(folder)):
-        raise ModelError(
-            f"{folder} holds no finished {kind}: {MANIFEST_NAME} is missing. "
-            "Check the path, or run the job that writes it again."
-        )
-    remedy = "Copy the folder again, or run the job that wrote it again."
-    try:
-        stored = manifest_file.read_json()
-        if stored["kind"] != kind:
-            raise ModelError(f"{folder} holds the output {stored['kind']!r}, where {kind!r} is needed.")
-        if stored["format_version"] > format_version:
-            raise ModelError(
-                f"{folder} has format {stored['format_version']}, which is newer than the format "
-                f"{format_version} that nli-spark {__version__} reads. Upgrade nli-spark."
-            )
-        manifest = Manifest.model_validate(stored)
-        if manifest.fingerprint != fingerprint(manifest.details, manifest.files):
-            raise ValueError("the fingerprint does not match")
-    except (ValueError, KeyError, TypeError) as error:
-        raise ModelError(f"{folder} is damaged: {MANIFEST_NAME} is not as written. {remedy}") from error
-    content = folder / manifest.run_folder if manifest.run_folder else folder
-    fault = _first_fault(content, manifest)
-    is_unsettled = not folder.is_local and (fault or manifest.run_folder)
-    if is_unsettled and (latest := _latest_commit(folder)) and latest.format_version <= format_version:
-        # A run that was overtaken may have written over the winner's files, and not put them back yet.
-        kept = folder / str(latest.run_folder)
-        if not _first_fault(kept, latest):
-            return Output(kept, latest)
-    if fault and manifest_file.read_json() != stored:
-        raise ModelChangedError(f"{folder} was written anew while it was being opened. Run the job again.")
-    if fault:
-        raise ModelError(f"{folder} is {fault}. {remedy}")
-    return Output(content, manifest)
-
-
-def _first_fault(content: Location, manifest: Manifest) -> str | None:
-    for name, expected in manifest.files.items():
-        entry = (content / name).stat()
-        if entry is None:
-            return f"incomplete: {name} is missing"
-        if entry.size != expected.size or (expected.sha256 and checksum(entry.location) != expected.sha256):
-            return f"damaged: {name} is not as it was written"
-    return None
-
-
 @contextmanager
 def writing_to(target: Location, flag: str = "--out") -> Iterator[None]:
     """Report a failure of storage as a failure to write `target`."""
@@ -208,58 +209,83 @@ def writing_to(target: Location, flag: str = "--out") -> Iterator[None]:
         ) from error
 
 
-def check_apart(text: Location, written: dict[str, Location]) -> None:
-    """Refuse to write, by any of these flags, where the next run would read it as text."""
+def check_apart(source: Location, written: Mapping[str, Location | None], content: str = "text") -> None:
+    """Refuse to write, by any of these flags, where the next run would read it as input."""
     for flag, location in written.items():
-        if f"{location}/".startswith(f"{text}/"):
-            raise OutputError(f"{location} lies within the text {text}. Give a {flag} outside it.")
+        if location and f"{location}/".startswith(str(source / "")):
+            raise OutputError(
+                f"{location} lies within the {content} {source}, so the next run would read it as {content}. "
+                f"Give another {flag}."
+            )
 
 
-def _manifest_file(out: Location) -> Location | None:
+def refuse_existing(places: Iterable[Location]) -> None:
+    for place in places:
+        if place.exists():
+            raise OutputError(
+                f"{place} exists, and nli-spark did not write it. Move it away, or give another --out."
+            )
+
+
+def tidy_away(folder: Location) -> None:
+    # Another run may be removing it too, or still writing to it.
+    with suppress(OSError):
+        folder.delete()
+
+
+def _first_fault(content: Location, manifest: Manifest) -> str | None:
+    for name, expected in manifest.files.items():
+        entry = (content / name).stat()
+        if entry is None:
+            return f"incomplete: {name} is missing"
+        if entry.size != expected.size or (expected.sha256 and checksum(entry.location) != expected.sha256):
+            return f"damaged: {name} is not as it was written"
+    return None
+
+
+def _commits(out: Location) -> CommitLog[Manifest]:
+    return CommitLog(out / "_commits", Manifest)
+
+
+def _latest_commit(out: Location) -> Manifest | None:
+    return None if out.is_local else _commits(out).latest()[1]
+
+
+def _stored_manifest(out: Location) -> bytes | None:
     """Some stores replace a file by deleting it first. A run killed just then has left its commit's copy."""
     if (out / MANIFEST_NAME).exists():
-        return out / MANIFEST_NAME
-    return None if out.is_local else _latest_record(out)
+        return (out / MANIFEST_NAME).read_bytes()
+    latest = _latest_commit(out)
+    return latest.model_dump_json().encode() if latest else None
 
 
-def _earlier_manifest(out: Location, kind: str) -> Manifest | None:
-    if not (file := _manifest_file(out)):
-        return None
+def _replaced_manifest(out: Location, kind: str, names: Collection[str]) -> Manifest:
+    """The manifest of what `out` holds. Refuse another job's output, and a user's file among these names."""
+    folders = {str(parent) for name in names for parent in PurePosixPath(name).parents[:-1]}
+    # Before the manifest is read, as an overlapping run writes that before its files.
+    in_the_way = {name for name in names if (out / name).exists()}
+    in_the_way |= {name for name in folders if (entry := (out / name).stat()) and not entry.is_dir}
     try:
-        earlier = Manifest.model_validate_json(file.read_bytes())
+        stored = _stored_manifest(out)
+        earlier = _manifest(kind, 0, {}, {}) if stored is None else Manifest.model_validate_json(stored)
     except ValidationError as error:
         raise OutputError(
             f"{out / MANIFEST_NAME} is damaged or not nli-spark's. Remove the folder, or give another --out."
         ) from error
     if earlier.kind != kind:
         raise OutputError(f"{out} already holds the output {earlier.kind!r}. Give another --out.")
+    refuse_existing(out / name for name in sorted(in_the_way - {*earlier.files, *earlier.superseded}))
     return earlier
 
 
-def _discard(draft: Draft) -> None:
-    with suppress(OSError):
-        draft.folder.delete()
-
-
-def _describe(
-    out: Location, draft: Draft, earlier: Manifest | None, kind: str, format_version: int, checksums: bool
-) -> Manifest:
-    files = {
-        entry.location.relative_to(draft.folder): StoredFile(
+def _files_in(folder: Location, checksums: bool) -> dict[str, StoredFile]:
+    return {
+        entry.location.relative_to(folder): StoredFile(
             size=entry.size, sha256=checksum(entry.location) if checksums else None
         )
-        for entry in draft.folder.walk()
+        for entry in folder.walk()
         if not entry.location.name.startswith(".")
     }
-    ours = {*earlier.files, *earlier.superseded} if earlier else set()
-    folders = {str(parent) for name in files for parent in PurePosixPath(name).parents[:-1]}
-    for name in sorted((files.keys() | folders) - ours):
-        if (entry := (out / name).stat()) and not (entry.is_dir and name in folders):
-            raise OutputError(
-                f"{out / name} exists, and nli-spark did not write it. Move it away, or give another --out."
-            )
-    moving = {"run_folder": draft.folder.name, "superseded": sorted(ours - files.keys())}
-    return _manifest(kind, format_version, draft.details, files).model_copy(update=moving)
 
 
 def _manifest(kind: str, version: int, details: dict[str, Any], files: dict[str, StoredFile]) -> Manifest:
@@ -277,54 +303,27 @@ def _write_manifest(out: Location, manifest: Manifest) -> None:
     (out / MANIFEST_NAME).write_json(manifest.model_dump(exclude_defaults=True))
 
 
-def _next_election(out: Location) -> Location | None:
-    """In a store, the election of all the runs that start before any of them begins to commit."""
-    if out.is_local:
-        return None
-    begun = [int(entry.location.name.removesuffix(".json")) for entry in _commits(out)]
-    return out / f"{_COMMITS}/{max(begun, default=0) + 1:06}"
-
-
-def _commits(out: Location) -> list[Entry]:
-    return [entry for entry in (out / _COMMITS).children() if not entry.location.name.startswith(".")]
-
-
-def _latest_record(out: Location) -> Location | None:
-    return max((entry.location for entry in _commits(out) if not entry.is_dir), default=None)
-
-
-def _latest_commit(out: Location) -> Manifest | None:
-    record = _latest_record(out)
-    return Manifest.model_validate_json(record.read_bytes()) if record else None
-
-
-def _commit_in_store(out: Location, election: Location, manifest: Manifest) -> None:
-    """A winner may be so slow that the next one overtakes it. It then puts that one's files back."""
-    Location(f"{election}.json").write_json(manifest.model_dump(exclude_defaults=True))
-    if (latest := _latest_commit(out)) and latest.run_folder != manifest.run_folder:
-        (out / str(manifest.run_folder)).delete()
-        raise _overtaken(out)
+def _commit_in_store(out: Location, number: int, manifest: Manifest) -> bool:
+    """Say whether this run's result stands."""
+    commits, own = _commits(out), str(manifest.run_folder)
+    if not commits.commit(number, own, manifest) or commits.is_taken(number + 1):
+        tidy_away(out / own)
+        return False
+    # A winner may be so slow that the next one overtakes it. It then puts that one's files back.
     moved = None
     while (latest := _latest_commit(out)) and latest.run_folder != moved:
         _move_to_top(out, latest)
         moved = latest.run_folder
-    (out / f"{manifest.run_folder}/{_FINISHED}").write_bytes(b"")
-    if moved != manifest.run_folder:
-        raise _overtaken(out)
-    runs = {entry.location.name for entry in out.children() if _RUN_FOLDER.fullmatch(entry.location.name)}
-    finished = {run for run in runs if (out / f"{run}/{_FINISHED}").exists()}
+    (out / own / _FINISHED).write_bytes(b"")
+    if moved != own:
+        return False
+    runs = _run_folders(out)
+    finished = {run for run in runs if (out / run / _FINISHED).exists()}
     # While another run may still write to the top, this one's folder stays as the whole copy.
-    _remove_run_folders(out, finished if finished == runs else finished - {moved})
-    for entry in _commits(out):
-        if entry.location < election:
-            entry.location.delete()
-
-
-def _overtaken(out: Location) -> TemporaryError:
-    return TemporaryError(
-        f"Another job wrote {out} at the same time, and its result stands. "
-        "Run this one again to replace it, or give another --out."
-    )
+    _remove_run_folders(out, finished if finished == runs else finished - {own})
+    for folder in commits.leftovers(number, own):
+        tidy_away(folder)
+    return True
 
 
 def _move_to_top(out: Location, manifest: Manifest) -> None:
@@ -336,34 +335,23 @@ def _move_to_top(out: Location, manifest: Manifest) -> None:
     _write_manifest(out, manifest.model_copy(update={"run_folder": None, "superseded": []}))
 
 
-def _remove_run_folders(out: Location, spent: Set[str | None]) -> None:
-    for entry in out.children():
-        if entry.location.name in spent or _is_abandoned(entry.location.name):
-            entry.location.delete()
-
-
 def _link_or_copy(source: Location, target: Location) -> None:
     if source.is_local:
-        # Not every disk has hard links.
-        with suppress(OSError), target.writing() as draft:
-            draft.unlink()
-            draft.hardlink_to(Path(source.uri))
-        if target.exists() and Path(target.uri).samefile(source.uri):
+        with suppress(OSError):  # Not every disk has hard links.
+            with target.writing() as draft:
+                draft.unlink()
+                draft.hardlink_to(source.uri)
             return
     source.copy_to(target)
 
 
-def is_output(folder: Location) -> bool:
-    """Whether a job has written this folder, or has begun to."""
-    manifest = folder / MANIFEST_NAME
-    is_ours = manifest.exists() and b'"written_by": "nli-spark' in manifest.read_bytes()
-    return is_ours or _RUN_FOLDER.fullmatch(folder.name) is not None
+def _run_folders(out: Location) -> set[str]:
+    return {entry.location.name for entry in out.children() if _RUN_FOLDER.fullmatch(entry.location.name)}
 
 
-def _is_abandoned(name: str) -> bool:
-    """Whether this is a killed run's folder. A young one may belong to a run that is still going."""
-    match = _RUN_FOLDER.fullmatch(name)
-    if match is None:
-        return False
-    started = datetime.strptime(match[1], RUN_TIME_FORMAT).replace(tzinfo=UTC)
-    return datetime.now(UTC) - started > _ABANDONED_AFTER
+def _remove_run_folders(out: Location, spent: Collection[str | None]) -> None:
+    """A killed run's folder goes too, once it is so old that it cannot be a living one's."""
+    oldest_living = f"_run-{datetime.now(UTC) - _ABANDONED_AFTER:{RUN_TIME_FORMAT}}"
+    for name in _run_folders(out):
+        if name in spent or name < oldest_living:
+            (out / name).delete()

@@ -8,15 +8,14 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from nli_spark.scheduling.changes import is_replaced, updated_index
-from nli_spark.scheduling.current import load_index, save_index
+from nli_spark.scheduling import forgetting, tables
 from nli_spark.scheduling.export import export_csv
-from nli_spark.scheduling.forgetting import erase, renew_exports, repair
+from nli_spark.scheduling.index import load_index, save_index, updated_index
 from nli_spark.scheduling.ledger import Ledger
-from nli_spark.scheduling.tables import RESULT_SCHEMAS, with_constants
+from nli_spark.scheduling.rows import schema_of, with_columns
 from nli_spark.storage.location import Location
 
-TABLES = list(RESULT_SCHEMAS)
+TABLES = ["predictions", "rejected"]
 _CHANGES_TO_STORAGE = [(Path, "replace"), (Location, "_replace_with"), (Location, "delete")]
 
 
@@ -27,7 +26,7 @@ class Killed(BaseException):
 def rows(table, ids, run):
     cells = {"source": "a.csv", "row": 2, "text_hash": "t", "context_hash": "c", "duplicate_id": False}
     cells |= {"model": "m", "run": run, "time": 0, "top": ["x"], "scores": [("x", 1.0)]}
-    return pa.Table.from_pylist([{"id": name, **cells} for name in ids], RESULT_SCHEMAS[table])
+    return pa.Table.from_pylist([{"id": name, **cells} for name in ids], schema_of(tables.TABLES[table]))
 
 
 def stage(attempt, ids):
@@ -36,11 +35,9 @@ def stage(attempt, ids):
     new = sorted(set(ids) - set(index["id"].to_pylist()))
     for table in TABLES:
         attempt.add(table, [rows(table, new, attempt.run.number)])
-    added = with_constants(
-        rows("predictions", new, attempt.run.number), {"scored": True, "duplicate_id": False}
-    )
-    save_index(attempt, index, updated_index(index, added, is_replaced(index, added, [])))
-    return True
+    added = with_columns(rows("predictions", new, attempt.run.number), scored=True, duplicate_id=False)
+    updated, _ = updated_index(index, with_columns(added, outcome="scored"), listed=[])
+    save_index(attempt, index, updated)
 
 
 def staged(ledger, ids):
@@ -52,7 +49,7 @@ def staged(ledger, ids):
 def add(out, ids):
     ledger = Ledger(out)
     ledger.add_run(lambda attempt: stage(attempt, ids))
-    repair(ledger)
+    forgetting.repair(ledger)
 
 
 def add_and_export(out, ids):
@@ -61,9 +58,7 @@ def add_and_export(out, ids):
 
 
 def forget(out, ids):
-    ledger = Ledger(out)
-    assert erase(ledger, set(ids)).unknown_ids == []
-    renew_exports(ledger, None)
+    forgetting.forget(Ledger(out), set(ids), sources=(), named_export=None)
 
 
 def ids_in(place):
@@ -182,9 +177,9 @@ def check_overlaps_of_forget(folder, every=1):
     def adding(out):
         add_and_export(out, "d")
 
-    def forgetting(out):
+    def erasing(out):
         forget(out, "b")
 
-    for name, work, other_work in ("forget-stalls", forgetting, adding), ("run-stalls", adding, forgetting):
+    for name, work, other_work in ("forget-stalls", erasing, adding), ("run-stalls", adding, erasing):
         for out in overtaken_at_every_step(folder / name, set_up, work, other_work, every):
             assert both(out) == exported(out) == ids_anywhere(out) == list("acd")

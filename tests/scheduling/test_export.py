@@ -22,8 +22,13 @@ def test_it_is_not_written_when_it_would_not_change(first_export, predict, inbox
 
 
 def test_new_texts_extend_it_to_what_a_new_export_would_be(first_export, predict, inbox, export, monkeypatch):
+    def reading_only_new_runs(files, runs, columns):
+        assert 1 not in runs, "no earlier row has changed"
+        return read_runs(files, runs, columns)
+
+    read_runs = exporting.read_runs
     with monkeypatch.context() as patch:
-        patch.setattr(exporting, "_write_anew", lambda *_: pytest.fail("no earlier row has changed"))
+        patch.setattr(exporting, "read_runs", reading_only_new_runs)
         put(inbox / "c.txt", TEXT_OF["Spanish"])
         predict()
         put(inbox / "more.csv", as_table({"d": TEXT_OF["Japanese"]}))

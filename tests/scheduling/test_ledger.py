@@ -1,3 +1,4 @@
+import errno
 import json
 import shutil
 
@@ -91,15 +92,29 @@ def test_lost_or_damaged_bookkeeping_is_refused(tmp_path):
     assert stored(out, "predictions") == ["a"]
 
 
+def to_another_disk(*_):
+    raise OSError(errno.EXDEV, "Invalid cross-device link")
+
+
 def test_a_copy_that_is_cut_short_keeps_its_source_and_is_made_again(tmp_path, monkeypatch):
     out = Location.parse(tmp_path)
     add(out, "a")
-    monkeypatch.setattr(ledger_module, "_rename", lambda *_: False)
+    monkeypatch.setattr(Location, "rename_to", to_another_disk)
     with monkeypatch.context() as patch, pytest.raises(OSError, match="was stored with 100 of its"):
         patch.setattr(Location, "copy_to", lambda file, target: target.write_bytes(file.read_bytes()[:100]))
         add(out, "ab")
     add(out, "abc")
     assert both(out) == list("abc")
+
+
+def test_a_lost_commit_is_refused_although_the_tables_do_not_show_it(tmp_path):
+    out = Location.parse(tmp_path)
+    add(out, "a")
+    add(out, "ab")
+    staged(Ledger(out), "abc")
+    shutil.rmtree(tmp_path / "_runs/000002")
+    with pytest.raises(OutputError, match="latest run's folder in _runs is missing"):
+        add(out, "abc")
 
 
 def test_a_runs_manifest_that_was_cut_short_is_read_from_its_winner(tmp_path):

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from nli_spark.corpus.reading import read_essays
-from nli_spark.errors import OutputError, SettingsError, TooManyRejectsError
+from nli_spark.errors import OutputError, TooManyRejectsError
 from nli_spark.jobs import scoring as predict_job
 from nli_spark.model.model import Model
-from nli_spark.scheduling.tables import RESULT_SCHEMAS
+from nli_spark.model.scorer import Scorer
 from nli_spark.storage.location import Location
 from tests.scheduling.inboxes import TEXT_OF, as_table, put, summary
 
@@ -72,19 +72,22 @@ def test_an_inbox_over_several_runs(predict, inbox, out, tmp_path, monkeypatch):
 def test_an_empty_inbox_then_an_overtaken_run_then_lost_results(predict, inbox, out, tmp_path, monkeypatch):
     assert predict("--csv", tmp_path / "all.csv") == {}
     assert pd.read_csv(tmp_path / "all.csv").empty
-    assert list(pd.read_parquet(out / "rejected")) == RESULT_SCHEMAS["rejected"].names
+    assert list(pd.read_parquet(out / "rejected")) == [
+        *("id", "reason", "duplicate_id", "source", "row"),
+        *("text_hash", "context_hash", "model", "run", "time"),
+    ]
 
     # With no lock, as on an object store, a second run starts and ends while the first is at work.
     put(inbox / "a.txt", TEXT_OF["German"])
-    answer_table = Model.answer_table
+    answer_table = Scorer.answer_table
 
     def overtaken(*arguments):
-        monkeypatch.setattr(Model, "answer_table", answer_table)
+        monkeypatch.setattr(Scorer, "answer_table", answer_table)
         put(inbox / "a.txt", TEXT_OF["Russian"])
         assert predict() == {"input": 1, "scored": 1}
         answer_table(*arguments)
 
-    monkeypatch.setattr(Model, "answer_table", overtaken)
+    monkeypatch.setattr(Scorer, "answer_table", overtaken)
     monkeypatch.setattr(predict_job, "taking_turns", lambda _: nullcontext())
     assert predict() == {"input": 1, "already_scored": 1}
     assert pd.read_parquet(out / "predictions")["predicted"].tolist() == ["Russian"]
@@ -128,7 +131,7 @@ def test_an_export_that_a_spreadsheet_saved_is_ours_and_one_with_notes_is_not(pr
 
 @pytest.mark.parametrize("flag", ["--out", "--work", "--csv"])
 def test_results_may_not_go_into_the_inbox(predict, inbox, flag):
-    with pytest.raises(SettingsError, match="would read it as essays"):
+    with pytest.raises(OutputError, match="would read it as essays"):
         predict(flag, inbox / "results")
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from nli_spark.errors import NliSparkError
-from nli_spark.model.model import Model
+from nli_spark.model.scorer import Scorer
 from nli_spark.storage.location import Location
 from tests.scheduling.inboxes import TEXT_OF, put
 
@@ -64,7 +64,7 @@ def test_a_full_disk_gives_1_and_a_retry_mends_it(status, inbox, out, export, na
 def test_a_model_that_is_trained_anew_during_a_run_gives_1(
     status, run, tfidf_model, inbox, out, tmp_path, monkeypatch, removed
 ):
-    model, answer_table = shutil.copytree(tfidf_model, tmp_path / "model"), Model.answer_table
+    model, answer_table = shutil.copytree(tfidf_model, tmp_path / "model"), Scorer.answer_table
 
     def train():
         flags = ["--essays", "sample:essays.csv", "--set", "essays.keep_l1s=German,Russian"]
@@ -79,7 +79,7 @@ def test_a_model_that_is_trained_anew_during_a_run_gives_1(
         answer_table(*arguments)
 
     put(inbox / "a.txt", TEXT_OF["German"])
-    monkeypatch.setattr(Model, "answer_table", disturbed)
+    monkeypatch.setattr(Scorer, "answer_table", disturbed)
     assert status("--model", model) == 1
     if removed:
         train()

@@ -2,11 +2,15 @@
 
 Only patterns that five writers use are kept, and no line of text. A count is stored only if it is the sum of
 two or more writers' uses.
+
+The file has a row for each pattern: the table of `find_patterns`, `background_uses`, and each of MATRICES as
+a map from its rows to the counts. Those rows are the L1s or prompts, and a last one for them all. A cell that
+one writer alone would fill is empty, and that writer's uses are only in the last row.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Self, get_args
+from functools import partial
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -24,7 +28,7 @@ from nli_spark.corpus.background.reading import background_stage
 from nli_spark.corpus.trainable import MIN_WRITERS_OF_AN_L1
 from nli_spark.corpus.words import lower_case_words
 from nli_spark.explain.patterns import LONGEST_NGRAM, Kind, find_patterns
-from nli_spark.explain.text import RunningText, located_tokens
+from nli_spark.explain.text import RunningText, with_tokens
 from nli_spark.features.background import general_text
 from nli_spark.features.sparse.counts import NgramCounts, ngram_keys, span_keys, string_keys, summed_by
 from nli_spark.features.tokens import GeneralText, Tokens
@@ -37,7 +41,9 @@ from nli_spark.storage.stages import StageCache
 
 COUNTS_FILE = "usage-counts.parquet"
 LEAST_WRITERS = 5
-_MATRICES = ("uses", "writers", "squares", "products", "prompt_uses")
+# For each L1, sums over its writers: of their uses, of 1 if they have any, of uses², and of uses * words.
+SUMS_OF_L1S = ("uses", "writers", "squares", "products")
+MATRICES = (*SUMS_OF_L1S, "prompt_uses")
 # The words of an L1 on a prompt may be one essay's length, so they are rounded to a multiple of this.
 _ROUND_WORDS = 50
 _TOKENS_TRIED_FOR_CAPITALS = 50_000
@@ -63,46 +69,6 @@ class Summary(BaseModel):
     model_format: int = 3
 
 
-@dataclass(frozen=True)
-class UsageCounts:
-    """Each matrix has a column for each pattern, a row for each L1 or prompt, and a last row for them all.
-
-    A cell that one writer alone would fill is empty. That writer's uses are only in the last row.
-    """
-
-    summary: Summary
-    patterns: pd.DataFrame  # the columns of `Patterns.table`, and `background_uses`
-    uses: csr_matrix
-    writers: csr_matrix  # how many use the pattern
-    squares: csr_matrix  # the sum over the writers of their uses²
-    products: csr_matrix  # the sum over the writers of their uses times their words
-    prompt_uses: csr_matrix  # the only one whose rows are prompts
-
-    def write(self, file: Location) -> None:
-        """As Parquet, with a row for each pattern. A matrix is a map from its rows to the counts."""
-        table = pa.Table.from_pandas(self.patterns, preserve_index=False)
-        for name in _MATRICES:
-            matrix = getattr(self, name).tocsc()
-            column = pa.MapArray.from_arrays(matrix.indptr, matrix.indices, matrix.data)
-            table = table.append_column(name, column)
-        table = table.replace_schema_metadata({"summary": self.summary.model_dump_json()})
-        with file.writing() as path:
-            pq.write_table(table, path, compression="zstd")
-
-    @classmethod
-    def read(cls, file: Location) -> Self:
-        table = pq.read_table(pa.BufferReader(file.read_bytes()))
-        summary = Summary.model_validate_json(table.schema.metadata[b"summary"])
-        prompts = 1 + max(prompt for size in summary.l1s.values() for prompt in size.prompts)
-        matrices = {}
-        for name in _MATRICES:
-            column = table[name].combine_chunks()
-            rows = prompts if name == "prompt_uses" else len(summary.l1s)
-            content = (column.items.to_numpy(), column.keys.to_numpy(), column.offsets.to_numpy())
-            matrices[name] = csc_matrix(content, (rows + 1, len(table)), dtype=np.float64).tocsr()
-        return cls(summary, table.drop_columns(list(_MATRICES)).to_pandas(), **matrices)
-
-
 def write_counts(
     settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, folder: Location
 ) -> None:
@@ -112,48 +78,45 @@ def write_counts(
     with progress("Counting what each L1 overuses"):
         essays = corpus.essays.assign(target=corpus.targets, group=corpus.groups)
         essays = _sample(essays, max_words, settings.seed).assign(prompt=_prompt_numbers)
-        text = _running_text(replace(corpus, essays=essays), runner)
+        sample = corpus.subset(essays.index.to_numpy())
+        blocks, places = sample.map_blocks(runner, partial(with_tokens, corpus.annotator.by_rules))
+        text = RunningText(pa.concat_tables(blocks).take(places), corpus.annotator.language)
         patterns, uses = _shared_patterns(text, pd.factorize(essays["group"])[0], general)
         in_background, background_words = _count_background(background, corpus.annotator, patterns, max_words)
-        patterns["background_uses"] = in_background
         some_tokens = np.arange(0, len(text.essays), 1 + len(text.essays) // _TOKENS_TRIED_FOR_CAPITALS)
         summary = Summary(
             l1s={corpus.labels[target]: _size(own) for target, own in essays.groupby("target")},
             kinds=[kind for kind in get_args(Kind) if kind != "tag sequences" or text.tags],
             has_prompts=bool(essays["prompt"].any()),
-            has_function_word_list=text.listed_function_words is not None,
+            has_function_word_list=bool(text.listed_function_words),
             has_general_text=general is not None,
             finds_names=capitals_show_names(text.as_written.take(some_tokens).to_pylist()),
             background_words=background_words,
             uncounted_essays=len(corpus.essays) - len(essays),
         )
+        table = pa.Table.from_pandas(patterns.assign(background_uses=in_background), preserve_index=False)
         of_l1s, of_prompts = (_sums_over_writers(essays, uses, column) for column in ("target", "prompt"))
-        UsageCounts(summary, patterns, **of_l1s, prompt_uses=of_prompts["uses"]).write(folder / COUNTS_FILE)
-
-
-def _running_text(sample: Corpus, runner: Runner) -> RunningText:
-    """The essays are split into tokens where their text is. The driver gets only the sample's tokens."""
-    annotator = sample.annotator.by_rules
-    located = sample.map_batches(runner, lambda essays, rows: (located_tokens(essays, annotator), rows))
-    tables, rows = zip(*located, strict=True)
-    return RunningText(pa.concat_tables(tables).take(np.concatenate(rows).argsort()), annotator.language)
+        for name, sums in zip(MATRICES, [*of_l1s, of_prompts[0]], strict=True):
+            table = table.append_column(name, pa.MapArray.from_arrays(sums.indptr, sums.indices, sums.data))
+        table = table.replace_schema_metadata({"summary": summary.model_dump_json()})
+        with (folder / COUNTS_FILE).writing() as path:
+            pq.write_table(table, path, compression="zstd")
 
 
 def _shared_patterns(
     text: RunningText, writers: NDArray[np.int64], general: GeneralText | None
 ) -> tuple[pd.DataFrame, csr_matrix]:
     """The patterns that enough writers use, and their uses as (essays, patterns)."""
-    found = find_patterns(text, writers, general, LEAST_WRITERS)
-    cells = (text.essays[found.places], found.numbers)
-    uses = csr_matrix((np.ones(len(found.places), np.int64), cells), (len(writers), len(found.table)))
+    table, is_used_at = find_patterns(text, writers, general, LEAST_WRITERS)
+    uses = summed_by(text.essays, is_used_at.T.tocsr().astype(np.int64), len(writers))
     is_shared = summed_by(writers, uses, writers.max() + 1).getnnz(axis=0) >= LEAST_WRITERS
     # In the order in which they were found, they would spell out the first essays' sentences.
-    patterns = found.table[is_shared].sort_values(["kind", "ngram"])
-    return patterns.reset_index(drop=True), uses[:, patterns.index.to_numpy()]
+    patterns = table[is_shared].sort_values(["kind", "ngram"])
+    return patterns, uses[:, patterns.index.to_numpy()]
 
 
-def _sums_over_writers(essays: pd.DataFrame, uses: csr_matrix, column: str) -> dict[str, csr_matrix]:
-    """The first four matrices of `UsageCounts`, by the numbers in a column. `uses` is (essays, patterns)."""
+def _sums_over_writers(essays: pd.DataFrame, uses: csr_matrix, column: str) -> list[csc_matrix]:
+    """The four of SUMS_OF_L1S, with a row for each number in a column. `uses` is (essays, patterns)."""
     by_writer = essays.groupby([column, "group"])  # A group whose essays have two L1s is a writer of each.
     words = by_writer["words"].sum()
     rows = words.index.get_level_values(column).to_numpy()
@@ -165,10 +128,10 @@ def _sums_over_writers(essays: pd.DataFrame, uses: csr_matrix, column: str) -> d
     # A few writers' own lengths would show which patterns are theirs, so the row's mean stands in.
     means = words.groupby(rows).mean().round().to_numpy(np.int64).repeat(np.diff(totals.indptr))
     products.data = np.where(writers.data < LEAST_WRITERS, totals.data * means, products.data)
-    return {
-        name: vstack([sums.multiply(writers > 1), csr_matrix(sums.sum(axis=0))], "csr")
-        for name, sums in zip(_MATRICES, (totals, writers, squares, products), strict=False)
-    }
+    return [
+        vstack([sums.multiply(writers > 1), csr_matrix(sums.sum(axis=0))], "csc")
+        for sums in (totals, writers, squares, products)
+    ]
 
 
 def _sample(essays: pd.DataFrame, max_words: int, seed: int) -> pd.DataFrame:

@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse
 
 from nli_spark.corpus.labels import label_key, some_of
 from nli_spark.errors import InputError, SettingsError
-from nli_spark.explain.lists import Comparison, Lists
+from nli_spark.explain.lists import Comparison
 from nli_spark.explain.patterns import find_patterns
-from nli_spark.explain.text import RunningText, located_tokens
+from nli_spark.explain.text import RunningText, with_tokens
 from nli_spark.features.cross_entropy import kenlm_scores
 from nli_spark.features.terms import WORDS, Question
 from nli_spark.model.model import Model
@@ -32,12 +31,7 @@ _CONTEXT_CHARACTERS = 45
 
 @dataclass(frozen=True)
 class Explanation:
-    id: str
-    text: str  # as the model saw it
-    given_l1: str | None
-    predicted: str
-    reason: str | None  # why it is undetermined
-    probabilities: dict[str, float]
+    answer: dict[str, Any]  # its verdict, its `id`, its `given_l1`, and its `text` as the model saw it
     l1: str
     against: str
     words: list[float]  # for each of the text's WORDS
@@ -81,70 +75,47 @@ def chosen_essays(read: Stage, ids: Sequence[str]) -> pa.RecordBatch:
     return essays
 
 
-def explanations(
-    model: Model, scorer: Scorer, texts: pa.RecordBatch, settings: ExplainSettings
-) -> Iterator[Explanation]:
+def explanations(scorer: Scorer, texts: pa.RecordBatch, settings: ExplainSettings) -> Iterator[Explanation]:
     """Each text's evidence for one L1 against another. An open side takes the likeliest L1."""
+    others = [label for label in scorer.labels if label not in (settings.l1, settings.against)]
     for essays in map(scorer.annotated, in_blocks([texts])):
-        for row, verdict in enumerate(scorer.verdicts(essays).to_pylist()):
-            scores = dict(verdict["scores"])
-            others = [label for label in model.labels if label not in (settings.l1, settings.against)]
-            best = iter(sorted(others, key=lambda label: -scores[label]))
+        for row, verdict in enumerate(scorer.verdicts(essays).to_pylist(maps_as_pydicts="strict")):
+            best = iter(sorted(others, key=verdict["scores"].get, reverse=True))
             l1, against = settings.l1 or next(best), settings.against or next(best)
-            yield _explained(model, essays.slice(row, 1), verdict, l1, against)
+            yield _explained(scorer, essays.slice(row, 1), verdict, l1, against)
 
 
-def _explained(
-    model: Model, essay: pa.RecordBatch, verdict: dict[str, Any], l1: str, against: str
-) -> Explanation:
-    of_kenlm = kenlm_scores(essay, model.classifier.kenlm_files, model.scorer.kenlm)
-    question = Question(essay, of_kenlm, model.labels.index(l1), model.labels.index(against))
-    found, text = model.classifier.explain(question), question.text
+def _explained(scorer: Scorer, essay: pa.RecordBatch, verdict: dict, l1: str, against: str) -> Explanation:
+    of_kenlm = kenlm_scores(essay, scorer.classifier.kenlm_files, scorer.kenlm)
+    question = Question(essay, of_kenlm, scorer.labels.index(l1), scorer.labels.index(against))
+    found, text = scorer.classifier.explain(question), question.text
+    answer = verdict | {"id": essay["id"][0].as_py(), "given_l1": essay["l1"][0].as_py(), "text": text}
     in_text = {source: float(terms.values.sum()) for source, terms in found.in_text.items()}
-    elsewhere, words = found.elsewhere, []
-    if len(WORDS.occurrences(text).keys):
-        words = np.sum([terms.by_word(text) for terms in found.in_text.values()], axis=0).tolist()
-    else:
-        in_text, elsewhere = {}, {**elsewhere, "white space": sum(in_text.values())}
-    return Explanation(
-        id=essay["id"][0].as_py(),
-        text=text,
-        given_l1=essay["l1"][0].as_py(),
-        predicted=verdict["predicted"],
-        reason=verdict["reason"],
-        probabilities=dict(verdict["probabilities"]),
-        l1=l1,
-        against=against,
-        words=words,
-        in_text=in_text,
-        elsewhere=elsewhere,
-    )
+    if not len(WORDS.occurrences(text).keys):
+        elsewhere = found.elsewhere | {"white space": sum(in_text.values())}
+        return Explanation(answer, l1, against, words=[], in_text={}, elsewhere=elsewhere)
+    words = np.sum([terms.by_word(text) for terms in found.in_text.values()], axis=0).tolist()
+    return Explanation(answer, l1, against, words, in_text, found.elsewhere)
 
 
-def add_examples(
-    lists: Iterable[Lists], model: Model, scorer: Scorer, read: Stage, settings: ExplainSettings
-) -> None:
+def add_examples(lists: Iterable[Comparison], model: Model, read: Stage, settings: ExplainSettings) -> None:
     """Give each shown entry lines of the given essays, or of a sample of `max_words` of them."""
     random = np.random.default_rng(0)
     share = settings.max_words * _BYTES_OF_A_WORD / max(read.details["text_bytes"], 1)
     sample = (batch.filter(random.random(len(batch)) < share) for batch in read.batches())
-    blocks = [scorer.annotated(block) for block in in_blocks(sample)]
-    texts = [text for block in blocks for text in block["text"].to_pylist()]
-    if not any(map(str.strip, texts)):
+    blocks = [model.scorer.annotated(block) for block in in_blocks(sample)]
+    if not any(text.strip() for block in blocks for text in block["text"].to_pylist()):
         return
-    essays, annotator = pa.Table.from_batches(blocks), model.annotator
+    essays = pa.Table.from_batches(blocks)
     spelling = {label_key(label): label for label in model.labels}
     l1s = [l1 and spelling.get(label_key(l1), l1) for l1 in essays["l1"].to_pylist()]
     writers = pd.factorize(pc.coalesce(essays["author"], essays["id"]).to_pandas())[0]
-    text = RunningText(
-        pa.concat_tables(located_tokens(block, annotator) for block in blocks), annotator.language
-    )
-    found = find_patterns(text, writers, None, least_uses=1)
+    tokenized = pa.concat_tables(with_tokens(model.annotator, block) for block in blocks)
+    text = RunningText(tokenized, model.annotator.language)
+    patterns, is_used_at = find_patterns(text, writers, None, least_uses=1)
     # A run of tokens is looked up by its spelling, because which list it is in depends on the corpus.
-    names = found.table["spelling"].fillna(found.table["ngram"]).drop_duplicates()
+    names = patterns["spelling"].fillna(patterns["ngram"]).drop_duplicates()
     numbers = dict(zip(names, names.index, strict=True))
-    cells, shape = (found.numbers, found.places), (len(found.table), len(text.essays))
-    is_used_at = sparse.csr_matrix((np.ones(len(found.places), bool), cells), shape)
 
     def lines(entry: Any, comparison: Comparison) -> list[dict[str, str | None]]:
         """By different writers of the side that uses the pattern more. An essay with no L1 serves both."""
@@ -158,16 +129,15 @@ def add_examples(
             l1 = l1s[essay]
             is_other = l1 == comparison.against if comparison.against else l1 != comparison.l1
             if l1 is None or (l1 == comparison.l1 if entry.direction == "overused" else is_other):
-                line = _line(texts[essay], text.starts[place], text.ends[place + entry.length - 1])
+                line = _line(text.texts[essay], text.starts[place], text.ends[place + entry.length - 1])
                 by_writer.setdefault(writers[essay], {"l1": l1, **line})
             if len(by_writer) == settings.examples:
                 break
         return list(by_writer.values())
 
-    for comparison, entries in lists:
-        entries["examples"] = [
-            lines(row, comparison) if row.is_shown else None for row in entries.itertuples()
-        ]
+    for comparison in lists:
+        rows = comparison.entries.itertuples()
+        comparison.entries["examples"] = [lines(row, comparison) if row.is_shown else None for row in rows]
 
 
 def _line(text: str, start: int, end: int) -> dict[str, str]:

@@ -5,7 +5,7 @@ Models of formats 1 and 2 hold finished lists, which are read here too.
 
 import json
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise, permutations
 from typing import Literal, Self
@@ -14,16 +14,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 from pydantic import BaseModel
-from scipy.sparse import csr_matrix
+from scipy.sparse import csc_matrix, csr_matrix
 
 from nli_spark.errors import ModelError
-from nli_spark.explain.counts import COUNTS_FILE, LEAST_WRITERS, Size, Summary, UsageCounts
+from nli_spark.explain.counts import COUNTS_FILE, LEAST_WRITERS, MATRICES, SUMS_OF_L1S, Size, Summary
 from nli_spark.explain.text import Flags
+from nli_spark.features.terms import Floats
 from nli_spark.storage.location import Location
-
-Floats = NDArray[np.float64]
 
 LEAST_KEYNESS = 6.63  # p < 0.01 for one pattern
 FIRM_KEYNESS = 15.13  # p < 0.0001
@@ -35,23 +33,21 @@ _SAME_USES = 0.75
 _FORMAT_1_COLUMNS = "direction ngram keyness ratio uses writers reference_uses reference_writers examples"
 
 
-class Comparison(BaseModel):
+class Comparison(BaseModel, arbitrary_types_allowed=True):
     l1: str
     reference: Literal["other L1s", "background", "one L1"]
     against: str | None = None  # the one L1
     prompts: int = 0  # how many the two sides share, or 0 if it takes no account of prompts
     own: Size
     other: Size
-
-
-# The entries have `direction`, `kind`, `ngram`, `keyness`, `ratio`, `uses`, `writers`, `reference_uses`,
-# `reference_writers`, `is_shown` and `examples`. The most telling come first.
-Lists = tuple[Comparison, pd.DataFrame]
+    # `direction`, `kind`, `ngram`, `keyness`, `ratio`, `uses`, `writers`, `reference_uses`,
+    # `reference_writers`, `is_shown` and `examples`. The most telling come first.
+    entries: pd.DataFrame
 
 
 @dataclass(frozen=True)
 class Side:
-    """One side of a comparison. The arrays are sums of rows of `UsageCounts`, by pattern."""
+    """One side of a comparison. The arrays are those of SUMS_OF_L1S, by pattern."""
 
     size: Size
     uses: Floats
@@ -83,29 +79,30 @@ def keyness(own: Side, other: Side, share: Floats) -> Floats:
 
 
 class CountedUsage:
-    def __init__(self, counts: UsageCounts) -> None:
-        self.summary, self._patterns = counts.summary, counts.patterns
+    """The lists of a model of format 3, from the table that `write_counts` stored."""
+
+    def __init__(self, counts: pa.Table) -> None:
+        self.summary = Summary.model_validate_json(counts.schema.metadata[b"summary"])
+        self._patterns = counts.drop_columns(list(MATRICES)).to_pandas()
         self._labels = np.array(list(self.summary.l1s), object)
+        sizes = self.summary.l1s.values()
+        self._sizes = pd.DataFrame(size.model_dump(exclude={"prompts"}) for size in sizes)
+        prompts = 1 + max(max(size.prompts) for size in sizes)
+        by_prompt = [[size.prompts.get(prompt, (0, 0)) for prompt in range(prompts)] for size in sizes]
         # (L1s, prompts): the writers and the words of each L1 on each prompt.
-        self._writers, self._words = np.zeros((2, len(self.summary.l1s), counts.prompt_uses.shape[0] - 1))
-        for row, size in enumerate(self.summary.l1s.values()):
-            for prompt, (writers, words) in size.prompts.items():
-                self._writers[row, prompt], self._words[row, prompt] = writers, words
-        words_of_l1s = np.array([size.words for size in self.summary.l1s.values()])
-        matrices = (counts.uses, counts.writers, counts.squares, counts.products)
-        self._sums_of_l1s = [_row_sums(matrix, words_of_l1s) for matrix in matrices]
-        self._prompt_uses = self._completed(counts.prompt_uses.toarray())
+        self._writers, self._words = np.moveaxis(np.array(by_prompt, float), 2, 0)
+        words = self._sizes["words"].to_numpy()
+        self._sums_of_l1s = [_row_sums(_matrix(counts[name], len(sizes)), words) for name in SUMS_OF_L1S]
+        self._prompt_uses = self._completed(_matrix(counts["prompt_uses"], prompts).toarray())
 
-    def of_each_l1(self) -> list[Lists]:
+    def of_each_l1(self) -> Iterator[Comparison]:
         """Against the other L1s together, and against the background."""
-        lists = []
         for l1 in self.summary.l1s:
-            lists.append(self.between(l1, None))
+            yield self.between(l1, None)
             if self.summary.background_words:
-                lists.append(self._with_background(l1))
-        return lists
+                yield self._with_background(l1)
 
-    def between(self, l1: str, against: str | None) -> Lists:
+    def between(self, l1: str, against: str | None) -> Comparison:
         """One L1 against another, or against all others."""
         is_own = self._labels == l1
         is_other = self._labels == against if against else ~is_own
@@ -123,15 +120,15 @@ class CountedUsage:
             # A third L1 can move a prompt's rate, so a pair must differ both within prompts and overall.
             observed = _ratio(own.uses, own.uses + other.uses)
             share = np.median([by_prompt, share, observed], axis=0) if against else by_prompt
-        comparison = Comparison(
+        return Comparison(
             l1=l1,
             reference="one L1" if against else "other L1s",
             against=against,
             prompts=shared.sum() if is_within_prompts else 0,
             own=own.size,
             other=other.size,
+            entries=self._entries(own, other, share, keyness(own, other, share) / kept),
         )
-        return comparison, self._entries(own, other, share, keyness(own, other, share) / kept)
 
     def _completed(self, stored: Floats) -> Floats:
         """(prompts, patterns): the uses. Those not stored go to the prompts of the L1s that use a pattern."""
@@ -152,20 +149,17 @@ class CountedUsage:
         of_prompts = _ratio((1 - s) ** 2 * aa - 2 * s * (1 - s) * ab + s**2 * bb, s * (1 - s) * both)
         return s, np.maximum(1 - of_prompts, _LEAST_PART_OF_VARIANCE)
 
-    def _with_background(self, l1: str) -> Lists:
+    def _with_background(self, l1: str) -> Comparison:
         """General text has no prompts and no writers."""
         own, uses = self._side(self._labels == l1), self._patterns["background_uses"].to_numpy()
         unknown = np.full(len(uses), np.nan)
         other = Side(Size(words=self.summary.background_words), uses, unknown, unknown, unknown)
         share = np.full(len(uses), own.size.words / (own.size.words + other.size.words))
-        comparison = Comparison(l1=l1, reference="background", own=own.size, other=other.size)
-        return comparison, self._entries(own, other, share, keyness(own, other, share))
+        entries = self._entries(own, other, share, keyness(own, other, share))
+        return Comparison(l1=l1, reference="background", own=own.size, other=other.size, entries=entries)
 
     def _side(self, is_chosen: Flags) -> Side:
-        sizes = [size for size, chosen in zip(self.summary.l1s.values(), is_chosen, strict=True) if chosen]
-        names = ("essays", "writers", "words", "squared_words")
-        size = Size.model_validate({name: sum(getattr(each, name) for each in sizes) for name in names})
-        return Side(size, *(sums(is_chosen) for sums in self._sums_of_l1s))
+        return Side(Size(**self._sizes[is_chosen].sum()), *(sums(is_chosen) for sums in self._sums_of_l1s))
 
     def _entries(self, own: Side, other: Side, share: Floats, found: Floats) -> pd.DataFrame:
         """The patterns whose keyness, `found`, is high enough."""
@@ -191,40 +185,41 @@ class StoredUsage:
     """The finished lists of a model of format 1 or 2, with the example lines that it holds."""
 
     summary: Summary
-    lists: list[Lists]
+    comparisons: list[Comparison]
 
     @classmethod
     def of_format_1(cls, file: Location) -> Self:
         """It has 20 word n-grams in each list, ranked by G², with no account of prompts."""
-        stored, lists = file.read_json()["l1s"], []
-        for l1 in stored:
+        stored = {l1["l1"]: l1 for l1 in file.read_json()["l1s"]}
+        columns = _FORMAT_1_COLUMNS.split()
+        lists = []
+        for name, l1 in stored.items():
             for reference in dict.fromkeys(ranking["reference"] for ranking in l1["rankings"]):
                 rankings = [ranking for ranking in l1["rankings"] if ranking["reference"] == reference]
                 other = Size(words=rankings[0]["reference_words"])
-                comparison = Comparison(l1=l1["l1"], reference=reference, own=l1, other=other)
                 rows = [ranking | entry for ranking in rankings for entry in ranking["entries"]]
-                entries = pd.DataFrame(rows, columns=_FORMAT_1_COLUMNS.split())
-                lists.append((comparison, entries.assign(kind="words", is_shown=True)))
-        return cls(Summary(l1s={l1["l1"]: l1 for l1 in stored}, kinds=["words"], model_format=1), lists)
+                entries = pd.DataFrame(rows, columns=columns).assign(kind="words", is_shown=True)
+                lists.append(Comparison(l1=name, reference=reference, own=l1, other=other, entries=entries))
+        return cls(Summary(l1s=stored, kinds=["words"], model_format=1), lists)
 
     @classmethod
-    def of_format_2(cls, file: Location) -> Self:
-        table = pq.read_table(pa.BufferReader(file.read_bytes()))
+    def of_format_2(cls, table: pa.Table) -> Self:
         stored, entries = json.loads(table.schema.metadata[b"summary"]), table.to_pandas()
-        lists = [
-            (Comparison(**comparison), entries[entries["comparison"] == number])
+        comparisons = [
+            Comparison(**comparison, entries=entries[entries["comparison"] == number])
             for number, comparison in enumerate(stored["comparisons"])
         ]
-        return cls(Summary(**stored, model_format=2), lists)
+        return cls(Summary(**stored, model_format=2), comparisons)
 
-    def of_each_l1(self) -> list[Lists]:
-        return [(comparison, entries) for comparison, entries in self.lists if comparison.against is None]
+    def of_each_l1(self) -> Iterator[Comparison]:
+        return (comparison for comparison in self.comparisons if comparison.against is None)
 
-    def between(self, l1: str, against: str) -> Lists:
+    def between(self, l1: str, against: str) -> Comparison:
         """Each pair is stored once, and is turned round if it is asked for from the other side."""
-        kept, entries = next(each for each in self.lists if {each[0].l1, each[0].against} == {l1, against})
+        kept = next(each for each in self.comparisons if {each.l1, each.against} == {l1, against})
         if kept.l1 == l1:
-            return kept, entries
+            return kept
+        entries = kept.entries
         turned = entries.assign(
             direction=entries["direction"].map({"overused": "underused", "underused": "overused"}),
             ratio=(1 / entries["ratio"].where(entries["uses"] > 0)).mask(entries["reference_uses"] == 0, 0),
@@ -234,20 +229,20 @@ class StoredUsage:
             reference_writers=entries["writers"],
         )
         sides = {"l1": l1, "against": against, "own": kept.other, "other": kept.own}
-        return kept.model_copy(update=sides), turned
+        return kept.model_copy(update={**sides, "entries": turned})
 
 
 def read_usage(model_folder: Location) -> CountedUsage | StoredUsage:
     if (file := model_folder / COUNTS_FILE).exists():
-        return CountedUsage(UsageCounts.read(file))
+        return CountedUsage(pq.read_table(pa.BufferReader(file.read_bytes())))
     if (file := model_folder / "usage.parquet").exists():
-        return StoredUsage.of_format_2(file)
+        return StoredUsage.of_format_2(pq.read_table(pa.BufferReader(file.read_bytes())))
     if (file := model_folder / "usage.json").exists():
         return StoredUsage.of_format_1(file)
     raise ModelError(f"{model_folder} has no {COUNTS_FILE}, which explain needs. Train the model again.")
 
 
-def contrasts(usage: CountedUsage | StoredUsage, l1: str | None, against: str | None) -> list[Lists]:
+def contrasts(usage: CountedUsage | StoredUsage, l1: str | None, against: str | None) -> list[Comparison]:
     """One L1 against another. A side that is not given is each other L1 in turn."""
     pairs = permutations(usage.summary.l1s, 2)
     return [
@@ -255,8 +250,15 @@ def contrasts(usage: CountedUsage | StoredUsage, l1: str | None, against: str | 
     ]
 
 
+def _matrix(column: pa.ChunkedArray, rows: int) -> csr_matrix:
+    """One of MATRICES as (rows + 1, patterns)."""
+    maps = column.combine_chunks()
+    content = (maps.items.to_numpy(), maps.keys.to_numpy(), maps.offsets.to_numpy())
+    return csc_matrix(content, (rows + 1, len(maps)), dtype=np.float64).tocsr()
+
+
 def _row_sums(matrix: csr_matrix, words: Floats) -> Callable[[np.ndarray], Floats]:
-    """The function from a weight for each L1 to the weighted sum of a matrix of `UsageCounts`.
+    """The function from a weight for each L1 to the weighted sum of a stored matrix's rows.
 
     What a pattern's total has beyond its stored cells is divided among its empty cells, by the L1s' `words`.
     """

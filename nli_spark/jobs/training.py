@@ -114,12 +114,12 @@ def run_explain(settings: Settings, cache: StageCache, runner: Runner, out: Loca
         raise SettingsError("--ids chooses among single essays. Add --essays.")
     model = named_model(settings, cache, runner)
     evidence.check_choices(model, wanted)
-    scorer, usage = model.scorer, read_usage(model.folder)
+    usage = read_usage(model.folder)
     read = essay_stage(settings, cache, labelled=False) if settings.essays.path else None
     obstacle = evidence.why_unshaded(model, len(wanted.ids) or read.details["essays"]) if read else None
     shaded = evidence.chosen_essays(read, wanted.ids) if read and not obstacle else None
     with progress("Making the lists"):
-        lists = {MODEL_PAGE: usage.of_each_l1()}
+        lists = {MODEL_PAGE: list(usage.of_each_l1())}
         if (wanted.l1 or wanted.against) and usage.summary.model_format > 1:
             lists[CONTRAST_PAGE] = contrasts(usage, wanted.l1, wanted.against)
         elif (wanted.l1 or wanted.against) and not shaded:
@@ -128,13 +128,13 @@ def run_explain(settings: Settings, cache: StageCache, runner: Runner, out: Loca
                 "Train it again, or add --essays to contrast the two in single essays."
             )
         if read and wanted.examples and usage.summary.model_format > 2:
-            evidence.add_examples(chain(*lists.values()), model, scorer, read, wanted)
+            evidence.add_examples(chain(*lists.values()), model, read, wanted)
     pages = [*lists, ESSAY_LIST] if shaded else [*lists]
     with publish(out, "explanation") as draft, progress("Writing the pages"):
         for page, own in lists.items():
-            save_lists(page, model, usage.summary, own, wanted.examples, pages, draft.folder)
+            save_lists(page, model, usage.summary, own, pages, draft.folder)
         if shaded:
-            save_essays(model, evidence.explanations(model, scorer, shaded, wanted), draft.folder)
+            save_essays(model, evidence.explanations(model.scorer, shaded, wanted), draft.folder)
     print(f"What each L1 overuses and underuses is in {out / MODEL_PAGE}")
     if CONTRAST_PAGE in lists:
         print(f"One L1 against another is in {out / CONTRAST_PAGE}")

@@ -1,7 +1,7 @@
 """The pages of `explain`: what each L1 overuses and underuses, and the shaded essays."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import groupby
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from nli_spark.explain.counts import Summary
 from nli_spark.explain.evidence import Explanation
-from nli_spark.explain.lists import FIRM_KEYNESS, LEAST_KEYNESS, Comparison, Lists
+from nli_spark.explain.lists import FIRM_KEYNESS, LEAST_KEYNESS, Comparison
 from nli_spark.explain.text import COMMONEST
 from nli_spark.features.terms import WORDS
 from nli_spark.model.model import Model
@@ -31,24 +31,17 @@ _SHADES = 6
 
 
 def save_lists(
-    page: str,
-    model: Model,
-    summary: Summary,
-    lists: Sequence[Lists],
-    examples: int,
-    pages: Sequence[str],
-    out: Location,
+    page: str, model: Model, summary: Summary, lists: list[Comparison], pages: list[str], out: Location
 ) -> None:
-    """One of the `pages`, with at most `examples` lines for each entry, and its CSV."""
-    comparisons = [(comparison, _by_kind(entries)) for comparison, entries in lists]
-    sections = [list(same) for _, same in groupby(comparisons, lambda each: (each[0].l1, each[0].against))]
+    """One of the `pages`, which link to each other, and its CSV."""
     html = render(
         "explain_model.html",
         model=model,
         summary=summary,
-        sections=sections,
+        sections=[list(same) for _, same in groupby(lists, lambda each: (each.l1, each.against))],
+        by_kind=_by_kind,
         is_contrast=page == CONTRAST_PAGE,
-        examples=examples,
+        examples=model.settings.explain.examples,
         links=[link for link in pages if link != page],
         table=_CSV_OF_PAGE[page],
         least_keyness=LEAST_KEYNESS,
@@ -56,7 +49,7 @@ def save_lists(
         commonest=COMMONEST,
     )
     (out / page).write_text(html)
-    write_csv((_whole_list(*each) for each in lists), out / _CSV_OF_PAGE[page])
+    write_csv(map(_whole_list, lists), out / _CSV_OF_PAGE[page])
 
 
 def save_essays(model: Model, explanations: Iterable[Explanation], out: Location) -> None:
@@ -64,14 +57,15 @@ def save_essays(model: Model, explanations: Iterable[Explanation], out: Location
     pages = []
     for number, essay in enumerate(explanations, start=1):
         # An id may hold anything, so the number makes the name unique and the id only helps to find it.
-        file = "-".join([f"essays/{number:04}", *re.findall(r"[A-Za-z0-9]+", essay.id[:60])]) + ".html"
+        name = "-".join([f"{number:04}", *re.findall(r"[A-Za-z0-9]+", essay.answer["id"][:60])])
+        file = f"essays/{name}.html"
         (out / file).write_text(_essay_page(model, essay))
         pages.append((file, essay))
     (out / ESSAY_LIST).write_text(render("explain_essays.html", model=model, pages=pages))
 
 
-def _whole_list(comparison: Comparison, entries: pd.DataFrame) -> pd.DataFrame:
-    table = entries.sort_values("direction", kind="stable").assign(
+def _whole_list(comparison: Comparison) -> pd.DataFrame:
+    table = comparison.entries.sort_values("direction", kind="stable").assign(
         l1=comparison.l1,
         reference=comparison.against or comparison.reference,
         words=comparison.own.words,
@@ -93,7 +87,8 @@ def _by_kind(entries: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:
 
 
 def _essay_page(model: Model, essay: Explanation) -> str:
-    found, text = WORDS.occurrences(essay.text), essay.text
+    text = essay.answer["text"]
+    found = WORDS.occurrences(text)
     # A word's `space` is what stands between it and the word before.
     spans = zip([0, *found.ends], found.starts, found.ends, strict=False)
     pieces = [(text[reached:start], text[start:end]) for reached, start, end in spans]

@@ -9,6 +9,7 @@ from nli_spark.model.model import Model
 from nli_spark.settings.jobs import ExplainSettings
 from nli_spark.storage.location import Location
 from tests.invented import invented_essays, invented_text, saved
+from tests.test_stored_formats import FORMAT_2, STORED
 
 RANDOM = np.random.default_rng(7)
 
@@ -61,8 +62,8 @@ def trained(request, run, settings, cache, tmp_path_factory):
     model = Model(settings, Location.parse(folder / "model"))
 
     def explain(**choices):
-        found = explanations(model, model.scorer, texts, ExplainSettings(**choices))
-        return {essay.id: essay for essay in found}
+        found = explanations(model.scorer, texts, ExplainSettings(**choices))
+        return {essay.answer["id"]: essay for essay in found}
 
     answers = model.answers(texts)["scores"].to_pylist()
     scores = dict(zip(texts["id"].to_pylist(), map(dict, answers), strict=True))
@@ -86,13 +87,27 @@ def test_the_evidence_adds_up_to_the_difference_of_the_two_best_scores(trained, 
 
 def test_a_planted_marker_is_the_strongest_word_for_its_l1(explained):
     essay = explained["marked"]
-    words, strongest = WORDS.occurrences(essay.text), np.argmax(essay.words)
-    assert (essay.l1, essay.text[words.starts[strongest] : words.ends[strongest]]) == ("Beta", "zorbl")
+    text, strongest = essay.answer["text"], np.argmax(essay.words)
+    words = WORDS.occurrences(text)
+    assert (essay.l1, text[words.starts[strongest] : words.ends[strongest]]) == ("Beta", "zorbl")
 
 
 @pytest.mark.parametrize("trained", ["tfidf"], indirect=True)
 def test_the_user_chooses_the_l1s(trained):
     explain, scores, _ = trained
     essay = explain(l1="Gamma")["marked"]
-    assert (essay.id, essay.l1, essay.against) == ("marked", "Gamma", "Beta")
+    assert (essay.answer["id"], essay.l1, essay.against) == ("marked", "Gamma", "Beta")
     assert essay.difference == pytest.approx(scores["marked"]["Gamma"] - scores["marked"]["Beta"], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "folder", [STORED / "ensemble", FORMAT_2 / "ensemble-background", FORMAT_2 / "ensemble-new-prompts"]
+)
+def test_the_evidence_of_earlier_formats_adds_up_too(settings, cache, folder):
+    settings = settings.changed({"essays.path": str(STORED / "essays.csv")})
+    texts = chosen_essays(essay_stage(settings, cache, labelled=False), ids=()).slice(0, 2)
+    model = Model(settings, Location.parse(folder))
+    answers = model.answers(texts)["scores"].to_pylist()
+    found = explanations(model.scorer, texts, settings.explain)
+    for essay, scores in zip(found, map(dict, answers), strict=True):
+        assert essay.difference == pytest.approx(scores[essay.l1] - scores[essay.against], abs=1e-4)

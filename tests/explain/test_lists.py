@@ -32,7 +32,7 @@ def usage_of(settings, cache, runner, tmp_path):
 
 
 def overused(usage, l1, kind=None):
-    entries = usage.between(l1, None)[1].query("direction == 'overused'")
+    entries = usage.between(l1, None).entries.query("direction == 'overused'")
     return (entries if kind is None else entries[entries["kind"] == kind]).set_index("ngram")
 
 
@@ -101,7 +101,7 @@ def test_prompts_and_writers_habits_alone_list_at_most_one_word_in_a_hundred(usa
     texts = [" ".join(random.choice(words, random.integers(50, 250), p=own / own.sum())) for own in rates]
     usage = usage_of(pd.DataFrame({"l1": l1s, "author": writers, "prompt": prompts, "text": texts}))
     for against in None, "Beta":
-        assert (usage.between("Alpha", against)[1]["length"] == 1).sum() <= len(words) / 100
+        assert (usage.between("Alpha", against).entries["length"] == 1).sum() <= len(words) / 100
 
 
 def test_a_habit_leads_the_lists_and_the_topic_of_an_l1s_favourite_prompt_is_not_in_them(usage_of):
@@ -112,9 +112,9 @@ def test_a_habit_leads_the_lists_and_the_topic_of_an_l1s_favourite_prompt_is_not
     essays["text"] += np.where(on_topic, "volcano, " * 4, "") + np.where(has_habit, "indeed.", "")
     prompts = np.where(on_topic, "volcanoes", random.choice(["p", "q"], len(essays)))
     usage = usage_of(essays.assign(prompt=prompts))
-    for comparison, entries in [usage.between("Beta", None), *contrasts(usage, "Beta", None)]:
-        assert (entries["ngram"].iloc[0], comparison.prompts) == ("indeed", 3)
-        assert not entries["ngram"].str.contains("volcano").any()
+    for comparison in [usage.between("Beta", None), *contrasts(usage, "Beta", None)]:
+        assert (comparison.entries["ngram"].iloc[0], comparison.prompts) == ("indeed", 3)
+        assert not comparison.entries["ngram"].str.contains("volcano").any()
     # Without the prompts, nothing tells the topic from a habit.
     assert "volcano" in overused(usage_of(essays), "Beta").index[:3]
 
@@ -133,7 +133,7 @@ def test_l1s_that_share_no_prompt_are_compared_whole(usage_of, column, has_promp
     usage = usage_of(essays.assign(prompt=essays[column]))
     assert overused(usage, "Beta").index[0] == "zorblax"
     assert usage.summary.has_prompts == has_prompts
-    assert {(each.prompts, each.own.essays) for each, _ in usage.of_each_l1()} == {(0, 30)}
+    assert {(each.prompts, each.own.essays) for each in usage.of_each_l1()} == {(0, 30)}
 
 
 def test_each_kind_has_its_list_with_counts_and_lines_of_the_given_essays(run, tmp_path):
@@ -222,4 +222,4 @@ def test_the_page_shows_a_phrase_once_and_the_table_has_its_parts_too(usage_of):
 @pytest.mark.parametrize("text", ["All the same ", ""])
 def test_l1s_that_write_alike_or_share_no_word_have_empty_lists(usage_of, text):
     essays = invented_essays(3)
-    assert all(entries.empty for _, entries in usage_of(essays.assign(text=text + essays["id"])).of_each_l1())
+    assert all(each.entries.empty for each in usage_of(essays.assign(text=text + essays["id"])).of_each_l1())

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numba import njit
 from numpy.typing import NDArray
 
-from nli_spark.annotate.rules import passages, plain_text, splitter
+from nli_spark.annotate.rules import plain_text, tokenize
 from nli_spark.corpus.background.sources import is_arpa
 from nli_spark.corpus.compression import KENLM_BINARY_START, READ_ERRORS, damaged, open_unpacked
 from nli_spark.errors import InputError
@@ -85,8 +85,7 @@ class Tokenization:
 
 
 def _tokenized(text: str, language: str) -> str:
-    split = splitter(language).sentences
-    return "\n".join(" ".join(words) for passage in passages(plain_text(text)) for words in split(passage))
+    return "\n".join(map(" ".join, tokenize(plain_text(text), language)))
 
 
 @njit(cache=True, nogil=True)

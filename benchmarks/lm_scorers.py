@@ -1,9 +1,10 @@
-"""Why there are three scorers: the CPU time of each, beside that of KenLM's score for every token.
+"""Why there are two scorers, KenLM and leave-one-out, and two ways to call KenLM: the CPU time of each.
 
 python -m benchmarks.lm_scorers wiki.txt
 """
 
 import argparse
+import tempfile
 import time
 from collections.abc import Callable
 from itertools import islice
@@ -11,16 +12,31 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import SparkSession
 
-from nli_spark.lm.estimation import estimate_arpa
-from nli_spark.lm.joint import JointModel
+from nli_spark.lm.estimation import estimate
 from nli_spark.lm.leave_one_out import CountedTexts
 from nli_spark.lm.loading import as_lines, load_model, score
 from nli_spark.lm.smoothing import ModelSpec
 from nli_spark.lm.symbols import Sentences
+from nli_spark.settings import SparkSettings
+from nli_spark.spark.runner import Runner
+from nli_spark.storage.location import Location
 
 _SPEC = ModelSpec(3, "kneser-ney")
 _MODELS, _TEXTS_OF_A_MODEL, _LINES_IN_TEXT = 11, 100, 15
+
+
+def estimate_arpa(sentences: pa.Array, spec: ModelSpec) -> bytes:
+    """The ARPA file of a list<string> array of escaped symbols, estimated in this process."""
+    runner = Runner(SparkSession.active, SparkSettings())
+    with tempfile.TemporaryDirectory() as path:
+        folder, batches = Location.parse(path), [pa.record_batch({"words": sentences})]
+        model = folder / "model.arpa"
+        estimate(
+            runner, batches, lambda batch: {"own": batch["words"]}, {"own": spec}, {"own": model}, folder
+        )
+        return model.read_bytes()
 
 
 def cpu_seconds(work: Callable[[], object]) -> float:
@@ -39,14 +55,13 @@ def main() -> None:
         texts = pa.array([[line.split() for line in islice(lines, _LINES_IN_TEXT)] for _ in range(count)])
     new, *training = (texts.slice(start, _TEXTS_OF_A_MODEL) for start in range(0, count, _TEXTS_OF_A_MODEL))
     arpas = [estimate_arpa(own.flatten(), _SPEC) for own in training]
-    models, joint = [load_model(arpa, "a model") for arpa in arpas], JointModel.of(arpas)
+    models = [load_model(arpa, "a model") for arpa in arpas]
     sentences = Sentences.encode(new.flatten())
 
     by_token = cpu_seconds(lambda: score(models, new))
     print(f"KenLM for each token, under {_MODELS} models: {by_token:.3f} s")
     by_line = cpu_seconds(lambda: [model.score(line) for model in models for line in as_lines(sentences)])
     print(f"KenLM for each line: ratio {by_line / by_token:.2f}")
-    print(f"The joint table: ratio {cpu_seconds(lambda: joint.score(new)) / by_token:.2f}")
 
     rows = np.arange(len(new))
     left_out = cpu_seconds(lambda: CountedTexts(new, _SPEC.order).score(rows, rows, _SPEC.smoothing, rows))

@@ -59,7 +59,7 @@ def main() -> None:
     )
     runner = Runner(LazySession("benchmark", settings, given.work / "logs/speed.log"), settings.spark)
     cache = StageCache(Location.parse(given.work))
-    texts = background_stage(settings, cache, runner).table(runner.spark)
+    texts = runner.spark.read.parquet((background_stage(settings, cache, runner).folder / "table").spark_glob)
     for case, (name, layers) in CASES.items():
         own = settings.changed({"annotate.annotator": name})
         annotator = prepare_annotator(own, cache, runner, frozenset(layers))

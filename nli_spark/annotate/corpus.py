@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain, count
 from typing import TypeVar, get_args
 
@@ -108,7 +108,13 @@ class Corpus:
         self, function: Callable[[pa.RecordBatch, Rows], Result]
     ) -> Callable[[pa.RecordBatch], Result]:
         """A step for the runner: it gives `function` this corpus's essays in a batch of `table`, if any."""
-        return partial(_with_numbers, function, dict(zip(self.essays["id"], count())))
+        numbers = dict(zip(self.essays["id"], count()))
+
+        def step(batch: pa.RecordBatch) -> Result:
+            rows = np.array([numbers.get(name, -1) for name in batch["id"].to_pylist()], dtype=np.int64)
+            return function(batch.filter(rows >= 0), rows[rows >= 0])
+
+        return step
 
     def take(self, rows: Rows) -> pa.Table:
         """These essays in this order, read to the driver."""
@@ -136,35 +142,25 @@ def load_corpus(
     with_test_split: bool = True,
 ) -> Corpus:
     """Read, check, annotate and number the essays. The labels are checked before the long work."""
-    path = settings.essays.name
     read = essay_stage(settings, cache, labelled=True)
     runner.choose(read.details["text_bytes"])
-    described = _describe_stage(cache, runner, read)
-    usable_essays(path, _for_training(described, with_test_split))
+    described = _measured(cache, runner, read)
+    is_used = with_test_split | (described["split"] != "test")
+    essays, groups = usable_essays(settings.essays.name, described[is_used])
     annotator = prepare_annotator(settings, cache, runner, layers)
     stage = annotated_essays(settings, cache, runner, annotator, labelled=True)
     if (described["form"] == "conllu").any():
         # Only the annotated table has such an essay's plain text.
-        described = _describe_stage(cache, runner, stage)
-    if not with_test_split and (held_back := (described["split"] == "test").sum()):
-        log.info("%d essays of the test split are kept out of training.", held_back)
-    described = _for_training(described, with_test_split)
-    essays, groups = usable_essays(path, described)
-    empty_ids = tuple(described["id"][described["words"] == 0])
-    if empty_ids:
+        described = _measured(cache, runner, stage)
+        essays, groups = usable_essays(settings.essays.name, described[is_used])
+    if not is_used.all():
+        log.info("%d essays of the test split are kept out of training.", (~is_used).sum())
+    if empty_ids := tuple(described["id"][is_used & (described["words"] == 0)]):
         log.warning("%d essays have no words, and are left out: %s", len(empty_ids), some_of(empty_ids))
     if repeats := int(essays["digest"].duplicated().sum()):
         log.warning("Essays that repeat another's text, and are held out together with it: %d.", repeats)
-    targets, labels = pd.factorize(essays["l1"], sort=True)
-    corpus = Corpus(
-        table=stage.folder / "table",
-        essays=essays,
-        labels=tuple(labels),
-        targets=targets.astype(np.int64),
-        groups=groups,
-        annotator=annotator,
-        layers=annotator.layers,
-        fingerprint=fingerprint(stage.fingerprint, essays["id"].tolist()),
+    corpus = replace(
+        _numbered(stage, annotator, essays, groups),
         empty_ids=empty_ids,
         warnings=tuple(read.details.get("warnings", ())),
         left_out=read.details.get("left_out", {}),
@@ -179,16 +175,15 @@ def load_corpus(
 def load_unlabelled(settings: Settings, cache: StageCache, runner: Runner, annotator: Annotator) -> Corpus:
     """Those of the settings' essays that have words, which may be none, with their labels hidden."""
     stage = annotated_essays(settings, cache, runner, annotator, labelled=False)
-    essays = _describe_stage(cache, runner, stage).query("words > 0").reset_index(drop=True)
+    essays = _measured(cache, runner, stage).query("words > 0").reset_index(drop=True).assign(l1=None)
+    return _numbered(stage, annotator, essays, writer_groups(essays))
+
+
+def _numbered(stage: Stage, annotator: Annotator, essays: pd.DataFrame, groups: Rows) -> Corpus:
+    targets, labels = pd.factorize(essays["l1"], sort=True)
+    key = fingerprint(stage.fingerprint, essays["id"].tolist())
     return Corpus(
-        table=stage.folder / "table",
-        essays=essays.assign(l1=None),
-        labels=(),
-        targets=np.full(len(essays), -1),
-        groups=writer_groups(essays),
-        annotator=annotator,
-        layers=annotator.layers,
-        fingerprint=stage.fingerprint,
+        stage.folder / "table", essays, tuple(labels), targets, groups, annotator, annotator.layers, key
     )
 
 
@@ -203,7 +198,7 @@ def describe_essays(batches: Iterable[pa.RecordBatch]) -> pd.DataFrame:
     return _by_id(map(_described, batches))
 
 
-def _describe_stage(cache: StageCache, runner: Runner, texts: Stage) -> pd.DataFrame:
+def _measured(cache: StageCache, runner: Runner, texts: Stage) -> pd.DataFrame:
     def build(folder: Location) -> None:
         runner.map_table(_described, texts.folder / "table", folder / "table", _DESCRIBED_SCHEMA)
 
@@ -220,17 +215,6 @@ def _described(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 def _by_id(described: Iterable[pa.RecordBatch]) -> pd.DataFrame:
     return pa.Table.from_batches(described).sort_by("id").to_pandas()
-
-
-def _for_training(described: pd.DataFrame, with_test_split: bool) -> pd.DataFrame:
-    return described if with_test_split else described[described["split"] != "test"]
-
-
-def _with_numbers(
-    function: Callable[[pa.RecordBatch, Rows], Result], numbers: dict[str, int], batch: pa.RecordBatch
-) -> Result:
-    rows = np.array([numbers.get(name, -1) for name in batch["id"].to_pylist()], dtype=np.int64)
-    return function(batch.filter(rows >= 0), rows[rows >= 0])
 
 
 def _layers_in_every_row(batch: pa.RecordBatch, rows: Rows) -> set[Layer]:

@@ -9,11 +9,12 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import regex
 
 from nli_spark.annotate.rules import plain_text, split_lines
+from nli_spark.annotate.schema import Annotation
 from nli_spark.corpus.words import SPACED_LETTER
 from nli_spark.errors import InputError
 from nli_spark.settings.corpus import AnnotateSettings
@@ -49,7 +50,7 @@ _NOT_NAMES = {
     "es": "Usted Ustedes Ud Uds Sr Sra Srta Dr",
 }
 _ALSO_WORDS = {"001", "RE", "co"}  # the codes of "world", "reunión" and "corso"
-_MIN_LETTERS_OF_UNCAPITALISED_PLACE = 5
+_MIN_LETTERS_OF_LOWER_CASE_PLACE = 5
 _MAX_WORDS_OF_SIGNATURE = 3
 # Korean has spaces, but joins particles to a name.
 _JOINING_LETTER = rf"[{SPACED_LETTER}--\p{{Hangul}}]"
@@ -71,18 +72,17 @@ class Masker:
             text = self._own.sub(lambda found: re.sub(r"\S+", PLACEHOLDER, found[0]), text)
         return _WORD.sub(lambda word: PLACEHOLDER if word[0] in names else word[0], text)
 
-    def mask_layers(self, columns: dict[str, Any], names: frozenset[str]) -> dict[str, Any]:
-        """The tokens and lemmas that a CoNLL-U text brings, masked as its text is."""
-        if "tokens" not in columns:
-            return {}
-        tokens = [self.mask("\t".join(sentence), names).split("\t") for sentence in columns["tokens"]]
-        if "lemmas" not in columns:
-            return {"tokens": tokens}
-        lemmas = [
-            [lemma if new == old else new for old, new, lemma in zip(*sentence, strict=True)]
-            for sentence in zip(columns["tokens"], tokens, columns["lemmas"], strict=True)
-        ]
-        return {"tokens": tokens, "lemmas": lemmas}
+    def mask_annotation(self, given: Annotation) -> Annotation:
+        """A CoNLL-U text, with its tokens masked as its text is. A masked token is its own lemma."""
+        names = self.names_in(given["text"])
+        tokens = [self.mask("\t".join(sentence), names).split("\t") for sentence in given["tokens"]]
+        masked = given | {"text": self.mask(given["text"], names), "tokens": tokens}
+        if "lemmas" in given:
+            masked["lemmas"] = [
+                [lemma if new == old else new for old, new, lemma in zip(*sentence, strict=True)]
+                for sentence in zip(given["tokens"], tokens, given["lemmas"], strict=True)
+            ]
+        return masked
 
     def names_in(self, text: str) -> frozenset[str]:
         """The words that this text uses as names, as it spells them."""
@@ -90,12 +90,8 @@ class Masker:
         capitalised = {word for word in self._candidates(_TITLE.sub(r"\1", text)) if word[0].isupper()}
         # A word that the text also has in lower case is an ordinary one, in a heading or by a slip.
         names = {word for word in capitalised if len(word) > 1 and word.lower() not in words}
-        places = {
-            word
-            for word in words
-            if word.lower() in self.places
-            and (not word.islower() or len(word) >= _MIN_LETTERS_OF_UNCAPITALISED_PLACE)
-        }
+        places = {word for word in words if word.lower() in self.places}
+        places -= {word for word in places if word.islower() and len(word) < _MIN_LETTERS_OF_LOWER_CASE_PLACE}
         return frozenset(names.difference(_NOT_NAMES.get(self.language, "").split()) | places)
 
     def own_words_in(self, text: str) -> set[str]:
@@ -149,10 +145,8 @@ def known_places(language: str) -> frozenset[str]:
     from babel import Locale, localedata  # Only training needs it, and it is slow to import.
 
     locale = Locale(language if localedata.exists(language) else "en")
-    main_languages = {code: name for code, name in locale.languages.items() if len(code) == 2}
-    names = (
-        name for code, name in {**locale.territories, **main_languages}.items() if code not in _ALSO_WORDS
-    )
+    names = [name for code, name in locale.territories.items() if code not in _ALSO_WORDS]
+    names += [name for code, name in locale.languages.items() if code not in _ALSO_WORDS and len(code) == 2]
     return frozenset(name.lower() for name in names if _WORD.fullmatch(name))
 
 

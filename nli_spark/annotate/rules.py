@@ -5,9 +5,9 @@ whole, which no treebank does.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
-from itertools import chain
+from itertools import chain, pairwise
 
 import regex
 
@@ -20,7 +20,7 @@ from nli_spark.corpus.words import unspaced_words
 RULES_VERSION = 3
 MAX_PASSAGE_CHARACTERS = 5_000
 _RESERVED_IN_VERSION_1 = regex.compile("[╔╞╟╤╥╦\uf050-\uf057]")
-_REMEMBERED_CHUNKS = 100_000
+_REMEMBERED_CHUNKS = 150_000
 
 # What the writer typed, and what a word processor may have put in its place.
 _TYPED = {
@@ -97,49 +97,38 @@ def _bounded(paragraph: str) -> Iterator[str]:
 
 def tokenize(text: str, language: str, version: int = RULES_VERSION) -> list[list[str]]:
     """The tokens of each sentence of a plain text."""
-    sentences = splitter(language, version).sentences
-    return [tokens for passage in passages(text) for tokens in sentences(passage)]
-
-
-class Splitter:
-    """The rules of one language, compiled. `splitter` keeps one for each."""
-
-    def __init__(self, language: str, version: int) -> None:
-        self._version = version
-        self._sentence_end = regex.compile(_sentence_end(language, version), regex.VERSION1)
-        self._token = regex.compile(_token(language), regex.VERSION1)
-        # No token holds a space, and most chunks between spaces recur. Only an abbreviation's full stop
-        # depends on what follows its chunk: it is a token of its own at a sentence's end.
-        self._inner_tokens = lru_cache(_REMEMBERED_CHUNKS)(lambda chunk: self._tokens(f"{chunk} "))
-        self._final_tokens = lru_cache(_REMEMBERED_CHUNKS)(self._tokens)
-
-    def sentences(self, passage: str) -> list[list[str]]:
-        """The tokens of each sentence of a passage, which has single spaces and no other blanks."""
-        if self._version == 1:
-            passage = _RESERVED_IN_VERSION_1.sub("\ufffd", passage)
-        sentences, start = [], 0
-        for end in [*(match.end() for match in self._sentence_end.finditer(passage)), len(passage)]:
-            if chunks := passage[start:end].split():
-                final = self._final_tokens(chunks.pop())
-                sentences.append([*chain.from_iterable(map(self._inner_tokens, chunks)), *final])
-            start = end
-        return sentences
-
-    def _tokens(self, chunk: str) -> list[str]:
-        """A word that ICU finds is a token, and the rules divide what lies between such words."""
-        tokens, start = [], 0
-        for word_start, word_end in unspaced_words(chunk) if self._version >= 3 else ():
-            tokens += [*self._token.findall(chunk[start:word_start]), chunk[word_start:word_end]]
-            start = word_end
-        return tokens + self._token.findall(chunk[start:])
+    if version == 1:
+        text = _RESERVED_IN_VERSION_1.sub("\ufffd", text)
+    tokens_of, sentences = _chunk_tokenizer(language, version), []
+    for passage in passages(text):
+        ends = [match.end() for match in _sentence_end(language, version).finditer(passage)]
+        for start, end in pairwise([0, *ends, len(passage)]):
+            # A chunk keeps its space, since an abbreviation's full stop is a token only at a sentence's end.
+            if sentence := passage[start:end].strip():
+                chunks = sentence.replace(" ", " \n").split("\n")
+                sentences.append(list(chain.from_iterable(map(tokens_of, chunks))))
+    return sentences
 
 
 @cache
-def splitter(language: str, version: int = RULES_VERSION) -> Splitter:
-    return Splitter(language, version)
+def _chunk_tokenizer(language: str, version: int) -> Callable[[str], list[str]]:
+    """A function from a chunk between spaces to its tokens. No token holds a space, and most chunks recur."""
+    token = regex.compile(_token(language), regex.VERSION1)
+
+    @lru_cache(_REMEMBERED_CHUNKS)
+    def tokens_of(chunk: str) -> list[str]:
+        # A word that ICU finds is a token, and the rules divide what lies between such words.
+        tokens, start = [], 0
+        for word_start, word_end in unspaced_words(chunk) if version >= 3 else ():
+            tokens += [*token.findall(chunk[start:word_start]), chunk[word_start:word_end]]
+            start = word_end
+        return tokens + token.findall(chunk[start:])
+
+    return tokens_of
 
 
-def _sentence_end(language: str, version: int) -> str:
+@cache
+def _sentence_end(language: str, version: int) -> regex.Pattern[str]:
     """Matches a sentence's last marks. It starts with the mark, so that other characters cost one test."""
     ordinal = r"|[0-9]{1,2}" if language in _LANGUAGES_WITH_DOTTED_ORDINALS else ""
     no_abbreviation = rf"(?<!(?:^|[ (])(?:{_abbreviations(language)}{ordinal})\.)"
@@ -154,7 +143,7 @@ def _sentence_end(language: str, version: int) -> str:
         # The same with no space, in a script that has no capitals.
         uncased = r"[\p{Lo}\p{M}]"
         after_mark.append(rf"(?<={uncased}{{2}}[.!?])(?=\p{{Lo}}{uncased}){no_abbreviation}")
-    return f"[.!?…。！？।؟](?:{'|'.join(after_mark)})"
+    return regex.compile(f"[.!?…。！？।؟](?:{'|'.join(after_mark)})", regex.VERSION1)
 
 
 def _token(language: str) -> str:

@@ -1,6 +1,5 @@
 """Annotation with spaCy, which is imported only once a text needs it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib import metadata, util
@@ -9,6 +8,8 @@ from typing import Any
 from nli_spark.annotate.rules import passages
 from nli_spark.annotate.schema import Annotation, Layer
 from nli_spark.errors import SetupError, python_command, spacy_command
+from nli_spark.progress import log
+from nli_spark.settings.corpus import AnnotateSettings
 from nli_spark.storage.location import Location
 
 _PASSAGES_IN_A_BATCH = 32
@@ -18,6 +19,7 @@ _LAYERS_OF_COMPONENT: dict[str, set[Layer]] = {
     "lemmatizer": {"lemmas"},
     "parser": {"syntax"},
 }
+# Each column's value for a word, given where its sentence starts.
 _COLUMNS: dict[str, Any] = {
     "tokens": lambda word, start: word.text,
     "tags": lambda word, start: word.tag_ or word.pos_,
@@ -38,11 +40,31 @@ class Pipeline:
 
     def fill(self, texts: list[Annotation], layers: frozenset[Layer]) -> None:
         """Add to each text those of the layers that it lacks."""
-        wanted = {*layers, "heads", "relations"} if "syntax" in layers else layers
-        names = [name for name in _COLUMNS if name in wanted]
-        lacking = [text for text in texts if not text.keys() >= set(names)]
-        for text, columns in zip(lacking, _annotate(_load(self, layers), lacking, names), strict=True):
-            text.update(columns | text)
+        nlp = _load(self, layers)
+        columns = {*(layers - {"syntax"}), "heads", "relations"} if "syntax" in layers else layers
+        inputs = []
+        for text in texts:
+            if missing := columns - text.keys():
+                inputs += [(part, (text, missing)) for part in _parts(nlp, text)]
+                text.update({name: [] for name in missing})
+        for doc, (text, missing) in nlp.pipe(inputs, as_tuples=True, batch_size=_PASSAGES_IN_A_BATCH):
+            for sentence in doc.sents if "tokens" in missing else [doc[:]]:
+                words = list(sentence)
+                for name in missing:
+                    text[name].append([_COLUMNS[name](word, sentence.start) for word in words])
+
+
+def choose_pipeline(settings: AnnotateSettings, wanted: frozenset[Layer]) -> Pipeline | None:
+    """The language's pipeline, if spaCy is asked for, or if syntax is wanted and it is installed."""
+    is_asked_for = settings.annotator == "spacy" or settings.spacy_pipeline
+    if settings.annotator == "spark-nlp" or not (is_asked_for or "syntax" in wanted):
+        return None
+    name = settings.spacy_pipeline or usual_pipeline(settings.language)
+    pipeline = require_pipeline(name) if is_asked_for else find_pipeline(name)
+    names_tagger = settings.treebank or settings.tagger not in (None, "none")
+    if pipeline and (settings.annotator is None or names_tagger):
+        log.info("Annotating with spaCy's %s. --treebank and --tagger serve --annotator spark-nlp.", name)
+    return pipeline
 
 
 def usual_pipeline(language: str) -> str:
@@ -87,24 +109,12 @@ def _load(pipeline: Pipeline, layers: frozenset[Layer]) -> Any:
     return nlp
 
 
-def _annotate(nlp: Any, texts: list[Annotation], names: list[str]) -> list[Annotation]:
-    made: list[Annotation] = [{name: [] for name in names} for _ in texts]
-    docs = nlp.pipe(_inputs(nlp, texts), as_tuples=True, batch_size=_PASSAGES_IN_A_BATCH)
-    for doc, (row, is_sentence) in docs:
-        for sentence in [doc[:]] if is_sentence else doc.sents:
-            words = list(sentence)
-            for name in names:
-                made[row][name].append([_COLUMNS[name](word, sentence.start) for word in words])
-    return made
-
-
-def _inputs(nlp: Any, texts: list[Annotation]) -> Iterator[tuple[Any, tuple[int, bool]]]:
-    """Each passage, or each sentence whose tokens are given, with its row and which of the two it is."""
+def _parts(nlp: Any, text: Annotation) -> list[Any]:
+    """What spaCy is given of a text: its passages, or else each of the sentences whose tokens it brings."""
     from spacy.tokens import Doc
 
-    for row, text in enumerate(texts):
-        if "tokens" not in text:
-            yield from ((passage, (row, False)) for passage in passages(text["text"]))
-        for words in text.get("tokens", ()):
-            starts: list[Any] = [position == 0 for position in range(len(words))]
-            yield Doc(nlp.vocab, words=words, sent_starts=starts), (row, True)
+    if "tokens" not in text:
+        return passages(text["text"])
+    return [
+        Doc(nlp.vocab, words, sent_starts=[True] + [False] * (len(words) - 1)) for words in text["tokens"]
+    ]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import replace
+import tempfile
 from functools import lru_cache
 from itertools import chain
 from typing import Any
@@ -21,14 +21,14 @@ from nli_spark.annotate.tagger import (
     Lexicon,
     Perceptron,
     Tagger,
-    save_weights,
 )
 from nli_spark.corpus.treebank import Treebank, read_treebank
-from nli_spark.errors import InputError, TaggerUnavailableError
+from nli_spark.errors import InputError, SetupError, TaggerUnavailableError
 from nli_spark.progress import log, progress
 from nli_spark.settings import Settings
+from nli_spark.settings.corpus import AnnotateSettings
 from nli_spark.spark import jvm
-from nli_spark.spark.jars import require_spark_nlp, spark_nlp_coordinate
+from nli_spark.spark.jars import spark_nlp_coordinate, spark_nlp_jars
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.fingerprints import checksum
 from nli_spark.storage.location import Location
@@ -60,13 +60,57 @@ def choose_tagger(settings: Settings, cache: StageCache, runner: Runner) -> Tagg
         elif own.treebank:
             folder, version = _trained(cache, runner, own.treebank, settings.seed)
         else:
-            folder = download_tagger(own, cache, version, pyspark.__version__)
+            folder = _downloaded(cache, own, version)
         return Tagger.open(folder, require_spark_nlp(runner.spark) if runner.on_spark else version)
     except TaggerUnavailableError as error:
         if not own.tagger_optional:
             raise
         log.warning("Going on without tags. %s", error)
         return None
+
+
+def _trained(cache: StageCache, runner: Runner, path: str, seed: int) -> tuple[Location, str]:
+    """The folder of a tagger that is trained on this treebank, and the Spark NLP that trained it."""
+    file = Location.parse(path)
+    entry = file.stat()
+    if entry is None or entry.is_dir:
+        raise InputError(f"--treebank {path}: there is no such file. Give a CoNLL-U file.")
+
+    def build(stage: Location) -> str:
+        treebank, folder = read_treebank(file), stage / "tagger"
+        perceptron = train_perceptron(runner.spark, treebank, seed)
+        _java_model(runner.spark, perceptron).write().save(folder.spark_uri)
+        perceptron.save(folder)
+        (folder / LEXICON_NAME).write_text(Lexicon.learn(treebank).model_dump_json())
+        return require_spark_nlp(runner.spark)
+
+    stage = cache.stage("Training the tagger", [checksum(file), seed, pyspark.__version__], build)
+    return stage.folder / "tagger", stage.details
+
+
+def _downloaded(cache: StageCache, settings: AnnotateSettings, version: str) -> Location:
+    def build(stage: Location) -> None:
+        with tempfile.TemporaryDirectory(prefix="nli-spark-") as scratch:
+            download_tagger(settings, version, pyspark.__version__, scratch)
+            Tagger.open(Location(scratch), version).save(stage / "tagger")
+
+    key = [version, pyspark.__version__, settings.tagger_repository, settings.tagger, settings.language]
+    return cache.stage("Downloading the tagger", key, build).folder / "tagger"
+
+
+def require_spark_nlp(spark: SparkSession) -> str:
+    """Make Spark NLP usable in this session and from this thread, and give the version that will run."""
+    jvm.require_classic(spark, "Spark NLP's tagger")
+    context = spark.sparkContext
+    try:
+        jvm.add_jars(
+            spark, TAGGER_CLASS, lambda: spark_nlp_jars(spark.version, dict(context.getConf().getAll()))
+        )
+    except SetupError as error:
+        remedy = "To do without Spark NLP, give --annotator spacy or --tagger none."
+        raise TaggerUnavailableError(f"Tags need Spark NLP. {error} {remedy}") from error
+    jvm.point_spark_nlp_at(spark)
+    return str(jvm.classes(spark).com.johnsnowlabs.nlp.SparkNLP.version())
 
 
 def with_tags(texts: DataFrame, tagger: Tagger) -> DataFrame:
@@ -107,25 +151,6 @@ def _registered(spark: SparkSession, tagger: Tagger) -> str:
     return name
 
 
-def _trained(cache: StageCache, runner: Runner, path: str, seed: int) -> tuple[Location, str]:
-    """The folder of a tagger that is trained on this treebank, and the Spark NLP that trained it."""
-    file = Location.parse(path)
-    entry = file.stat()
-    if entry is None or entry.is_dir:
-        raise InputError(f"--treebank {path}: there is no such file. Give a CoNLL-U file.")
-
-    def build(stage: Location) -> str:
-        treebank, folder = read_treebank(file), stage / "tagger"
-        perceptron = train_perceptron(runner.spark, treebank, seed)
-        _java_model(runner.spark, perceptron).write().save(folder.spark_uri)
-        save_weights(perceptron, folder)
-        (folder / LEXICON_NAME).write_text(Lexicon.learn(treebank).model_dump_json())
-        return require_spark_nlp(runner.spark)
-
-    stage = cache.stage("Training the tagger", [checksum(file), seed, pyspark.__version__], build)
-    return stage.folder / "tagger", stage.details
-
-
 def train_perceptron(spark: SparkSession, treebank: Treebank, seed: int) -> Perceptron:
     """By the JVM's PerceptronApproach, since its Python wrapper lacks the two thresholds."""
     version, java = require_spark_nlp(spark), jvm.classes(spark)
@@ -146,8 +171,12 @@ def train_perceptron(spark: SparkSession, treebank: Treebank, seed: int) -> Perc
     else:
         learned = approach.fit(jvm.java_table(table.coalesce(1))).getModel()
     tables = (learned.tags(), learned.taggedWordBook(), learned.featuresWeight())
-    perceptron = Perceptron(*(json.loads(_json_mapper(java).writeValueAsString(each)) for each in tables))
-    return _trimmed(perceptron) if sentences["tokens"].map(len).sum() >= MIN_WORDS_TO_TRIM else perceptron
+    tags, unambiguous, weights = (json.loads(_json_mapper(java).writeValueAsString(each)) for each in tables)
+    if sentences["tokens"].map(len).sum() >= MIN_WORDS_TO_TRIM:
+        for feature, by_tag in weights.items():
+            weights[feature] = {tag: weight for tag, weight in by_tag.items() if abs(weight) >= _MIN_WEIGHT}
+        weights = {feature: by_tag for feature, by_tag in weights.items() if by_tag}
+    return Perceptron(tags, unambiguous, weights)
 
 
 def _fit_with_progress(spark: SparkSession, approach: Any, table: Any, treebank: Treebank) -> Any:
@@ -164,15 +193,6 @@ def _fit_with_progress(spark: SparkSession, approach: Any, table: Any, treebank:
     updates = _PASSES * max(sum(word.lower() not in looked_up for word in words), 1)
     with progress("Learning the tagger's weights", lambda: learner.getUpdateIterations() / updates):
         return approach.trainPerceptron(_PASSES, learner, sentences, unambiguous)
-
-
-def _trimmed(perceptron: Perceptron) -> Perceptron:
-    large = {
-        feature: kept
-        for feature, weights in perceptron.weights.items()
-        if (kept := {tag: weight for tag, weight in weights.items() if abs(weight) >= _MIN_WEIGHT})
-    }
-    return replace(perceptron, weights=large)
 
 
 def _java_model(spark: SparkSession, perceptron: Perceptron) -> Any:

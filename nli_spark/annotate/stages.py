@@ -4,7 +4,6 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 
 import pyarrow as pa
@@ -42,7 +41,7 @@ def annotated_essays(
                 "--mask-names finds names by their capitals, and these essays have none that mark names. "
                 "List the words to mask, one on each line, and give that file as --mask FILE."
             )
-    return _annotated(cache, runner, annotator, "essays", essays, _as_texts, None)
+    return _annotated(cache, runner, annotator, "essays", essays)
 
 
 def annotator_to_share(
@@ -57,7 +56,7 @@ def annotator_to_share(
         return annotator
 
     def uses(batch: pa.RecordBatch) -> set[tuple[str, int]]:
-        texts = zip(batch["id"].to_pylist(), unmasked.split(batch)["text"].to_pylist(), strict=True)
+        texts = zip(batch["id"].to_pylist(), unmasked.annotate(batch)["text"].to_pylist(), strict=True)
         return {
             (word, writers[essay])
             for essay, text in texts
@@ -76,9 +75,8 @@ def annotated_background(
     """The same for this share of the background's texts. A smaller share is part of a larger one."""
     texts = background_stage(settings, cache, runner)
     if share == 1:
-        return _annotated(cache, runner, annotator, "background", texts, _as_texts, None)
-    sampled = partial(_sampled, share, settings.seed)
-    return _annotated(cache, runner, annotator, "background sample", texts, sampled, [share, settings.seed])
+        return _annotated(cache, runner, annotator, "background", texts)
+    return _annotated(cache, runner, annotator, "background sample", texts, (share, settings.seed))
 
 
 def tokenized_background(
@@ -88,7 +86,7 @@ def tokenized_background(
     tokenizer, texts = annotator.tokenizer, background_stage(settings, cache, runner)
 
     def tokenize(block: pa.RecordBatch) -> pa.RecordBatch:
-        tokens = tokenizer.split(_as_texts(block))["tokens"]
+        tokens = tokenizer.annotate(_as_texts(block))["tokens"]
         lines = pa.ListArray.from_arrays(tokens.offsets, pc.binary_join(tokens.values, " "))
         joined = pc.binary_join(lines, "\n")
         return pa.record_batch([joined.filter(pc.not_equal(joined, ""))], schema=_TOKENIZED_SCHEMA)
@@ -121,36 +119,38 @@ def _annotated(
     annotator: Annotator,
     subject: str,
     source: Stage,
-    read: Step,
-    key: object,
+    sample: tuple[float, int] | None = None,
 ) -> Stage:
-    """`read` takes the texts out of a batch of `source`, and `key` says which it takes."""
+    """The texts of `source`, or a `sample` of them, which is given by its share and its seed."""
     # Looking up lemmas is a stage of its own, so that jobs with and without them share the slow part.
-    tagging = replace(annotator, layers=TAGGED) if annotator.tagger else annotator
+    tagger = annotator.tagger
+    tagging = replace(annotator, layers=TAGGED) if tagger else annotator
 
-    def write(step: Step, given: Location, target: Location) -> None:
-        runner.map_table(_by_block(step), given, target, ANNOTATED_SCHEMA)
+    def annotate(own: Annotator, target: Location) -> None:
+        step = _by_block(lambda block: own.annotate(_as_texts(_sampled(block, *sample) if sample else block)))
+        runner.map_table(step, source.folder / "table", target, ANNOTATED_SCHEMA)
 
     def tag(folder: Location) -> None:
-        if not (runner.on_spark and tagging.tagger):
-            write(lambda block: tagging.annotate(read(block)), source.folder / "table", folder / "table")
+        if not (tagger and runner.on_spark):
+            annotate(tagging, folder / "table")
             return
         from nli_spark.annotate.spark_nlp import with_tags  # It imports PySpark.
 
-        tokenizer, untagged = tagging.tokenizer, folder / "untagged"
-        write(lambda block: tokenizer.split(read(block)), source.folder / "table", untagged)
-        tagged = with_tags(runner.spark.read.parquet(untagged.spark_glob), tagging.tagger)
-        tagged.write.parquet((folder / "table").spark_uri)
-        untagged.delete()
+        annotate(tagging.tokenizer, folder / "untagged")
+        untagged = runner.spark.read.parquet((folder / "untagged").spark_glob)
+        with_tags(untagged, tagger).write.parquet((folder / "table").spark_uri)
+        (folder / "untagged").delete()
 
-    tagged = cache.stage(f"Annotating the {subject}", [source.fingerprint, key, tagging.fingerprint], tag)
-    if tagging.layers == annotator.layers:
+    tagged = cache.stage(f"Annotating the {subject}", [source.fingerprint, sample, tagging.fingerprint], tag)
+    if not tagger or annotator.layers == TAGGED:
         return tagged
-    return cache.stage(
-        f"Looking up words of the {subject}",
-        [tagged.fingerprint, annotator.fingerprint],
-        lambda folder: write(annotator.finish, tagged.folder / "table", folder / "table"),
-    )
+
+    def look_up(folder: Location) -> None:
+        step = _by_block(lambda block: tagger.fill(block, annotator.layers))
+        runner.map_table(step, tagged.folder / "table", folder / "table", ANNOTATED_SCHEMA)
+
+    key = [tagged.fingerprint, annotator.fingerprint]
+    return cache.stage(f"Looking up words of the {subject}", key, look_up)
 
 
 def _by_block(step: Step) -> Step:
@@ -165,8 +165,8 @@ def _as_texts(batch: pa.RecordBatch) -> pa.RecordBatch:
     return pa.record_batch(columns | {name: batch[name] for name in batch.schema.names if name in columns})
 
 
-def _sampled(share: float, seed: int, batch: pa.RecordBatch) -> pa.RecordBatch:
+def _sampled(batch: pa.RecordBatch, share: float, seed: int) -> pa.RecordBatch:
     """By a hash of the id, so that neither the order of the files nor their splitting matters."""
     digests = (hashlib.sha256(f"{seed} {name}".encode()).digest() for name in batch["id"].to_pylist())
     chosen = [int.from_bytes(digest) < share * 2**256 for digest in digests]
-    return _as_texts(batch.filter(pa.array(chosen, pa.bool_())))
+    return batch.filter(pa.array(chosen, pa.bool_()))

@@ -6,21 +6,21 @@ far quicker to read, and a lexicon of lemmas and coarse tags.
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Self, TypeVar
+from typing import Any, Self
 
+import pyarrow as pa
 from pydantic import BaseModel
 
-from nli_spark.annotate.java_objects import STREAM_START, read_object, scala_map
+from nli_spark.annotate.java_objects import read_perceptron
 from nli_spark.annotate.schema import Layer
 from nli_spark.corpus.treebank import Treebank
 from nli_spark.errors import ModelError
+from nli_spark.storage.batches import with_nulls_filled
 from nli_spark.storage.fingerprints import checksum, fingerprint
 from nli_spark.storage.location import Location
-
-Key = TypeVar("Key", bound=Hashable)
 
 TAGGER_CLASS = "com.johnsnowlabs.nlp.annotators.pos.perceptron.PerceptronModel"
 LEXICON_NAME = "lexicon.json"
@@ -46,6 +46,9 @@ class Perceptron:
             tag = self.unambiguous.get(word.lower())
             tags.append(tag or self._best_tag(_features(word, context[place : place + 5], *tags[-2:])))
         return tags[2:]
+
+    def save(self, folder: Location) -> None:
+        (folder / WEIGHTS_NAME).write_text(json.dumps(vars(self), sort_keys=True))
 
     def _best_tag(self, features: list[str]) -> str:
         """A tie goes to the tag that is last in the alphabet."""
@@ -113,6 +116,11 @@ class Lexicon(BaseModel):
                 lexicon.lemmas.setdefault(tag, {})[word] = lemma
         return lexicon
 
+    @property
+    def layers(self) -> set[Layer]:
+        tables: dict[Layer, Any] = {"coarse_tags": self.usual_coarse_tags, "lemmas": self.lemmas}
+        return {layer for layer, table in tables.items() if table}
+
     def coarse_tag(self, word: str, tag: str) -> str:
         return self.coarse_tags.get(tag, {}).get(word.lower()) or self.usual_coarse_tags.get(tag, "X")
 
@@ -120,8 +128,8 @@ class Lexicon(BaseModel):
         return self.lemmas.get(tag, {}).get(word.lower(), word)
 
 
-def _commonest(keys: Iterable[Key], values: Iterable[str]) -> dict[Key, str]:
-    counts: dict[Key, Counter[str]] = defaultdict(Counter)
+def _commonest(keys: Iterable[Any], values: Iterable[str]) -> dict[Any, str]:
+    counts: dict[Any, Counter[str]] = defaultdict(Counter)
     for key, value in zip(keys, values, strict=True):
         counts[key][value] += 1
     return {key: counter.most_common(1)[0][0] for key, counter in counts.items()}
@@ -142,33 +150,38 @@ class Tagger:
         _require_tagger(folder)
         weights, lexicon = folder / WEIGHTS_NAME, folder / LEXICON_NAME
         try:
-            return cls(
-                folder,
-                version,
-                fingerprint([checksum(file) for file in _files(folder)]),
-                Perceptron(**weights.read_json()) if weights.exists() else _saved_by_spark_nlp(folder),
-                Lexicon.model_validate_json(lexicon.read_bytes()) if lexicon.exists() else Lexicon(),
-            )
+            if weights.exists():
+                tables = weights.read_json()
+            else:
+                tables = read_perceptron([file.read_bytes() for file in _files(folder / "fields/POS Model")])
+            words = Lexicon.model_validate_json(lexicon.read_bytes()) if lexicon.exists() else Lexicon()
+            content = fingerprint([checksum(file) for file in _files(folder)])
+            return cls(folder, version, content, Perceptron(**tables), words)
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             raise ModelError(f"The tagger in {folder} is damaged. Copy it, or train it, again.") from error
 
-    @property
-    def layers(self) -> frozenset[Layer]:
-        tables: dict[Layer, object] = {
-            "tags": self.perceptron,
-            "coarse_tags": self.lexicon.usual_coarse_tags,
-            "lemmas": self.lexicon.lemmas,
-        }
-        return frozenset(layer for layer, table in tables.items() if table)
+    def fill(self, texts: pa.RecordBatch, layers: frozenset[Layer]) -> pa.RecordBatch:
+        """Tokenized texts, with tags and the other `layers` made for each text that lacks them."""
+        tokens, tags = texts["tokens"].to_pylist(), texts["tags"].to_pylist()
+        if None in tags:
+            tags = [
+                own or list(map(self.perceptron.tag, text)) for text, own in zip(tokens, tags, strict=True)
+            ]
+            texts = with_nulls_filled(texts, "tags", tags)
+        entries = {"coarse_tags": self.lexicon.coarse_tag, "lemmas": self.lexicon.lemma}
+        for layer in entries.keys() & layers:
+            column = [_looked_up(entries[layer], *text) for text in zip(tokens, tags, strict=True)]
+            texts = with_nulls_filled(texts, layer, column)
+        return texts
 
     def save(self, folder: Location) -> None:
         for file in _files(self.folder):
             file.copy_to(folder / file.relative_to(self.folder))
-        save_weights(self.perceptron, folder)
+        self.perceptron.save(folder)
 
 
-def save_weights(perceptron: Perceptron, folder: Location) -> None:
-    (folder / WEIGHTS_NAME).write_text(json.dumps(vars(perceptron), sort_keys=True))
+def _looked_up(entry: Callable[[str, str], str], tokens: list[Any], tags: list[Any]) -> list[list[str]]:
+    return [list(map(entry, *sentence)) for sentence in zip(tokens, tags, strict=True)]
 
 
 def _files(folder: Location) -> list[Location]:
@@ -185,14 +198,3 @@ def _require_tagger(folder: Location) -> None:
         raise ModelError(f"{folder} is no Spark NLP model: its metadata cannot be read. {remedy}") from error
     if found != TAGGER_CLASS:
         raise ModelError(f"{folder} holds a {found!r}. {remedy}")
-
-
-def _saved_by_spark_nlp(folder: Location) -> Perceptron:
-    """One of the part files holds the perceptron, as a Java array of one object."""
-    parts = [file.read_bytes() for file in _files(folder / "fields/POS Model")]
-    [[stored]] = [read_object(part[part.index(STREAM_START) :]) for part in parts if STREAM_START in part]
-    weights = {
-        feature: {tag: weight.fields["value"] for tag, weight in scala_map(by_tag).items()}
-        for feature, by_tag in scala_map(stored.fields["featuresWeight"]).items()
-    }
-    return Perceptron(stored.fields["tags"], scala_map(stored.fields["taggedWordBook"]), weights)

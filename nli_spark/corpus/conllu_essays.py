@@ -61,41 +61,31 @@ class _Document:
 
 
 def _essays(lines: Iterator[str], max_characters: int) -> Iterator[Essay]:
+    """A heading is `# newdoc` and labels, in any order. It ends at a word, or where one of them recurs."""
     document = None
-    for number, heading, line in _headed_lines(lines):
-        if heading is not None:
+    heading: Labels = {}
+    # An empty line after the last ends a heading that has no words below it.
+    for number, marked_line in enumerate(chain(lines, [""]), 1):
+        if number == 1 and "\0" in marked_line:  # UTF-16, in which no line can be told
+            raise UnreadableError(WRONG_ENCODING)
+        line = marked_line.lstrip("\ufeff")  # where files were joined
+        given = _heading_of(line, number)
+        if given.keys() & heading or not (line.isspace() or line.startswith("#")):
             if document and "id" in heading:
                 yield document.essay()
             if not document or "id" in heading:
                 document = _Document(heading, max_characters)
             document.add_labels(heading, number)
-        if document:
+            heading = {}
+        heading |= given
+        if document and not given:
             document.add_line(line)
     if document:
         yield document.essay()
 
 
-def _headed_lines(lines: Iterator[str]) -> Iterator[tuple[int, Labels | None, str]]:
-    """Each line but `# newdoc` and labels, with its number. A word has a heading: those since the last word.
-
-    A heading with a `# newdoc` has an `id` and a `row`. That of a document with no words has an empty line.
-    """
-    heading: Labels = {}
-    number = 0
-    for number, marked_line in enumerate(lines, 1):
-        if number == 1 and "\0" in marked_line:  # UTF-16, in which no line can be told
-            raise UnreadableError(WRONG_ENCODING)
-        line = marked_line.lstrip("\ufeff")  # where files were joined
-        start, label = _NEW_DOCUMENT.match(line), _LABEL.match(line)
-        given = {"id": start[1], "row": number} if start else {label[1].lower(): label[2]} if label else {}
-        if given.keys() & heading:
-            yield number, heading, ""
-            heading = given
-        elif given:
-            heading |= given
-        elif line.isspace() or line.startswith("#"):
-            yield number, None, line
-        else:
-            yield number, heading, line
-            heading = {}
-    yield number, heading, ""
+def _heading_of(line: str, number: int) -> Labels:
+    if start := _NEW_DOCUMENT.match(line):
+        return {"id": start[1], "row": number}
+    label = _LABEL.match(line)
+    return {label[1].lower(): label[2]} if label else {}

@@ -52,7 +52,7 @@ def parse_conllu(content: str, name: str) -> Treebank:
 
     def column(*fields: str) -> list[list[Any]]:
         """The first of these fields that each word has."""
-        return [[next(filter(_given, map(word.get, fields)), _ABSENT) for word in s] for s in sentences]
+        return [[next(filter(_given, map(word.get, fields)), _ABSENT) for word in own] for own in sentences]
 
     def has(field: str) -> bool:
         return any(_given(word[field]) for sentence in sentences for word in sentence)
@@ -76,7 +76,7 @@ def _sentences(content: str, name: str) -> Iterator[conllu.TokenList]:
     number = 1
     try:
         for rows in conllu.parse_incr(io.StringIO(_with_single_spaces(content)), fields=_FIELDS):
-            if any(len(row) != len(_FIELDS) or not row["form"] or row["id"] is None for row in rows):
+            if any(tuple(row) != _FIELDS or not row["form"] or row["id"] is None for row in rows):
                 raise ParseException
             ids = [row["id"] for row in rows if isinstance(row["id"], int)]
             if ids != list(range(1, len(ids) + 1)):
@@ -86,22 +86,19 @@ def _sentences(content: str, name: str) -> Iterator[conllu.TokenList]:
                 number += 1
     except ParseException:
         # The library's message would quote the text.
-        raise _malformed(
-            name, number, "a line is not ten columns between tabs, with a numeric ID and HEAD"
-        ) from None
+        cause = "a line is not ten columns between tabs, with a numeric ID and HEAD"
+        raise _malformed(name, number, cause) from None
 
 
 def _with_single_spaces(content: str) -> str:
     """The library takes two spaces for a tab, though a token or a lemma may hold them."""
     if "  " not in content:
         return content
-    lines = content.split("\n")
-    return "\n".join(
-        re.sub(" +", " ", line) if line.count("\t") >= len(_FIELDS) - 1 else line for line in lines
-    )
+    return re.sub(r"(?m)^(?:[^\t\n]*\t){9}.*", lambda row: re.sub(" +", " ", row[0]), content)
 
 
 def _written(rows: conllu.TokenList) -> str:
+    """A sentence's text. A range stands for the words that it covers."""
     parts, covered = [], 0
     for row in rows:
         first, kind, last = row["id"] if isinstance(row["id"], tuple) else (row["id"], "-", row["id"])

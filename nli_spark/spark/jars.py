@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import re
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nli_spark.errors import SetupError, TaggerUnavailableError
+from nli_spark.errors import SetupError
 from nli_spark.settings import Settings
 from nli_spark.spark import maven
 from nli_spark.spark.versions import jar_version
@@ -29,11 +29,9 @@ _SPARK_NLP = {
     "4": "spark-nlp_2.13:7.0.0",
     "4.0.0": "spark-nlp-spark400_2.13:7.0.0",
 }
-_SPARK_NLP_CLASS = "com.johnsnowlabs.nlp.Annotation"
 _S3_CLASS = "org.apache.hadoop.fs.s3a.S3AFileSystem"
 _AWS_CORE = "com.amazonaws:aws-java-sdk-core:1.12.500"
 _AWS_EXCEPTION = re.compile(r"com/amazonaws/(AmazonService|AmazonClient|SdkClient|SdkBase)Exception.*")
-_WITHOUT_TAGGER = "To do without Spark NLP, give --annotator spacy or --tagger none."
 
 
 def launch_jars(settings: Settings, properties: Mapping[str, str], named: str) -> list[Path]:
@@ -41,7 +39,9 @@ def launch_jars(settings: Settings, properties: Mapping[str, str], named: str) -
     jars = []
     if "s3a://" in settings.model_dump_json() and not ("hadoop-aws" in named or jar_version("hadoop-aws")):
         jars += _s3_jars(str(jar_version("hadoop-client-api")), properties)
-    if _may_tag(settings) and not ("spark-nlp" in named or jar_version("spark-nlp*")):
+    own = settings.annotate
+    may_tag = (own.tagger or own.treebank) and own.annotator != "spacy" and own.tagger != "none"
+    if may_tag and not ("spark-nlp" in named or jar_version("spark-nlp*")):
         # The features may need no tags after all. If they do, `require_spark_nlp` gives the cause.
         with suppress(SetupError):
             jars += spark_nlp_jars(str(jar_version("spark-core_2.1?")), properties)
@@ -58,31 +58,12 @@ def spark_nlp_coordinate(spark_version: str) -> str:
     return f"com.johnsnowlabs.nlp:{artifact}"
 
 
-def require_spark_nlp(spark: SparkSession) -> str:
-    """Make Spark NLP usable in this session and from this thread, and give the version that will run."""
-    from nli_spark.spark import jvm
-
-    jvm.require_classic(spark, "Spark NLP's tagger")
-    try:
-        _require(spark, _SPARK_NLP_CLASS, lambda properties: spark_nlp_jars(spark.version, properties))
-    except SetupError as error:
-        raise TaggerUnavailableError(f"Tags need Spark NLP. {error} {_WITHOUT_TAGGER}") from error
-    jvm.point_spark_nlp_at(spark)
-    return str(jvm.classes(spark).com.johnsnowlabs.nlp.SparkNLP.version())
-
-
 def require_connector(spark: SparkSession, store: str) -> None:
-    from nli_spark.spark import jvm
+    from nli_spark.spark import jvm  # It imports PySpark.
 
     if store.startswith("s3a://"):
         hadoop = jvm.classes(spark).org.apache.hadoop.util.VersionInfo.getVersion()
-        _require(spark, _S3_CLASS, lambda properties: _s3_jars(hadoop, properties))
-
-
-def _require(spark: SparkSession, java_class: str, jars: Callable[[dict[str, str]], list[Path]]) -> None:
-    from nli_spark.spark import jvm
-
-    jvm.add_jars(spark, java_class, lambda: jars(dict(spark.sparkContext.getConf().getAll())))
+        jvm.add_jars(spark, _S3_CLASS, lambda: _s3_jars(hadoop, dict(spark.sparkContext.getConf().getAll())))
 
 
 def _s3_jars(hadoop_version: str, properties: Mapping[str, str]) -> list[Path]:
@@ -103,9 +84,3 @@ def _aws_exceptions(properties: Mapping[str, str]) -> Path:
             for name in filter(_AWS_EXCEPTION.fullmatch, whole.namelist()):
                 part.writestr(name, whole.read(name))
     return jar
-
-
-def _may_tag(settings: Settings) -> bool:
-    annotate = settings.annotate
-    is_named = bool(annotate.tagger or annotate.treebank)
-    return is_named and annotate.annotator != "spacy" and annotate.tagger != "none"

@@ -34,23 +34,24 @@ def test_essays_are_numbered_by_id_and_empty_ones_are_named(settings, cache, run
     assert set(corpus.essays["words"]) == {40}
 
 
-def test_an_l1_with_too_few_writers_is_named(settings, cache, runner, tmp_path):
-    essays = invented_essays(4)
-    essays["author"] = essays["id"].where(essays["l1"] != "Beta", "one writer")
-    with pytest.raises(InputError, match=r"too few essays for Beta \(1\)"):
-        load(settings, cache, runner, tmp_path, essays)
-
-
-def test_essays_in_the_l1_column_stay_out_of_the_message(settings, cache, runner, tmp_path):
-    with pytest.raises(InputError, match=r"has 12 L1s in 12 essays\. Check its l1 column\.$"):
-        load(
-            settings, cache, runner, tmp_path, invented_essays(4).rename(columns={"l1": "text", "text": "l1"})
-        )
-
-
-def test_one_l1_is_refused(settings, cache, runner, tmp_path):
-    with pytest.raises(InputError, match="Alpha alone"):
-        load(settings, cache, runner, tmp_path, invented_essays(4, labels=["Alpha"]))
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (
+            lambda essays: essays.assign(author=essays["id"].where(essays["l1"] != "Beta", "one writer")),
+            r"too few essays for Beta \(1\)",
+        ),
+        # Essays in the l1 column stay out of the message.
+        (
+            lambda essays: essays.rename(columns={"l1": "text", "text": "l1"}),
+            r"has 12 L1s in 12 essays\. Check its l1 column\.$",
+        ),
+        (lambda essays: essays[essays["l1"] == "Alpha"], "Alpha alone"),
+    ],
+)
+def test_essays_that_cannot_be_trained_on_are_refused(run, tmp_path, change, message):
+    with pytest.raises(InputError, match=message):
+        run("train", "--essays", saved(change(invented_essays(4)), tmp_path), "--out", tmp_path / "model")
 
 
 def test_training_leaves_the_test_split_out(settings, cache, runner, tmp_path):

@@ -27,7 +27,7 @@ def test_a_map_of_any_size_is_read_as_it_was_written(spark, size):
         for key in range(size)
     }
     found = scala_map(read_object(serialized_map(spark, entries)))
-    assert {key: value.fields["value"] for key, value in found.items()} == entries
+    assert {key: value["value"] for key, value in found.items()} == entries
 
 
 def test_a_stream_that_is_cut_anywhere_is_refused(spark):

@@ -1,7 +1,7 @@
 import pytest
 
 from nli_spark.annotate.annotator import load_annotator
-from nli_spark.annotate.masking import Masker, capitals_show_names, known_places
+from nli_spark.annotate.masking import capitals_show_names
 from nli_spark.annotate.stages import annotator_to_share
 from nli_spark.errors import InputError
 from nli_spark.storage.location import Location
@@ -35,8 +35,9 @@ from tests.invented import invented_essays, saved
         ),
     ],
 )
-def test_names_and_places_are_masked(language, text, expected):
-    assert Masker(language, known_places(language)).mask(text) == expected
+def test_names_and_places_are_masked(annotator, annotated, language, text, expected):
+    [row] = annotated(annotator("tokens", language=language, mask_names=True), text)
+    assert row.text == expected
 
 
 def test_text_and_layers_are_masked_alike_in_every_form(annotator, annotated, conllu_text):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nli_spark.annotate.rules import passages, splitter
+from nli_spark.annotate.rules import passages, tokenize
 from nli_spark.errors import SetupError
 
 # Each text, with | between its sentences and spaces between its tokens.
@@ -72,20 +72,18 @@ def test_each_form_gets_the_layers_that_it_lacks(tagging, annotated, conllu_text
 
 
 def test_a_stored_model_keeps_the_tokens_that_it_was_trained_with():
-    assert splitter("ar", 1).sentences("ذهب الولد.ثم ╦") == [["ذهب", "الولد.ثم", "\ufffd"]]
-    assert splitter("zh", 2).sentences("学习中文") == [["学", "习", "中", "文"]]
+    assert tokenize("ذهب الولد.ثم ╦", "ar", 1) == [["ذهب", "الولد.ثم", "\ufffd"]]
+    assert tokenize("学习中文", "zh", 2) == [["学", "习", "中", "文"]]
 
 
 def test_only_a_script_without_spaces_needs_icu(monkeypatch):
     monkeypatch.setitem(sys.modules, "icu4py.breakers", None)
-    assert splitter("ko").sentences("서울에 café") == [["서울에", "café"]]
+    assert tokenize("서울에 café", "ko") == [["서울에", "café"]]
     with pytest.raises(SetupError, match="pip install icu4py"):
-        splitter("ko").sentences("漢字")
+        tokenize("漢字", "ko")
 
 
 @given(st.text("a1 .'学习。ーコ𠮷ฉัน๑\u0301\u200d😀"))
 def test_every_character_is_in_one_token(text):
-    tokens = [
-        token for part in passages(text) for sentence in splitter("zh").sentences(part) for token in sentence
-    ]
+    tokens = [token for sentence in tokenize(text, "zh") for token in sentence]
     assert all(tokens) and "".join(tokens) == text.replace(" ", "")

@@ -14,9 +14,9 @@ pytestmark = [
 
 
 def test_spacy_is_chosen_for_syntax_alone(annotator):
-    assert annotator("syntax").description.engine.name == "spacy"
-    assert annotator("tags", "lemmas").description.engine.name == "spark-nlp"
-    assert annotator("syntax", tagger="none").description.engine.name == "spark-nlp"
+    assert annotator("syntax").engine["name"] == "spacy"
+    assert annotator("tags", "lemmas").engine["name"] == "spark-nlp"
+    assert annotator("syntax", tagger="none").engine["name"] == "spark-nlp"
 
 
 def test_every_layer_of_every_form(annotator, annotated, conllu_text):

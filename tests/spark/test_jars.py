@@ -121,7 +121,7 @@ def test_where_the_tagger_cannot_run_a_job_stops_and_the_demo_goes_on(
     def unreachable(*_):
         raise SetupError("Maven does not answer.")
 
-    monkeypatch.setattr(jars, "_require", unreachable)
+    monkeypatch.setattr(jvm, "add_jars", unreachable)
     with pytest.raises(SetupError, match=r"does not answer.* --tagger none"):
         choose_tagger(settings.changed(TREEBANK), cache, runner)
     assert (

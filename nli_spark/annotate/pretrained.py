@@ -1,4 +1,4 @@
-"""Pretrained taggers, from Spark NLP's repository of models or from a mirror of it.
+"""Pretrained taggers, downloaded once into the stage cache.
 
 Spark NLP's own downloader needs an S3 client, takes no mirror, and changes its arguments between releases.
 So its index is read here, and the files come over plain HTTP.
@@ -7,6 +7,7 @@ So its index is read here, and the files come over plain HTTP.
 import hashlib
 import io
 import re
+import tempfile
 import zipfile
 from datetime import datetime
 from http.client import HTTPException
@@ -14,8 +15,11 @@ from urllib.request import urlopen
 
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
+from nli_spark.annotate.tagger import Tagger
 from nli_spark.errors import SetupError
 from nli_spark.settings.corpus import AnnotateSettings
+from nli_spark.storage.location import Location
+from nli_spark.storage.stages import StageCache
 
 _TIMEOUT_SECONDS = 30
 
@@ -31,28 +35,34 @@ class Release(BaseModel):
     time: datetime
     checksum: str = ""
 
-    @property
-    def file_name(self) -> str:
+    def unpack(self, repository: str, folder: str) -> None:
         versions = "_".join(".".join(map(str, parts)) for parts in (self.spark_nlp, self.spark))
-        return f"{self.name}_{self.language or ''}_{versions}_{round(self.time.timestamp() * 1000)}.zip"
-
-
-def download_tagger(settings: AnnotateSettings, spark_nlp: str, spark: str, folder: str) -> None:
-    """Unpack into `folder` the `settings.tagger` that suits these versions of Spark NLP and Spark."""
-    name, repository = str(settings.tagger), settings.tagger_repository.rstrip("/")
-    try:
-        release = _newest(repository, name, settings.language, spark_nlp, spark)
-        with urlopen(f"{repository}/{release.file_name}", timeout=_TIMEOUT_SECONDS) as response:
+        name = f"{self.name}_{self.language or ''}_{versions}_{round(self.time.timestamp() * 1000)}.zip"
+        with urlopen(f"{repository}/{name}", timeout=_TIMEOUT_SECONDS) as response:
             archive = response.read()
-        if release.checksum.lower() not in ("", hashlib.md5(archive, usedforsecurity=False).hexdigest()):
+        if self.checksum.lower() not in ("", hashlib.md5(archive, usedforsecurity=False).hexdigest()):
             raise zipfile.BadZipFile("its checksum is wrong")
         zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
-    except (OSError, HTTPException, zipfile.BadZipFile, LookupError, ValidationError) as error:
-        raise SetupError(
-            f"The pretrained tagger {name!r} cannot be downloaded from {repository}: {error}. "
-            "Train one with --treebank FILE.conllu, give a tagger's folder with --tagger DIR, "
-            "or do without by --tagger none."
-        ) from error
+
+
+def download_tagger(settings: AnnotateSettings, cache: StageCache, spark_nlp: str, spark: str) -> Location:
+    """The folder of the pretrained `settings.tagger` that suits these versions of Spark NLP and Spark."""
+    name, repository = str(settings.tagger), settings.tagger_repository.rstrip("/")
+
+    def build(folder: Location) -> None:
+        with tempfile.TemporaryDirectory(prefix="nli-spark-") as scratch:
+            try:
+                _newest(repository, name, settings.language, spark_nlp, spark).unpack(repository, scratch)
+            except (OSError, HTTPException, zipfile.BadZipFile, LookupError, ValidationError) as error:
+                raise SetupError(
+                    f"The pretrained tagger {name!r} cannot be downloaded from {repository}: {error}. "
+                    "Train one with --treebank FILE.conllu, give a tagger's folder with --tagger DIR, "
+                    "or do without by --tagger none."
+                ) from error
+            Tagger.open(Location(scratch), spark_nlp).save(folder / "tagger")
+
+    key = [spark_nlp, spark, repository, name, settings.language]
+    return cache.stage("Downloading the tagger", key, build).folder / "tagger"
 
 
 def _newest(repository: str, name: str, language: str, spark_nlp: str, spark: str) -> Release:

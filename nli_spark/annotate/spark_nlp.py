@@ -2,7 +2,6 @@
 
 import json
 import re
-import tempfile
 from functools import lru_cache
 from itertools import chain
 from typing import Any
@@ -26,7 +25,6 @@ from nli_spark.corpus.treebank import Treebank, read_treebank
 from nli_spark.errors import InputError, SetupError, TaggerUnavailableError
 from nli_spark.progress import log, progress
 from nli_spark.settings import Settings
-from nli_spark.settings.corpus import AnnotateSettings
 from nli_spark.spark import jvm
 from nli_spark.spark.jars import spark_nlp_coordinate, spark_nlp_jars
 from nli_spark.spark.runner import Runner
@@ -60,7 +58,7 @@ def choose_tagger(settings: Settings, cache: StageCache, runner: Runner) -> Tagg
         elif own.treebank:
             folder, version = _trained(cache, runner, own.treebank, settings.seed)
         else:
-            folder = _downloaded(cache, own, version)
+            folder = download_tagger(own, cache, version, pyspark.__version__)
         return Tagger.open(folder, require_spark_nlp(runner.spark) if runner.on_spark else version)
     except TaggerUnavailableError as error:
         if not own.tagger_optional:
@@ -88,24 +86,12 @@ def _trained(cache: StageCache, runner: Runner, path: str, seed: int) -> tuple[L
     return stage.folder / "tagger", stage.details
 
 
-def _downloaded(cache: StageCache, settings: AnnotateSettings, version: str) -> Location:
-    def build(stage: Location) -> None:
-        with tempfile.TemporaryDirectory(prefix="nli-spark-") as scratch:
-            download_tagger(settings, version, pyspark.__version__, scratch)
-            Tagger.open(Location(scratch), version).save(stage / "tagger")
-
-    key = [version, pyspark.__version__, settings.tagger_repository, settings.tagger, settings.language]
-    return cache.stage("Downloading the tagger", key, build).folder / "tagger"
-
-
 def require_spark_nlp(spark: SparkSession) -> str:
     """Make Spark NLP usable in this session and from this thread, and give the version that will run."""
     jvm.require_classic(spark, "Spark NLP's tagger")
-    context = spark.sparkContext
+    conf = spark.sparkContext.getConf()
     try:
-        jvm.add_jars(
-            spark, TAGGER_CLASS, lambda: spark_nlp_jars(spark.version, dict(context.getConf().getAll()))
-        )
+        jvm.add_jars(spark, TAGGER_CLASS, lambda: spark_nlp_jars(spark.version, dict(conf.getAll())))
     except SetupError as error:
         remedy = "To do without Spark NLP, give --annotator spacy or --tagger none."
         raise TaggerUnavailableError(f"Tags need Spark NLP. {error} {remedy}") from error

@@ -103,26 +103,26 @@ def tokenize(text: str, language: str, version: int = RULES_VERSION) -> list[lis
     for passage in passages(text):
         ends = [match.end() for match in _sentence_end(language, version).finditer(passage)]
         for start, end in pairwise([0, *ends, len(passage)]):
-            # A chunk keeps its space, since an abbreviation's full stop is a token only at a sentence's end.
-            if sentence := passage[start:end].strip():
-                chunks = sentence.replace(" ", " \n").split("\n")
-                sentences.append(list(chain.from_iterable(map(tokens_of, chunks))))
+            if chunks := passage[start:end].split():
+                final = tokens_of(chunks.pop(), following="")
+                sentences.append([*chain.from_iterable(map(tokens_of, chunks)), *final])
     return sentences
 
 
 @cache
-def _chunk_tokenizer(language: str, version: int) -> Callable[[str], list[str]]:
+def _chunk_tokenizer(language: str, version: int) -> Callable[..., list[str]]:
     """A function from a chunk between spaces to its tokens. No token holds a space, and most chunks recur."""
     token = regex.compile(_token(language), regex.VERSION1)
 
     @lru_cache(_REMEMBERED_CHUNKS)
-    def tokens_of(chunk: str) -> list[str]:
+    def tokens_of(chunk: str, following: str = " ") -> list[str]:
+        """Nothing follows a sentence's last chunk, and there an abbreviation's full stop is a token."""
         # A word that ICU finds is a token, and the rules divide what lies between such words.
         tokens, start = [], 0
         for word_start, word_end in unspaced_words(chunk) if version >= 3 else ():
             tokens += [*token.findall(chunk[start:word_start]), chunk[word_start:word_end]]
             start = word_end
-        return tokens + token.findall(chunk[start:])
+        return tokens + token.findall(chunk[start:] + following)
 
     return tokens_of
 

@@ -228,8 +228,8 @@ class StoredUsage:
             reference_uses=entries["uses"],
             reference_writers=entries["writers"],
         )
-        sides = {"l1": l1, "against": against, "own": kept.other, "other": kept.own}
-        return kept.model_copy(update={**sides, "entries": turned})
+        changes = {"l1": l1, "against": against, "own": kept.other, "other": kept.own, "entries": turned}
+        return kept.model_copy(update=changes)
 
 
 def read_usage(model_folder: Location) -> CountedUsage | StoredUsage:

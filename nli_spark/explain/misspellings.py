@@ -34,19 +34,27 @@ class Edit:
     after: str
 
     @property
-    def is_single(self) -> bool:
-        """A letter added, dropped or replaced, or two swapped."""
-        is_swap = len(self.right) == 2 and self.right == self.written[::-1]
-        return is_swap or max(len(self.right), len(self.written)) == 1
-
-    @property
     def is_doubling(self) -> bool:
         """A double letter written single, or the reverse."""
         return bool(self.before) and self.before[-1] == self.right + self.written
 
-    @property
-    def is_of_accent(self) -> bool:
-        return _base_letter(self.right) == _base_letter(self.written) and len(self.right) == 1
+    def is_slip(self, has_dictionary: bool) -> bool:
+        """Whether it adds, drops or replaces a letter or swaps two, and seems to make no other word."""
+        is_swap = len(self.right) == 2 and self.right == self.written[::-1]
+        if not is_swap and max(len(self.right), len(self.written)) != 1:
+            return False
+        right, written = (unicodedata.normalize("NFD", letters)[:1] for letters in (self.right, self.written))
+        is_of_accent = right == written and len(self.right) == 1
+        if has_dictionary:
+            # An edit at the end is often an inflection, and a background lacks some forms of its words.
+            return bool(self.after) or self.is_doubling or is_of_accent
+        if is_of_accent:
+            # An accent that is added at the end may make a tense, as in Spanish "bajó".
+            return bool(self.after) or not self.right.isascii()
+        # Short words have many true neighbours, and an edit at either end is often an inflection or a prefix.
+        is_long = len(self.before + self.right + self.after) >= _LEAST_LETTERS_OF_A_GUESS
+        is_inside = bool(self.before) and len(self.after) >= _LETTERS_OF_AN_ENDING
+        return self.is_doubling or (is_long and is_inside)
 
     def __str__(self) -> str:
         if self.is_doubling:
@@ -89,10 +97,8 @@ def corrections(essays: Mapping[str, int], general: GeneralText | None) -> dict[
             by_shorter[shorter].append(word)
 
     def is_slip(word: str, written: str) -> bool:
-        if general is None and essays[word] < _TIMES_AS_MANY_ESSAYS * essays[written]:
-            return False
-        edit = edit_between(word, written)
-        return edit.is_single and (_is_no_inflection(edit) if general else _is_no_other_word(edit))
+        is_surely_right = general is not None or essays[word] >= _TIMES_AS_MANY_ESSAYS * essays[written]
+        return is_surely_right and edit_between(word, written).is_slip(general is not None)
 
     found = {}
     for written in essays:
@@ -110,26 +116,8 @@ def edit_between(right: str, written: str) -> Edit:
     return Edit(right[start:own_end], written[start : len(written) - end], right[:start], right[own_end:])
 
 
-def _is_no_inflection(edit: Edit) -> bool:
-    """A background lacks some forms of its words."""
-    return bool(edit.after) or edit.is_doubling or edit.is_of_accent
-
-
-def _is_no_other_word(edit: Edit) -> bool:
-    """Short words have many true neighbours, and an edit at either end is often an inflection or a prefix."""
-    if edit.is_of_accent:
-        # An accent that is added at the end may make a tense, as in Spanish "bajó".
-        return bool(edit.after) or not edit.right.isascii()
-    is_long = len(edit.before + edit.right + edit.after) >= _LEAST_LETTERS_OF_A_GUESS
-    return edit.is_doubling or (is_long and bool(edit.before) and len(edit.after) >= _LETTERS_OF_AN_ENDING)
-
-
 def _is_checked(word: str) -> bool:
     return _LEAST_LETTERS <= len(word) <= _MOST_LETTERS and word.isalpha()
-
-
-def _base_letter(letters: str) -> str:
-    return unicodedata.normalize("NFD", letters)[:1]
 
 
 def _shared_start(one: str, other: str) -> int:

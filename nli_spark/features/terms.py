@@ -1,6 +1,6 @@
 """The difference between two L1s' scores, taken apart into terms that stretches of a text add to it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
-from nli_spark.features.sparse.counts import Keys, Positions, columns_of
+from nli_spark.features.sparse.counts import Keys, Positions, columns_of, offsets_of
 from nli_spark.features.sparse.text import Occurrences, TextNgrams
 from nli_spark.features.streams import Family
 from nli_spark.lm.symbols import TokenScores
@@ -64,12 +64,18 @@ class Contributions:
 
     def add_symbols(self, question: Question, family: Family, values: Floats, centre: float) -> None:
         """`centre` is the sum of an average essay's values. A position counts by how it departs from that."""
-        if len(values):
-            sentences = question.essay["tokens"][0].as_py()
-            terms = symbol_terms(question.text, sentences, family, values - centre / len(values))
-            self.in_text[f"language models of {family.kind}, order {family.order}"] = terms
-        else:
+        if not len(values):
             self.elsewhere[BASELINE] -= centre
+            return
+        # Each token's positions in the family's stream. A space or a sentence's end goes with its token.
+        positions = [
+            len(token) + 1 if family.kind == "characters" else 1 + (number == len(sentence))
+            for sentence in question.essay["tokens"][0].as_py()
+            for number, token in enumerate(sentence, start=1)
+        ]
+        by_token = np.add.reduceat(values - centre / len(values), offsets_of(positions)[:-1])
+        source = f"language models of {family.kind}, order {family.order}"
+        self.in_text[source] = token_terms(question, by_token)
 
 
 def feature_terms(
@@ -83,17 +89,6 @@ def feature_terms(
     known, entries = entries >= 0, entries[entries >= 0]
     each = (features.data * weights)[entries] / np.bincount(entries)[entries]
     return Terms(occurrences.starts[known], occurrences.ends[known], each)
-
-
-def symbol_terms(text: str, sentences: Sequence[Sequence[str]], family: Family, values: Floats) -> Terms:
-    """Give each position of a family's stream to its token. A space or a sentence's end follows its token."""
-    positions = [
-        len(token) + 1 if family.kind == "characters" else 1 + (number == len(sentence))
-        for sentence in sentences
-        for number, token in enumerate(sentence, start=1)
-    ]
-    starts, ends = token_spans(text, chain.from_iterable(sentences))
-    return Terms(starts.repeat(positions), ends.repeat(positions), values)
 
 
 def token_terms(question: Question, values: Floats) -> Terms:

@@ -75,24 +75,25 @@ def run_train(settings: Settings, cache: StageCache, runner: Runner, out: Locati
 
 def named_model(settings: Settings, cache: StageCache, runner: Runner) -> "Model":
     """The model of `--model`. In a run with no flags that is the sample's, which is trained if missing."""
-    from nli_spark.model.model import load_model
+    from nli_spark.model.model import Model
 
     folder, default = Location.parse(str(settings.model)), read_config("default")
     is_sample = (settings.model, settings.essays.path) == (default["model"], default["essays"]["path"])
     if (folder / MANIFEST_NAME).exists() or not is_sample:
-        return load_model(settings, cache, runner, folder)
+        return Model(settings, folder)
     log.info("There is no model in %s yet, so one is trained on the sample.", folder)
+    # `identify` has no --out, and so no work folder of its own.
     work = cache.folder if settings.out else folder.parent / "nli-spark-work"
     return _trained(settings, StageCache(work), runner, folder)
 
 
 def _trained(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> "Model":
     from nli_spark.explain.counts import write_counts
-    from nli_spark.model.model import load_model
+    from nli_spark.model.model import Model
     from nli_spark.model.training import train_model
 
     train_model(settings, cache, runner, out, write_counts)
-    return load_model(settings, cache, runner, out)
+    return Model(settings, out)
 
 
 TRAIN = Job(

@@ -59,20 +59,17 @@ class Model:
         if self.undetermined.min_words is None:
             self.undetermined = self.undetermined.model_copy(update={"min_words": self.details["min_words"]})
 
-    def limits(self, _: Any) -> Any:  # OLD
-        return self.undetermined
-
     def answer_table(self, source: Any, target: Any, _: Any, *rest: Any) -> None:  # OLD
         self.scorer.answer_table(vars(self)["runner"], source, target, *rest)
 
-    def answers(self, texts: pa.RecordBatch, _: Any = None) -> pa.RecordBatch:
+    def answers(self, texts: pa.RecordBatch) -> pa.RecordBatch:
         """In this process, a row of VERDICT_SCHEMA for each row that has the columns of TEXT_SCHEMA."""
         if self.conllu_layers and pc.any(pc.not_equal(texts["form"], "conllu")).as_py():
             self.refuse_plain_text()
         with ThreadPoolExecutor(_THREADS) as threads:
             return self.scorer.answers(texts, threads.map)
 
-    def pooling(self, _: Any = None) -> dict[str, Any]:
+    def pooling(self) -> dict[str, Any]:
         """What `writer_answers` needs of this model, as JSON."""
         return {
             "labels": list(self.labels),
@@ -134,7 +131,7 @@ class Model:
             classifier=self.classifier,
             labels=self.labels,
             calibration=self.calibration,
-            familiarity=Familiarity(**(self.folder / FAMILIARITY_FILE).read_json()),
+            familiarity=Familiarity.model_validate_json((self.folder / FAMILIARITY_FILE).read_bytes()),
             undetermined=self.undetermined,
         )
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,7 +14,6 @@ from nli_spark.annotate.annotator import Annotator
 from nli_spark.corpus.labels import label_key, tidy_label
 from nli_spark.corpus.schema import TEXT_SCHEMA, limit_problem
 from nli_spark.corpus.words import lower_case_words
-from nli_spark.errors import SetupError
 from nli_spark.features.cross_entropy import CATEGORIES, kenlm_scores
 from nli_spark.features.streams import stream
 from nli_spark.lm.loading import KenlmModels
@@ -33,8 +31,6 @@ if TYPE_CHECKING:
 
 Prepare = Callable[[pa.RecordBatch], pa.RecordBatch]  # makes texts of a batch of the input, and may drop rows
 _WAS_TOO_LONG = "_too_long"
-_CONNECT_LIMIT = "spark.connect.grpc.maxInboundMessageSize"
-_BYTES_OF_UNIT = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 
 
 def _as_given(texts: pa.RecordBatch) -> pa.RecordBatch:
@@ -110,12 +106,11 @@ class Scorer:
 
     def answer_frame(self, texts: DataFrame, kept: StructType, prepare: Prepare = _as_given) -> DataFrame:
         """The same as a UDF. Language models go with it, and a large one is first cut to the texts."""
-        from pyspark import cloudpickle
         from pyspark.sql.types import StructType
 
         from nli_spark.lm.scoring import with_models
-        from nli_spark.spark.jvm import from_arrow_schema, is_connect
-        from nli_spark.spark.shipping import Shipped
+        from nli_spark.spark.jvm import from_arrow_schema
+        from nli_spark.spark.shipping import ship
 
         schema = StructType([*kept, *from_arrow_schema(VERDICT_SCHEMA)])
         spark, files = texts.sparkSession, self.classifier.kenlm_files
@@ -125,11 +120,8 @@ class Scorer:
             return {family.stem: stream(essays, family) for family in files}
 
         def scored(group: DataFrame, kenlm: KenlmModels) -> DataFrame:
-            content = cloudpickle.dumps(partial(replace(self, kenlm=kenlm)._answered, kept.names, prepare))
-            if is_connect(spark):
-                _require_one_message(len(content), spark.conf.get(_CONNECT_LIMIT, None))
-            shipped = Shipped(spark, "scorer", content, cloudpickle.loads)
-            return group.mapInArrow(lambda batches: map(shipped.get(), batches), schema)
+            step = ship(spark, "scorer", partial(replace(self, kenlm=kenlm)._answered, kept.names, prepare))
+            return group.mapInArrow(lambda batches: map(step(), batches), schema)
 
         return with_models(texts, streams, {family.stem: own for family, own in files.items()}, scored)
 
@@ -137,14 +129,3 @@ class Scorer:
         texts = prepare(batch)
         columns = [*texts.select(kept).columns, *self.answers(texts).columns]
         return pa.record_batch(columns, names=[*kept, *VERDICT_SCHEMA.names])
-
-
-def _require_one_message(size: int, server_limit: str | None) -> None:
-    """Spark Connect has no broadcast, so the model travels inside the query."""
-    number, unit = re.findall(r"(\d+)([kmg]?)", (server_limit or "128m").lower())[0]
-    limit = int(number) * _BYTES_OF_UNIT[unit]
-    if size > limit:
-        raise SetupError(
-            f"The model takes {size / 2**20:,.1f} MB, and a message to this Spark Connect server at most "
-            f"{limit / 2**20:,.1f} MB. Use a classic Spark session, or the predict job."
-        )

@@ -4,6 +4,7 @@ import platform
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from importlib import metadata
 from typing import Any
 
@@ -24,7 +25,6 @@ from nli_spark.model.model import (
     TRAINING_TEXTS_FILE,
     salted,
 )
-from nli_spark.model.verdicts import Familiarity
 from nli_spark.progress import progress
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
@@ -78,7 +78,7 @@ def train_model(
                 draft.details["adaptation"], inner = adapt_model(
                     settings, cache, runner, corpus, inner, folder / CLASSIFIER_FOLDER
                 )
-            (folder / FAMILIARITY_FILE).write_json(asdict(_familiarity(corpus, runner)))
+            (folder / FAMILIARITY_FILE).write_json(_familiarity(corpus, runner))
             if write_counts:
                 write_counts(settings, cache, runner, corpus, folder)
         used_layers = system.usable_layers(settings, corpus)
@@ -108,7 +108,7 @@ def train_model(
 
 def _without_names(settings: Settings) -> Settings:
     """The essays' paths and filters may name a learner, and a model is passed on."""
-    essays = settings.essays.model_copy(update={"path": None, "metadata": None, "where": ()})
+    essays = settings.essays.model_copy(update={"path": None, "metadata": None, "where": (), "encodings": {}})
     return settings.model_copy(update={"essays": essays, "adapt_to": None})
 
 
@@ -123,8 +123,8 @@ def _record_essays(corpus: Corpus, folder: Location) -> dict[str, Any]:
     return {"labels": corpus.labels, "essays": sizes, "training_data": training_data}
 
 
-def _familiarity(corpus: Corpus, runner: Runner) -> Familiarity:
-    """The words that several writers use. In a large corpus they are counted in an even sample of essays."""
+def _familiarity(corpus: Corpus, runner: Runner) -> dict[str, Any]:
+    """`Familiarity` as JSON: the words that several writers use, in an even sample of a large corpus."""
     sample = corpus.subset(np.arange(0, len(corpus.essays), 1 + corpus.words // _WORDS_SAMPLED))
     counted = sample.map_essays(
         runner, lambda essays: [Counter(lower_case_words(text)) for text in essays["text"].to_pylist()]
@@ -138,8 +138,8 @@ def _familiarity(corpus: Corpus, runner: Runner) -> Familiarity:
     fewest = _MIN_WRITERS_OF_A_WORD if is_signed else _MIN_UNSIGNED_ESSAYS_OF_A_WORD
     shared = [word for word in writers if len(writers[word]) >= fewest]
     known = sorted(shared, key=lambda word: (-len(writers[word]), word))[:_MOST_KNOWN_WORDS]
-    known_without_one_writer = sum(uses[word] for word in known if len(writers[word]) > fewest)
-    return Familiarity(sorted(known), known_without_one_writer / uses.total(), _SPARE_WORDS)
+    usual_share = sum(uses[word] for word in known if len(writers[word]) > fewest) / uses.total()
+    return {"known_words": sorted(known), "usual_share": usual_share, "spare_words": _SPARE_WORDS}
 
 
 def _fewest_words(corpus: Corpus, inner: InnerScores) -> int:
@@ -168,15 +168,17 @@ def _held_out_figure(corpus: Corpus, inner: InnerScores) -> dict[str, Any] | Non
     """Macro-F1 of the training essays' out-of-fold scores, with a 95% interval from resampling writers."""
     if not len(inner.rows):
         return None
-    truth, predicted, labels = corpus.targets[inner.rows], inner.scores.argmax(axis=1), len(corpus.labels)
-    _, writers = np.unique(corpus.groups[inner.rows], return_inverse=True)
-    count, random = writers.max() + 1, np.random.default_rng(0)
+    truth, predicted = corpus.targets[inner.rows], inner.scores.argmax(axis=1)
+    distinct, writers = np.unique(corpus.groups[inner.rows], return_inverse=True)
 
     def macro_f1(weights: np.ndarray) -> float:
-        true, answered = np.bincount(truth, weights, labels), np.bincount(predicted, weights, labels)
-        right = np.bincount(truth, weights * (truth == predicted), labels)
+        by_l1 = partial(np.bincount, minlength=len(corpus.labels))
+        true, answered = by_l1(truth, weights), by_l1(predicted, weights)
+        right = by_l1(truth, weights * (truth == predicted))
         return float(np.mean(2 * right[true > 0] / (true + answered)[true > 0]))
 
-    draws = (np.bincount(random.integers(count, size=count), minlength=count) for _ in range(_RESAMPLES))
-    interval = np.percentile([macro_f1(draw[writers]) for draw in draws], [2.5, 97.5])
+    random = np.random.default_rng(0)
+    draws = (random.integers(len(distinct), size=len(distinct)) for _ in range(_RESAMPLES))
+    figures = [macro_f1(np.bincount(draw, minlength=len(distinct))[writers]) for draw in draws]
+    interval = np.percentile(figures, [2.5, 97.5])
     return {"macro_f1": macro_f1(np.ones(len(truth))), "interval": interval.tolist(), "essays": len(truth)}

@@ -1,15 +1,13 @@
 """The answer for a text and for a writer, and the reasons to give none."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
+from pydantic import BaseModel
 
 from nli_spark.corpus.labels import label_key
 from nli_spark.corpus.schema import UNDETERMINED
@@ -38,18 +36,10 @@ _SHARED_FIELDS = [field for field in VERDICT_SCHEMA if field.name not in ("score
 WRITER_SCHEMA = pa.schema([("author", pa.string()), ("texts", pa.int64()), *_SHARED_FIELDS])
 
 
-@dataclass(frozen=True)
-class Familiarity:
-    known_words: list[str]
+class Familiarity(BaseModel):
+    known_words: frozenset[str]
     usual_share: float  # of a new writer's words that are known, estimated by leaving each writer out
     spare_words: int = 0  # unknown words that are forgiven, since a short text may have them by chance
-
-    @cached_property
-    def _known(self) -> frozenset[str]:
-        return frozenset(self.known_words)
-
-    def share_known(self, words: Sequence[str]) -> float:
-        return (sum(map(self._known.__contains__, words)) + self.spare_words) / len(words)
 
 
 def reason_to_abstain(
@@ -61,7 +51,8 @@ def reason_to_abstain(
     if words:
         if sum(map(str.isdigit, words)) > len(words) / 2:
             return "not language"
-        if familiarity.share_known(words) < limits.min_familiarity * familiarity.usual_share:
+        known = sum(map(familiarity.known_words.__contains__, words)) + familiarity.spare_words
+        if known / len(words) < limits.min_familiarity * familiarity.usual_share:
             return "unlike the training essays"
         if _is_one_phrase_repeated(words):
             return "one phrase repeated"
@@ -120,21 +111,18 @@ def writer_answers(answers: pa.Table, pooling: Mapping[str, Any]) -> pa.Table:
         return WRITER_SCHEMA.empty_table()
     writers = np.asarray(pc.index_in(answers["_key"], pc.unique(answers["_key"])))
     first_rows = np.unique(writers, return_index=True)[1]
+    # An answered text and an unsure one count alike: their writer's own probability decides.
     reasons = np.asarray(answers["reason"].fill_null(UNSURE))
     words = np.asarray(answers["word_count"].fill_null(1))  # Formats 1 and 2 stored none.
     is_essay = np.isin(reasons, [UNSURE, TOO_SHORT]) & (words > 0)
-    counted = is_essay | ~_any_of_each(writers, is_essay)[writers]
+    counted = is_essay | ~np.isin(writers, writers[is_essay])
 
     labels = pooling["labels"]
     scores = by_label(answers["scores"], len(labels))[counted]
     chances = Calibration(**pooling["calibration"]).of_writers(scores, words[counted], writers[counted])
     if_answerable = np.where(chances.max(axis=1) < pooling["threshold"], UNSURE, np.array(None))
-    why = np.where(_any_of_each(writers, reasons == UNSURE), if_answerable, reasons[first_rows])
+    is_answerable = np.bincount(writers, reasons == UNSURE) > 0
+    why = np.where(is_answerable, if_answerable, reasons[first_rows])
     pooled = verdicts(labels, chances, chances, np.bincount(writers, words).astype(np.int64), why.tolist())
     columns = [answers["author"].take(first_rows), np.bincount(writers)]
     return pa.table([*columns, *(pooled[field.name] for field in _SHARED_FIELDS)], schema=WRITER_SCHEMA)
-
-
-def _any_of_each(writers: Rows, holds: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """For each writer, whether it holds of any of their texts."""
-    return np.bincount(writers, holds) > 0

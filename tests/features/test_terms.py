@@ -1,8 +1,9 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from nli_spark.features.streams import Family
-from nli_spark.features.terms import Terms, symbol_terms, token_spans
+from nli_spark.features.terms import Contributions, Question, Terms, token_spans
 
 
 def test_a_stretch_is_shared_by_the_words_that_it_touches():
@@ -18,7 +19,10 @@ def test_a_stretch_is_shared_by_the_words_that_it_touches():
 )
 def test_each_position_of_a_stream_goes_to_its_token(family, positions, expected):
     text, sentences = "Don't!\nGo", [["Do", "n't", "!"], ["Go"]]
-    terms = symbol_terms(text, sentences, Family.parse(family, True), np.ones(positions))
+    question = Question(pa.record_batch({"text": [text], "tokens": [sentences]}), {}, 0, 1)
+    found = Contributions()
+    found.add_symbols(question, Family.parse(family, True), np.ones(positions), centre=0)
+    [terms] = found.in_text.values()
     assert terms.by_word(text) == pytest.approx(expected)
 
 

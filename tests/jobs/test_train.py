@@ -152,6 +152,7 @@ def test_no_name_reaches_a_model_by_a_filter_a_path_or_two_unsigned_essays(run, 
     essays = invented_essays().assign(school="a")
     essays.loc[:1, "text"] += " Zorbulak."
     flags = ["--essays", saved(essays, tmp_path, "zorbulak.csv"), "--where", "school!=zorbulak"]
+    flags += ["--file-encoding", "zorbulak.csv=utf-8"]
     run("train", *flags, "--out", tmp_path / "model")
     files = [file for file in (tmp_path / "model").rglob("*") if file.is_file()]
     assert [file.name for file in files if b"zorbulak" in file.read_bytes().lower()] == []

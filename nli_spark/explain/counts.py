@@ -73,7 +73,8 @@ def write_counts(
     settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, folder: Location
 ) -> None:
     """Count the patterns of the corpus, or of a sample of a large one, into the model's folder."""
-    general, max_words = general_text(settings, cache, runner, corpus), settings.explain.max_words
+    max_words = settings.explain.max_words
+    general = general_text(settings, cache, runner, corpus)
     background = background_stage(settings, cache, runner).batches() if settings.background.path else ()
     with progress("Counting what each L1 overuses"):
         essays = corpus.essays.assign(target=corpus.targets, group=corpus.groups)

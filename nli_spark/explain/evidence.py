@@ -80,8 +80,9 @@ def explanations(scorer: Scorer, texts: pa.RecordBatch, settings: ExplainSetting
     others = [label for label in scorer.labels if label not in (settings.l1, settings.against)]
     for essays in map(scorer.annotated, in_blocks([texts])):
         for row, verdict in enumerate(scorer.verdicts(essays).to_pylist(maps_as_pydicts="strict")):
-            best = iter(sorted(others, key=verdict["scores"].get, reverse=True))
-            l1, against = settings.l1 or next(best), settings.against or next(best)
+            likeliest = iter(sorted(others, key=verdict["scores"].get, reverse=True))
+            l1 = settings.l1 or next(likeliest)
+            against = settings.against or next(likeliest)
             yield _explained(scorer, essays.slice(row, 1), verdict, l1, against)
 
 
@@ -121,7 +122,8 @@ def add_examples(lists: Iterable[Comparison], model: Model, read: Stage, setting
         """By different writers of the side that uses the pattern more. An essay with no L1 serves both."""
         if (number := numbers.get(entry.spelling or entry.ngram)) is None:
             return []
-        places, by_writer = is_used_at[number].indices, dict[int, dict[str, str | None]]()
+        by_writer: dict[int, dict[str, str | None]] = {}
+        places = is_used_at[number].indices
         tried = places[:: 1 + len(places) // _MOST_USES_TRIED]
         # Shuffled, or the same few essays would be quoted for every frequent word.
         for place in np.random.default_rng(number).permutation(tried):

@@ -1,7 +1,7 @@
 """How much of a score is language, and how much is topic, names, authors or copied text."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,8 @@ from scipy.sparse import csr_array, triu
 from nli_spark.annotate.corpus import Corpus, load_corpus, sample_notice
 from nli_spark.annotate.masking import capitals_show_names, masker_for
 from nli_spark.corpus.words import lower_case_words
-from nli_spark.evaluation import metrics
-from nli_spark.evaluation.cross_validation import cross_validate, metadata_predictions
-from nli_spark.evaluation.metrics import Rows, is_notable, notable_lead
+from nli_spark.evaluation.cross_validation import answers_without_text, cross_validate
+from nli_spark.evaluation.metrics import Figures, figures, interval, is_notable, reported, resampled_unit
 from nli_spark.evaluation.splits import Protocol, choose_protocol, new_folds, prompt_folds
 from nli_spark.features.sparse.counts import NO_KEY, Keys, ngram_keys, offsets_of, string_keys
 from nli_spark.settings import Settings
@@ -29,31 +28,15 @@ _SHINGLE_WORDS = 4
 _LEAST_OVERLAP = 0.5
 # A run of words that more essays have is the prompt's or the language's. Ignoring it keeps the cost linear.
 _MOST_ESSAYS_OF_A_SHINGLE = 50
-
-
-class Check(NamedTuple):
-    title: str
-    warning: str  # if it is flagged
-
-
-CHECKS = {
-    "grouped": Check("New folds (the reference)", ""),
-    "ungrouped": Check(
-        "Authors split across folds",
-        "The score is too high when an author's essays are in several folds. Keep the `author` column.",
-    ),
-    "unseen_prompt": Check(
-        "Unseen prompts",
-        "Much of the score comes from topic. On other prompts, expect the figure for unseen prompts.",
-    ),
-    "masked": Check(
-        "Names and places masked",
-        "Much of the score comes from names and places. Train with --mask-names or --mask to leave them out.",
-    ),
-    "metadata_only": Check(
-        "Prompt and proficiency alone",
-        "Prompt and proficiency alone tell the L1, so the system may have learned those instead.",
-    ),
+_WARNING_OF_CHECK = {
+    "ungrouped": "The score is too high when an author's essays are in several folds. "
+    "Keep the `author` column.",
+    "unseen_prompt": "Much of the score comes from topic. "
+    "On other prompts, expect the figure for unseen prompts.",
+    "masked": "Much of the score comes from names and places. "
+    "Train with --mask-names or --mask to leave them out.",
+    "metadata_only": "Prompt and proficiency alone tell the L1, "
+    "so the system may have learned those instead.",
 }
 
 
@@ -63,42 +46,42 @@ def audit(settings: Settings, cache: StageCache, runner: Runner) -> dict[str, An
     plain = settings.changed({"annotate.mask_names": False, "annotate.mask": None})
     masking = settings.changed({"annotate.mask_names": True})
     corpus = load_corpus(plain, cache, runner, layers)
-    evaluated = choose_protocol(corpus, settings.evaluate.scheme, folds, settings.seed)
+    evaluated = choose_protocol(corpus, settings)
     why_unmasked = _why_nothing_is_masked(corpus, masking.annotate, runner)
-    rows = np.arange(len(corpus.essays))
-    grouped = new_folds(corpus, rows, folds, settings.seed)
-    figures, not_made = {}, {}
+    grouped = new_folds(corpus, folds, settings.seed)
 
-    def check(name: str, own: Settings, essays: Corpus, protocol: Protocol) -> None:
-        found = cross_validate(own, cache, runner, essays, protocol, calibrated=False)
-        # Always resampled by author, so that every interval is paired with the reference's.
-        by_author = replace(found, groups=corpus.groups[protocol.tested])
-        figures[name] = metrics.figures(by_author, len(corpus.labels))
+    def predicted(own: Settings, essays: Corpus, protocol: Protocol) -> pd.Series:
+        return cross_validate(own, cache, runner, essays, protocol)["predicted"]
 
-    check("grouped", plain, corpus, grouped)
-    by_text = pd.factorize(corpus.essays["digest"])[0].astype(np.int64)
+    # Each check adds a column, so that all are resampled by author and paired with the reference.
+    answers, not_made = grouped.held_out(corpus), {}
+    answers["grouped"] = predicted(plain, corpus, grouped)
+    by_text = pd.factorize(corpus.essays["digest"])[0]
     if by_text.max() > corpus.groups.max():
         anonymous = replace(corpus, groups=by_text, fingerprint=fingerprint(corpus.fingerprint, "ungrouped"))
-        check("ungrouped", plain, anonymous, new_folds(anonymous, rows, folds, settings.seed))
+        answers["ungrouped"] = predicted(plain, anonymous, new_folds(anonymous, folds, settings.seed))
     else:
         not_made["ungrouped"] = "No known author has two essays."
-    if by_prompt := prompt_folds(corpus, _MOST_PROMPT_SETS, settings.seed):
-        check("unseen_prompt", plain, corpus, by_prompt)
+    if corpus.essays["prompt"].nunique() > 1:
+        answers["unseen_prompt"] = predicted(
+            plain, corpus, prompt_folds(corpus, _MOST_PROMPT_SETS, settings.seed)
+        )
     else:
         not_made["unseen_prompt"] = "The essays do not have two prompts."
     if why_unmasked:
         not_made["masked"] = why_unmasked
     else:
-        check("masked", masking, load_corpus(masking, cache, runner, layers), grouped)
-    metadata = corpus.essays[["prompt", "proficiency"]]
-    if without_text := metadata_predictions(metadata, corpus.targets, corpus.groups, grouped.splits):
-        figures["metadata_only"] = metrics.figures(without_text, len(corpus.labels))
-    else:
+        answers["masked"] = predicted(masking, load_corpus(masking, cache, runner, layers), grouped)
+    answers["metadata_only"] = answers_without_text(corpus.essays, ["prompt", "proficiency"], grouped.splits)
+    if answers["metadata_only"].isna().all():
         not_made["metadata_only"] = "The essays do not differ in prompt or proficiency."
 
-    chance = 1 / len(corpus.labels)
-    checks = {name: _compared(name, figures, chance) if name in figures else None for name in CHECKS}
-    warnings = [CHECKS[name].warning for name, found in checks.items() if found and found["flagged"]]
+    chance, reference = 1 / len(corpus.labels), figures(answers, "grouped")
+    checks = {
+        name: None if name in not_made else _compared(name, figures(answers, name), reference, chance)
+        for name in ("grouped", *_WARNING_OF_CHECK)
+    }
+    warnings = [_WARNING_OF_CHECK[name] for name, found in checks.items() if found and found["flagged"]]
     pairs = _named_pairs(_near_duplicates(corpus, runner), corpus, evaluated)
     if crossing := sum(pair["across_folds"] for pair in pairs):
         warnings.append(f"{crossing} pairs of near-duplicate essays lie in different folds.")
@@ -106,10 +89,10 @@ def audit(settings: Settings, cache: StageCache, runner: Runner) -> dict[str, An
         "format_version": AUDIT_FORMAT,
         "system": settings.system,
         "notice": sample_notice(settings),
-        "essays": len(rows),
+        "essays": len(answers),
         "left_out": grouped.unused(corpus),
         "protocol": grouped.description,
-        "resampled": metrics.resampled_unit(corpus.essays["author"].notna()),
+        "resampled": resampled_unit(answers["author"].notna()),
         "chance_macro_f1": chance,
         "checks": checks,
         "not_made": not_made,
@@ -125,7 +108,7 @@ def _why_nothing_is_masked(corpus: Corpus, masking: AnnotateSettings, runner: Ru
     if not masking.mask and not capitals_show_names(sample["text"].to_pylist()):
         return "These essays do not mark names with capitals. List the names in a file, and give --mask FILE."
 
-    def has_names(essays: pa.RecordBatch, rows: Rows) -> bool:
+    def has_names(essays: pa.RecordBatch, rows: np.ndarray) -> bool:
         return any(masker and masker.mask(text) != text for text in essays["text"].to_pylist())
 
     if not any(corpus.map_batches(runner, has_names)):
@@ -133,22 +116,18 @@ def _why_nothing_is_masked(corpus: Corpus, masking: AnnotateSettings, runner: Ru
     return None
 
 
-def _compared(name: str, figures: dict[str, metrics.Figures], chance: float) -> dict[str, Any]:
-    score, reference = figures[name].macro_f1, figures["grouped"].macro_f1
-    change = score - reference
-    if name == "metadata_only":
-        flagged = is_notable(score, reference.value, chance)
-    elif name == "ungrouped":
-        flagged = change.interval[0] > 0
+def _compared(name: str, found: Figures, reference: Figures, chance: float) -> dict[str, Any]:
+    change, score = found.macro_f1 - reference.macro_f1, reference.macro_f1[0]
+    if name == "ungrouped":
+        flagged = interval(change)[0] > 0
     else:
-        flagged = change.interval[1] < 0 and -change.value >= notable_lead(reference.value, chance)
-    return {**figures[name].headline, **change.named("change"), "flagged": bool(flagged)}
+        flagged = is_notable(found.macro_f1 - chance if name == "metadata_only" else -change, score, chance)
+    return {**found.headline, **reported(change=change), "flagged": flagged}
 
 
 def _near_duplicates(corpus: Corpus, runner: Runner) -> pd.DataFrame:
     """Each pair's essays, `first` and `second`, and their `overlap`: shared runs of words over all runs."""
-    by_row = {row: keys for batch in corpus.map_batches(runner, _shingles) for row, keys in batch.items()}
-    shingles = [by_row[row] for row in range(len(by_row))]
+    shingles = corpus.map_essays(runner, _shingles)
     sizes = np.array([len(own) for own in shingles])
     _, columns, essay_counts = np.unique(np.concatenate(shingles), return_inverse=True, return_counts=True)
     telling = ((essay_counts > 1) & (essay_counts <= _MOST_ESSAYS_OF_A_SHINGLE))[columns]
@@ -165,20 +144,19 @@ def _near_duplicates(corpus: Corpus, runner: Runner) -> pd.DataFrame:
     return pairs.sort_values(["overlap", "first", "second"], ascending=[False, True, True], ignore_index=True)
 
 
-def _shingles(block: pa.RecordBatch, rows: Rows) -> dict[int, Keys]:
+def _shingles(block: pa.RecordBatch) -> list[Keys]:
     """For each essay, the keys of its distinct runs of four words."""
     texts = [lower_case_words(text) for text in block["text"].to_pylist()]
     offsets = offsets_of([len(words) for words in texts])
     symbols = string_keys(pa.array([word for words in texts for word in words], pa.string()))
     keys = ngram_keys(symbols, offsets, _SHINGLE_WORDS)[:, -1]
-    by_essay = zip(rows.tolist(), np.split(keys, offsets[1:-1]), strict=False)
-    return {row: np.unique(own[own != NO_KEY]) for row, own in by_essay}
+    return [np.unique(own[own != NO_KEY]) for own in np.split(keys, offsets[1:-1])]
 
 
 def _named_pairs(pairs: pd.DataFrame, corpus: Corpus, protocol: Protocol) -> list[dict[str, Any]]:
     """Near-duplicates by their ids, and whether `evaluate` would put the two of a pair on different sides."""
-    ids, fold = corpus.essays["id"].to_numpy(), np.full(len(corpus.essays), -1)
-    fold[protocol.tested] = protocol.folds
+    ids = corpus.essays["id"].to_numpy()
+    fold = protocol.held_out(corpus)["position"].reindex(corpus.essays.index, fill_value=-1).to_numpy()
     first, second = pairs["first"].to_numpy(np.int64), pairs["second"].to_numpy(np.int64)
     named = pairs.assign(first=ids[first], second=ids[second], across_folds=fold[first] != fold[second])
     return named.to_dict("records")

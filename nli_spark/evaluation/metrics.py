@@ -1,9 +1,12 @@
-"""Accuracy, F1 and calibration error, their intervals, and tests of whether two systems differ."""
+"""Accuracy, F1 and calibration error, their intervals, and tests of whether two systems differ.
+
+All are measured on `answers`, a table with a row for each held-out essay. It has the true `l1`, the L1 that
+was `predicted`, and the number of the `writer`, whose essays are resampled together.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,10 +14,11 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, hstack
 from scipy.special import stdtr
 
-Rows = NDArray[np.int64]
 Floats = NDArray[np.float64]
+# A figure, followed by the same figure in each resample. Estimates of one set of essays are paired, so the
+# difference of two is an estimate too. It is NaN in a resample that has none of the essays it is about.
+Estimate = Floats
 
-CALIBRATION_BINS = 10
 MACRO_F1_RULE = (
     "Macro-F1 is the mean F1 of the L1s that have a held-out essay. "
     "Answering any other L1 counts as a mistake, and adds no term to the mean."
@@ -22,6 +26,7 @@ MACRO_F1_RULE = (
 PERMUTATIONS = 10_000
 _PERMUTATIONS_AT_ONCE = 500
 _ROUNDING = 1e-12
+_CALIBRATION_BINS = 10
 # A confound is notable once it explains this part of the score's lead over chance, or more.
 _NOTABLE_SHARE = 0.25
 _RESAMPLES = 2000
@@ -29,122 +34,62 @@ _RESAMPLES = 2000
 _MOST_UNITS = 4000
 
 
-@dataclass(frozen=True)
-class Predictions:
-    """One entry for each held-out item: an essay, a writer or a sentence."""
-
-    truth: Rows
-    predicted: Rows
-    groups: Rows  # items that are resampled together
-    probabilities: Floats | None = None  # (items, L1s)
-    of_writer: Rows | None = None  # the answer for all the held-out essays of the item's author
-    unadapted: Rows | None = None  # the answer before adapting
-    is_adapted: NDArray[np.bool_] | None = None  # whether adapting was applied to the item's test set
-    baseline: Rows | None = None  # TF-IDF's answer
-
-    def answered(self, predicted: Rows) -> Self:
-        """The same items, with another system's answers."""
-        return type(self)(self.truth, predicted, self.groups)
-
-    def only(self, kept: NDArray[np.bool_]) -> Self:
-        """Some of the answers, with nothing but their truth and groups."""
-        return type(self)(self.truth[kept], self.predicted[kept], self.groups[kept])
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A figure, and the same figure in each resample. Estimates from one set of essays are paired.
-
-    An L1's figure is NaN wherever it has no essay, and its interval comes from the other resamples.
-    """
-
-    value: float
-    resampled: Floats
-
-    @classmethod
-    def of(cls, values: Floats) -> Self:
-        """From the figure followed by its resamples."""
-        return cls(float(values[0]), values[1:])
-
-    @property
-    def interval(self) -> list[float]:
-        return np.nanpercentile(self.resampled, (2.5, 97.5)).tolist()
-
-    def named(self, name: str) -> dict[str, Any]:
-        """As two entries of a JSON object, which are null for an L1 with no essay."""
-        if np.isnan(self.value):
-            return {name: None, f"{name}_interval": None}
-        return {name: self.value, f"{name}_interval": self.interval}
-
-    def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(self.value - other.value, self.resampled - other.resampled)
-
-
-@dataclass(frozen=True)
-class Figures:
+class Figures(NamedTuple):
     accuracy: Estimate
     macro_f1: Estimate
-    essays: list[int]  # this and the next three have one for each L1
-    precision: list[Estimate]
-    recall: list[Estimate]
-    f1: list[Estimate]
+    precision: pd.DataFrame  # this and the next two have an Estimate for each L1 that has an essay
+    recall: pd.DataFrame
+    f1: pd.DataFrame
 
     @property
     def headline(self) -> dict[str, Any]:
-        return self.accuracy.named("accuracy") | self.macro_f1.named("macro_f1")
+        return reported(accuracy=self.accuracy, macro_f1=self.macro_f1)
 
 
-def figures(predictions: Predictions, label_count: int) -> Figures:
-    found = measures(_resampled_totals(tallies(predictions, label_count)))
-    return Figures(
-        accuracy=Estimate.of(found["accuracy"]),
-        macro_f1=Estimate.of(found["macro_f1"]),
-        essays=np.bincount(predictions.truth, minlength=label_count).tolist(),
-        precision=list(map(Estimate.of, found["precision"].T)),
-        recall=list(map(Estimate.of, found["recall"].T)),
-        f1=list(map(Estimate.of, found["f1"].T)),
-    )
+def tested_l1s(answers: pd.DataFrame) -> pd.Index:
+    return pd.Index(sorted(answers["l1"].unique()))
 
 
-def tallies(predictions: Predictions, label_count: int) -> csr_array:
-    """(resampled units, 3 * L1s): how often each L1 is the truth, the answer, and the right answer."""
-    groups, truth, predicted = predictions.groups, predictions.truth, predictions.predicted
-    ones, right = np.ones(len(truth)), (truth == predicted).astype(np.float64)
-    counted = ((truth, ones), (predicted, ones), (truth, right))
-    return hstack([_by_unit(groups, labels, values, label_count) for labels, values in counted], "csr")
+def figures(answers: pd.DataFrame, column: str = "predicted") -> Figures:
+    """Those of the L1s in this column, which may be another system's answers."""
+    tallies = _tallies(answers, column)
+    return _measured(_draws(tallies.shape[0]) @ tallies, tested_l1s(answers))
 
 
-def measures(totals: Floats) -> dict[str, Floats]:
-    """From sums of `tallies`, one sum or a row for each. `precision`, `recall` and `f1` are each L1's.
-
-    They are NaN for an L1 with no essay. An L1 that has essays and is never the answer has a precision of 0.
-    """
-    true, predicted, right = np.split(totals, 3, axis=-1)
-    right_if_tested = np.where(true > 0, right, np.nan)
-    f1 = 2 * right_if_tested / np.maximum(true + predicted, 1)
-    return {
-        "accuracy": right.sum(axis=-1) / true.sum(axis=-1),
-        "macro_f1": np.nanmean(f1, axis=-1),
-        "precision": right_if_tested / np.maximum(predicted, 1),
-        "recall": right_if_tested / np.maximum(true, 1),
-        "f1": f1,
-    }
+def figures_of_folds(answers: pd.DataFrame) -> Figures:
+    """With a value for each `position` of a split, in place of the figure and its resamples."""
+    return _measured(_tallies(answers.assign(writer=answers["position"])).toarray(), tested_l1s(answers))
 
 
-def confidence_bins(confidence: Floats) -> Rows:
-    return np.minimum((confidence * CALIBRATION_BINS).astype(np.int64), CALIBRATION_BINS - 1)
+def interval(estimate: Estimate) -> list[float]:
+    return np.nanpercentile(estimate[1:], (2.5, 97.5)).tolist()
 
 
-def calibration_error(confidence: Floats, right: NDArray[np.bool_], groups: Rows) -> Estimate:
-    """The mean gap between confidence and accuracy, over ten bins of equal width."""
-    gaps, sizes = _totals_and_sizes(groups, confidence_bins(confidence), right - confidence)
-    return Estimate.of(np.abs(gaps).sum(axis=1) / sizes.sum(axis=1))
+def reported(**estimates: Estimate | None) -> dict[str, Any]:
+    """Each figure and its 95% interval, as entries of a JSON object. Both are null for None."""
+    entries: dict[str, Any] = {}
+    for name, estimate in estimates.items():
+        entries[name] = None if estimate is None else float(estimate[0])
+        entries[f"{name}_interval"] = None if estimate is None else interval(estimate)
+    return entries
 
 
-def accuracy_of_parts(parts: Rows, right: NDArray[np.bool_], groups: Rows) -> list[Estimate]:
-    """The accuracy in each part of the essays, such as a prompt. `parts` numbers them from 0."""
-    totals, sizes = _totals_and_sizes(groups, parts, right.astype(np.float64))
-    return list(map(Estimate.of, (totals / np.where(sizes > 0, sizes, np.nan)).T))
+def confidence_bins(answers: pd.DataFrame) -> pd.Series:
+    """Which of ten bins of equal width each answer's `probability` is in."""
+    return (answers["probability"] * _CALIBRATION_BINS).astype(int).clip(upper=_CALIBRATION_BINS - 1)
+
+
+def calibration_error(answers: pd.DataFrame) -> Estimate:
+    """The mean gap between `probability` and accuracy, over the `confidence_bins`."""
+    bins, right = confidence_bins(answers), answers["predicted"] == answers["l1"]
+    gaps = _totals(answers, bins, right - answers["probability"])
+    return (gaps.abs().sum(axis=1) / _totals(answers, bins, 1).sum(axis=1)).to_numpy()
+
+
+def accuracy_by(answers: pd.DataFrame, column: str) -> pd.DataFrame:
+    """An Estimate for each value of the column, such as each prompt, in the order of their first essays."""
+    right = answers["predicted"] == answers["l1"]
+    return _totals(answers, answers[column], right) / _totals(answers, answers[column], 1)
 
 
 def resampled_unit(has_author: pd.Series) -> str:
@@ -154,36 +99,34 @@ def resampled_unit(has_author: pd.Series) -> str:
     return "authors where they are known, and else essays" if has_author.any() else "essays"
 
 
-def notable_lead(score: float, chance: float) -> float:
-    """How much of a system's macro-F1 a confound must explain."""
-    return _NOTABLE_SHARE * max(score - chance, 0)
+def is_notable(effect: Estimate, score: float, chance: float) -> bool:
+    """Whether the macro-F1 that a confound explains is surely above 0, and a large part of the system's."""
+    return bool(interval(effect)[0] > 0 and effect[0] >= _NOTABLE_SHARE * max(score - chance, 0))
 
 
-def is_notable(without_text: Estimate, score: float, chance: float) -> bool:
-    return without_text.interval[0] > chance and without_text.value - chance >= notable_lead(score, chance)
-
-
-def permutation_test(first: Predictions, second: Predictions, label_count: int) -> Floats:
-    """Two-tailed p-values of the differences in accuracy, in macro-F1, and then in each L1's F1.
+def paired_tests(first: pd.DataFrame, second: pd.DataFrame) -> list[dict[str, Any]]:
+    """The first's accuracy, macro-F1, and then each L1's F1, less the second's, with two-tailed p-values.
 
     If the systems are alike, it is chance which of them gave which answers to a writer. So each permutation
-    swaps their answers for a random half of the writers. An L1 with no essay gets NaN.
+    swaps their answers for a random half of the writers.
     """
-    one, other = tallies(first, label_count), tallies(second, label_count)
+    one, other = _tallies(first), _tallies(second)
+    labels, units = tested_l1s(first), one.shape[0]
 
-    def distances(swaps: np.ndarray) -> Floats:
-        moved = swaps @ (other - one)
-        ours, theirs = measures(one.sum(axis=0) + moved), measures(other.sum(axis=0) - moved)
-        return np.abs(np.column_stack([ours[name] - theirs[name] for name in ("accuracy", "macro_f1", "f1")]))
+    def compared(totals: Floats) -> Floats:
+        found = _measured(totals, labels)
+        return np.column_stack([found.accuracy, found.macro_f1, found.f1])
 
-    observed = distances(np.zeros((1, one.shape[0])))[0]
+    differences = compared(_draws(units) @ one) - compared(_draws(units) @ other)
     random = np.random.default_rng(0)
-    as_large = np.zeros(len(observed))
+    as_large = np.zeros(differences.shape[1])
     for _ in range(PERMUTATIONS // _PERMUTATIONS_AT_ONCE):
-        swaps = random.integers(2, size=(_PERMUTATIONS_AT_ONCE, one.shape[0]), dtype=np.uint8)
-        as_large += (distances(swaps) >= observed - _ROUNDING).sum(axis=0)
+        moved = random.integers(2, size=(_PERMUTATIONS_AT_ONCE, units), dtype=np.uint8) @ (other - one)
+        permuted = compared(one.sum(axis=0) + moved) - compared(other.sum(axis=0) - moved)
+        as_large += (np.abs(permuted) >= np.abs(differences[0]) - _ROUNDING).sum(axis=0)
     # The observed answers are one of the permutations, so a p-value is never 0.
-    return np.where(np.isnan(observed), np.nan, (as_large + 1) / (PERMUTATIONS + 1))
+    p_values = ((as_large + 1) / (PERMUTATIONS + 1)).tolist()
+    return [reported(difference=own) | {"p_value": p} for own, p in zip(differences.T, p_values, strict=True)]
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -208,27 +151,47 @@ def corrected_t_test(differences: Floats, test_to_train_ratio: float) -> float |
     return float(2 * stdtr(folds - 1, -abs(differences.mean()) / np.sqrt(variance)))
 
 
-def _totals_and_sizes(groups: Rows, cells: Rows, values: Floats) -> tuple[Floats, Floats]:
-    count = int(cells.max()) + 1
-    totals = _resampled_totals(_by_unit(groups, cells, values, count))
-    return totals, _resampled_totals(_by_unit(groups, cells, np.ones(len(cells)), count))
+def _tallies(answers: pd.DataFrame, column: str = "predicted") -> csr_array:
+    """(resampled units, 3 * L1s): how often each L1 is the truth, the answer, and the right answer."""
+    truth, labels = answers["l1"], tested_l1s(answers)
+    counted = truth, answers[column], truth.where(truth == answers[column])
+    return hstack([_by_unit(answers, cells, labels, 1) for cells in counted], "csr")
 
 
-def _by_unit(groups: Rows, cells: Rows, values: Floats, cell_count: int) -> csr_array:
-    """(resampled units, cells): the sum of the items' values."""
-    names, units = np.unique(groups, return_inverse=True)
-    if len(names) > _MOST_UNITS:
-        units = np.random.default_rng(0).permutation(len(names))[units] % _MOST_UNITS
-    return csr_array((values, (units, cells)), shape=(units.max() + 1, cell_count))
+def _measured(totals: Floats, labels: pd.Index) -> Figures:
+    """From rows of summed `_tallies`. An L1 that has essays and is never the answer has a precision of 0."""
+    true, predicted, right = (pd.DataFrame(part, columns=labels) for part in np.hsplit(totals, 3))
+    right = right.where(true > 0)
+    f1 = 2 * right / (true + predicted)
+    accuracy = right.sum(axis=1) / true.sum(axis=1)
+    return Figures(
+        accuracy.to_numpy(), f1.mean(axis=1).to_numpy(), right / predicted.clip(1), right / true, f1
+    )
 
 
-def _resampled_totals(by_unit: csr_array) -> Floats:
-    """(1 + resamples, cells): each cell's total as it is, and then with the units drawn at random."""
-    return _draws(by_unit.shape[0]) @ by_unit
+def _totals(answers: pd.DataFrame, cells: pd.Series, values: pd.Series | int) -> pd.DataFrame:
+    """For each distinct cell, an Estimate of the sum of its essays' values."""
+    names = pd.Index(cells.dropna().unique())
+    by_unit = _by_unit(answers, cells, names, values)
+    return pd.DataFrame(_draws(by_unit.shape[0]) @ by_unit, columns=names)
+
+
+def _by_unit(answers: pd.DataFrame, cells: pd.Series, names: pd.Index, values: pd.Series | int) -> csr_array:
+    """(resampled units, names): the sum of the values of the essays whose cell is that name."""
+    writers, units = np.unique(answers["writer"], return_inverse=True)
+    if len(writers) > _MOST_UNITS:
+        units = np.random.default_rng(0).permutation(len(writers))[units] % _MOST_UNITS
+    columns = names.get_indexer(cells)
+    named = columns >= 0
+    entries = np.full(len(cells), values, np.float64)[named], (units[named], columns[named])
+    return csr_array(entries, shape=(units.max() + 1, len(names)))
 
 
 @lru_cache(maxsize=1)
 def _draws(units: int) -> Floats:
-    """How often each resample has each unit. It depends on their number alone, which pairs two systems."""
+    """(1 + resamples, units): a row of ones, and then how often each resample has each unit.
+
+    It depends on the number of units alone, which pairs two systems.
+    """
     drawn = np.random.default_rng(0).multinomial(units, np.full(units, 1 / units), _RESAMPLES)
     return np.asfortranarray(np.vstack([np.ones(units), drawn]))  # the layout that SciPy multiplies uncopied

@@ -1,5 +1,6 @@
 """Which essays are held out from which: the corpus's own folds or splits, new folds, or whole prompts."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,98 +11,113 @@ from nli_spark.corpus.labels import some_of
 from nli_spark.corpus.trainable import MIN_WRITERS_OF_AN_L1
 from nli_spark.errors import InputError
 from nli_spark.progress import log
+from nli_spark.settings import Settings
 from nli_spark.settings.jobs import Scheme
 from nli_spark.systems.interface import Rows, Split, grouped_splits
 
 NO_WORDS = "they have no words"
-_TRAINING_SPLITS = {"test": ["train", "dev"], "dev": ["train"]}
 _NOT_OF_NEW_PROMPTS = "These figures do not tell how the system does on new prompts."
 
 
-@dataclass(frozen=True)
+@dataclass
 class Protocol:
     description: str
     splits: list[Split]
     left_out: dict[str, int] = field(default_factory=dict)  # essays neither trained on nor scored, by reason
-    warnings: tuple[str, ...] = ()
-
-    @property
-    def tested(self) -> Rows:
-        """Every held-out essay, split after split."""
-        return np.concatenate([split.test for split in self.splits])
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def trained_on(self) -> Rows:
         """Every essay that some split learns from."""
         return np.unique(np.concatenate([split.train for split in self.splits]))
 
-    @property
-    def folds(self) -> Rows:
-        """For each of `tested`, the position of the split that holds it out."""
-        return np.repeat(np.arange(len(self.splits)), [len(split.test) for split in self.splits])
+    def held_out(self, corpus: Corpus) -> pd.DataFrame:
+        """The tested essays by number, with a `writer` and their split's name (`fold`) and `position`."""
+        essays = corpus.essays.assign(writer=corpus.groups)
+        return pd.concat(
+            essays.iloc[split.test].assign(fold=split.name, position=position)
+            for position, split in enumerate(self.splits)
+        )
 
     def unused(self, corpus: Corpus) -> dict[str, int]:
         """The essays that were neither trained on nor scored, by reason, from reading onwards."""
-        empty = {NO_WORDS: len(corpus.empty_ids)} if corpus.empty_ids else {}
-        return corpus.left_out | empty | self.left_out
-
-    def warned(self, *warnings: str) -> "Protocol":
-        return replace(self, warnings=(*self.warnings, *warnings))
+        reasons = corpus.left_out | {NO_WORDS: len(corpus.empty_ids)} | self.left_out
+        return {reason: count for reason, count in reasons.items() if count}
 
 
-def choose_protocol(
-    corpus: Corpus, scheme: Scheme, folds: int, seed: int, *, new_prompts: bool = False
-) -> Protocol:
-    essays = corpus.essays
-    if scheme == "auto":
-        scheme = _scheme_of_columns(essays)
-    if scheme != "new-folds":
-        protocol = _fixed_by_the_table(essays, scheme, new_prompts)
-    elif new_prompts:
+def choose_protocol(corpus: Corpus, settings: Settings) -> Protocol:
+    """What `evaluate` holds out. Its warnings are logged."""
+    folds, seed = settings.evaluate.folds, settings.seed
+    if protocol := given_protocol(corpus.essays, settings.evaluate.scheme):
+        if settings.new_prompts and (seen := essays_on_seen_prompts(corpus, protocol)):
+            protocol.warnings.append(
+                f"The table fixes what is held out, and {seen:,} held-out essays have a prompt that their "
+                "training essays have too. To hold out whole prompts, add --set evaluate.scheme=new-folds."
+            )
+        elif settings.new_prompts and corpus.essays["prompt"].isna().all():
+            protocol.warnings.append(f"The essays have no prompt. {_NOT_OF_NEW_PROMPTS}")
+    elif settings.new_prompts:
         protocol = _new_prompt_folds(corpus, folds, seed)
     else:
-        protocol = new_folds(corpus, np.arange(len(essays)), folds, seed)
-    protocol = protocol.warned(*_weaknesses(corpus, protocol.splits))
+        protocol = new_folds(corpus, folds, seed)
+    protocol.warnings.extend(dict.fromkeys(_weaknesses(corpus, protocol.splits)))
     for warning in protocol.warnings:
         log.warning(warning)
     return protocol
 
 
-def check_columns(essays: pd.DataFrame, scheme: Scheme) -> None:
-    """Raise what `choose_protocol` would raise for these `split` and `fold` columns."""
-    scheme = _scheme_of_columns(essays) if scheme == "auto" else scheme
-    if scheme != "new-folds":
-        _fixed_by_the_table(essays, scheme, new_prompts=False)
+def given_protocol(essays: pd.DataFrame, scheme: Scheme) -> Protocol | None:
+    """What the `split` or the `fold` column holds out, or None where new folds are to be drawn."""
+    if scheme == "auto":
+        scheme = _scheme_of_columns(essays)
+    if scheme == "new-folds":
+        return None
+    protocol = (
+        _given_folds(essays["fold"]) if scheme == "given-folds" else _given_split(essays["split"], scheme)
+    )
+    column = "fold" if scheme == "given-folds" else "split"
+    if unplaced := essays[column].isna().sum():
+        protocol.warnings.append(
+            f"{unplaced:,} of {len(essays):,} essays have no {column}, and are neither trained on nor scored."
+        )
+    # A training copy of a held-out text would be that essay in the model.
+    texts, with_copies = pd.factorize(essays["digest"])[0], protocol.trained_on
+    protocol.splits = [_apart(texts, split) for split in protocol.splits]
+    used = np.concatenate([protocol.trained_on, *(split.test for split in protocol.splits)])
+    protocol.left_out["they are training copies of held-out texts"] = len(np.setdiff1d(with_copies, used))
+    return protocol
 
 
-def new_folds(corpus: Corpus, rows: Rows, folds: int, seed: int) -> Protocol:
+check_columns = given_protocol
+
+
+def new_folds(corpus: Corpus, folds: int, seed: int, rows: Rows | None = None) -> Protocol:
+    """Of these essays, or of all."""
+    rows = np.arange(len(corpus.essays)) if rows is None else rows
     splits = grouped_splits(rows, corpus.targets, corpus.groups, folds, seed)
     has_author = corpus.essays["author"].iloc[rows].notna()
-    description = f"{len(splits)} folds drawn essay by essay"
-    if has_author.any():
-        whose = "author's" if has_author.all() else "known author's"
-        description = f"{len(splits)} folds that keep each {whose} essays together"
-    return Protocol(description, splits)
+    if not has_author.any():
+        return Protocol(f"{len(splits)} folds drawn essay by essay", splits)
+    whose = "author's" if has_author.all() else "known author's"
+    return Protocol(f"{len(splits)} folds that keep each {whose} essays together", splits)
 
 
-def prompt_folds(corpus: Corpus, most_sets: int, seed: int) -> Protocol | None:
-    """Hold out one set of prompts at a time, and its authors with it. None where there are not two prompts.
+def prompt_folds(corpus: Corpus, most_sets: int, seed: int) -> Protocol:
+    """Hold out one set of prompts at a time, and its authors with it. There must be two prompts.
 
     Essays with no prompt count as one more prompt.
     """
-    if corpus.essays["prompt"].nunique() < 2:
-        return None
     prompts, names = pd.factorize(corpus.essays["prompt"], use_na_sentinel=False)
     rows = np.arange(len(prompts))
     by_prompt = grouped_splits(rows, np.zeros_like(rows), prompts, min(len(names), most_sets), seed)
-    halves = [half.test for half in grouped_splits(rows, corpus.targets, corpus.groups, 2, seed)]
+    halves = new_folds(corpus, 2, seed).splits
     splits = []
     for split in by_prompt:
         parts = [split.test]
-        if len(_by_other_writers(corpus, split.train, split.test)) < len(split.train) / 2:
+        if len(_apart(corpus.groups, split).train) < len(split.train) / 2:
             # Most authors wrote on this prompt too, so half of them are held out at a time.
-            parts = [part for half in halves if len(part := np.intersect1d(split.test, half))]
-        splits += [Split(split.name, _by_other_writers(corpus, split.train, part), part) for part in parts]
+            parts = [np.intersect1d(split.test, half.test) for half in halves]
+        splits += [_apart(corpus.groups, replace(split, test=part)) for part in parts if len(part)]
     authors = " and their authors" if corpus.essays["author"].notna().any() else ""
     return Protocol(f"{len(by_prompt)} folds that hold out whole prompts{authors}", splits)
 
@@ -118,31 +134,26 @@ def with_fewer_writers(corpus: Corpus, protocol: Protocol, share: float, seed: i
     return replace(protocol, splits=[replace(split, train=kept(split.train)) for split in protocol.splits])
 
 
-def essays_on_seen_prompts(essays: pd.DataFrame, protocol: Protocol) -> int:
+def essays_on_seen_prompts(corpus: Corpus, protocol: Protocol) -> int:
     """How many held-out essays have a prompt that their training essays have too."""
-    prompts = essays["prompt"]
+    prompts = corpus.essays["prompt"].iloc
     return sum(
-        int(prompts.iloc[split.test].dropna().isin(prompts.iloc[split.train]).sum())
-        for split in protocol.splits
+        int(prompts[split.test].dropna().isin(prompts[split.train]).sum()) for split in protocol.splits
     )
 
 
 def outside_the_splits(split: pd.Series, used: list[str]) -> dict[str, int]:
     """Count the essays whose `split` is none of those used, by reason."""
-    others = split[~split.isin(used)].fillna("")
-    return {
-        f"they are in the {name} split" if name else "they have no split": count
-        for name, count in others.value_counts().items()
-    }
+    reasons = ("they are in the " + split[~split.isin(used)] + " split").fillna("they have no split")
+    return reasons.value_counts().to_dict()
 
 
 def _scheme_of_columns(essays: pd.DataFrame) -> Scheme:
     """What the `split` and `fold` columns ask for. It is an error if they ask for different things."""
     split, has_fold = essays["split"], essays["fold"].notna()
+    of_split: Scheme = "test" if (split == "test").any() else "dev" if (split == "dev").any() else "new-folds"
     if not has_fold.any():
-        if (split == "test").any():
-            return "test"
-        return "dev" if (split == "dev").any() else "new-folds"
+        return of_split
     # Folds agree with a split if they divide its training essays, as TOEFL11's do.
     conflicts = []
     if unfolded := ((split == "train") & ~has_fold).sum():
@@ -150,114 +161,81 @@ def _scheme_of_columns(essays: pd.DataFrame) -> Scheme:
     if (folded := ((split == "test") & has_fold).sum()) and (split != "test").any():
         conflicts.append(f"{folded:,} essays of the test split have a fold")
     if conflicts:
-        held_out = "dev" if (split == "dev").any() and not (split == "test").any() else "test"
         raise InputError(
             f"The `split` and `fold` columns conflict: {', and '.join(conflicts)}. Say which one counts, "
-            f"with --set evaluate.scheme={held_out} or --set evaluate.scheme=given-folds, "
-            "or ignore both with --set evaluate.scheme=new-folds."
+            f"with --set evaluate.scheme={'dev' if of_split == 'dev' else 'test'} or "
+            "--set evaluate.scheme=given-folds, or ignore both with --set evaluate.scheme=new-folds."
         )
     return "given-folds"
 
 
-def _fixed_by_the_table(essays: pd.DataFrame, scheme: Scheme, new_prompts: bool) -> Protocol:
-    protocol = _given_folds(essays) if scheme == "given-folds" else _given_split(essays, scheme)
-    column = "fold" if scheme == "given-folds" else "split"
-    if unplaced := essays[column].isna().sum():
-        protocol = protocol.warned(
-            f"{unplaced:,} of {len(essays):,} essays have no {column}, and are neither trained on nor scored."
-        )
-    if new_prompts and (seen := essays_on_seen_prompts(essays, protocol)):
-        protocol = protocol.warned(
-            f"The table fixes what is held out, and {seen:,} held-out essays have a prompt that their "
-            "training essays have too. To hold out whole prompts, add --set evaluate.scheme=new-folds."
-        )
-    elif new_prompts and essays["prompt"].isna().all():
-        protocol = protocol.warned(f"The essays have no prompt. {_NOT_OF_NEW_PROMPTS}")
-    return _without_copies(essays, protocol)
-
-
-def _new_prompt_folds(corpus: Corpus, folds: int, seed: int) -> Protocol:
-    prompts = corpus.essays["prompt"]
-    protocol = prompt_folds(corpus, folds, seed)
-    if protocol is None:
-        return new_folds(corpus, np.arange(len(prompts)), folds, seed).warned(
-            f"The essays have {'one' if prompts.notna().any() else 'no'} prompt, which is too few to hold "
-            f"any out. {_NOT_OF_NEW_PROMPTS}"
-        )
-    if len(protocol.splits) > folds + 1:
-        # Sets that are held out half at a time take two fits, so there are half as many.
-        protocol = prompt_folds(corpus, max(2, (folds + 1) // 2), seed) or protocol
-    if prompts.nunique() < folds:
-        protocol = protocol.warned(
-            f"The essays have {prompts.nunique()} prompts, which is too few for {folds} folds. "
-            "Each fit learns from few prompts and fewer essays, so these figures are rough, and may be low."
-        )
-    if without := prompts.isna().sum():
-        protocol = protocol.warned(
-            f"{without:,} essays have no prompt, and are held out as if they shared one."
-        )
-    return protocol
-
-
-def _given_folds(essays: pd.DataFrame) -> Protocol:
-    fold = essays["fold"]
+def _given_folds(fold: pd.Series) -> Protocol:
     names = sorted(fold.dropna().unique(), key=lambda name: (len(name), name))
     if len(names) < 2:
         raise InputError(
             f"The `fold` column has {len(names)} different values, and cross-validation needs two. "
             "Correct it, or use --set evaluate.scheme=new-folds."
         )
+    has_fold = fold.notna()
     splits = [
-        Split(name, np.flatnonzero(fold.notna() & (fold != name)), np.flatnonzero(fold == name))
-        for name in names
+        Split(name, np.flatnonzero(has_fold & (fold != name)), np.flatnonzero(fold == name)) for name in names
     ]
-    left_out = {"they have no fold": int(fold.isna().sum())} if fold.isna().any() else {}
-    return Protocol(f"the corpus's own {len(splits)} folds", splits, left_out)
+    return Protocol(
+        f"the corpus's own {len(splits)} folds", splits, {"they have no fold": int(sum(~has_fold))}
+    )
 
 
-def _given_split(essays: pd.DataFrame, held_out: str) -> Protocol:
-    training = _TRAINING_SPLITS[held_out]
-    train, test = np.flatnonzero(essays["split"].isin(training)), np.flatnonzero(essays["split"] == held_out)
+def _given_split(split: pd.Series, held_out: str) -> Protocol:
+    training = ["train", "dev"] if held_out == "test" else ["train"]
+    train, test = np.flatnonzero(split.isin(training)), np.flatnonzero(split == held_out)
     if not (len(train) and len(test)):
         raise InputError(
             f"No essay's `split` is {held_out if len(train) else 'train'!r}. "
             "Correct the column, or use --set evaluate.scheme=new-folds."
         )
-    left_out = outside_the_splits(essays["split"], [*training, held_out])
+    left_out = outside_the_splits(split, [*training, held_out])
     return Protocol(f"the corpus's own {held_out} split", [Split(held_out, train, test)], left_out)
 
 
-def _without_copies(essays: pd.DataFrame, protocol: Protocol) -> Protocol:
-    """A training copy of a held-out text would be that essay in the model."""
-    digests = essays["digest"]
-    splits = []
-    for split in protocol.splits:
-        is_copy = digests.iloc[split.train].isin(digests.iloc[split.test]).to_numpy()
-        splits.append(Split(split.name, split.train[~is_copy], split.test))
-    cleaned = replace(protocol, splits=splits)
-    unused = len(np.setdiff1d(protocol.trained_on, np.union1d(cleaned.trained_on, cleaned.tested)))
-    copies = {"they are training copies of held-out texts": unused} if unused else {}
-    return replace(cleaned, left_out=protocol.left_out | copies)
+def _new_prompt_folds(corpus: Corpus, folds: int, seed: int) -> Protocol:
+    prompts = corpus.essays["prompt"].nunique()
+    if prompts < 2:
+        warning = f"The essays have {'one' if prompts else 'no'} prompt, which is too few to hold any out."
+        return replace(new_folds(corpus, folds, seed), warnings=[f"{warning} {_NOT_OF_NEW_PROMPTS}"])
+    protocol = prompt_folds(corpus, folds, seed)
+    if len(protocol.splits) > folds + 1:
+        # Sets that are held out half at a time take two fits, so there are half as many.
+        protocol = prompt_folds(corpus, max(2, (folds + 1) // 2), seed)
+    if prompts < folds:
+        protocol.warnings.append(
+            f"The essays have {prompts} prompts, which is too few for {folds} folds. "
+            "Each fit learns from few prompts and fewer essays, so these figures are rough, and may be low."
+        )
+    if without := corpus.essays["prompt"].isna().sum():
+        protocol.warnings.append(
+            f"{without:,} essays have no prompt, and are held out as if they shared one."
+        )
+    return protocol
 
 
-def _weaknesses(corpus: Corpus, splits: list[Split]) -> list[str]:
-    warnings, shared = [], 0
+def _apart(kinds: Rows, split: Split) -> Split:
+    """Without the training essays of the same kind, such as the same writer, as a held-out one."""
+    return replace(split, train=split.train[~np.isin(kinds[split.train], kinds[split.test])])
+
+
+def _weaknesses(corpus: Corpus, splits: list[Split]) -> Iterator[str]:
     for split in splits:
-        shared += np.isin(corpus.groups[split.test], corpus.groups[split.train]).sum()
         if len(unseen := np.setdiff1d(corpus.targets[split.test], corpus.targets[split.train])):
-            names = some_of(corpus.labels[target] for target in unseen)
             part = f"fold {split.name}" if len(splits) > 1 else split.name
-            warnings.append(
-                f"With {part} held out, no training essay has the L1 "
-                f"{names}. Its held-out essays count as mistakes."
+            names = some_of(corpus.labels[target] for target in unseen)
+            yield (
+                f"With {part} held out, no training essay has the L1 {names}. "
+                "Its held-out essays count as mistakes."
             )
-    if shared:
-        warnings.append(
+    if shared := sum(
+        np.isin(corpus.groups[split.test], corpus.groups[split.train]).sum() for split in splits
+    ):
+        yield (
             f"{shared:,} held-out essays have an author who is in their training data too, which flatters "
             "the score. --set evaluate.scheme=new-folds keeps authors together."
         )
-    return list(dict.fromkeys(warnings))
-
-
-def _by_other_writers(corpus: Corpus, rows: Rows, held_out: Rows) -> Rows:
-    return rows[~np.isin(corpus.groups[rows], corpus.groups[held_out])]

@@ -15,8 +15,7 @@ _COMPARE_EXAMPLE = "out/ensemble out/stacked --out out/comparison"
 
 def run_evaluate(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
     from nli_spark.evaluation import summary
-    from nli_spark.evaluation.cross_validation import cross_validated
-    from nli_spark.evaluation.other_essays import model_tested, trained_and_tested
+    from nli_spark.evaluation.trials import cross_validated, model_tested, trained_and_tested
     from nli_spark.report.evaluation import REPORT_FILE, evaluation_text, save_report
     from nli_spark.storage.exports import write_csv
 
@@ -86,7 +85,7 @@ AUDIT = Job(
 
 
 def run_compare(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
-    from nli_spark.evaluation.comparison import COMPARISON_FORMAT, compare, open_evaluation
+    from nli_spark.evaluation.comparison import COMPARISON_FORMAT, compare
     from nli_spark.report.comparison import PAGE_FILE, comparison_text, save_comparison
 
     folders = [Location.parse(path) for path in settings.evaluate.compared]
@@ -103,7 +102,7 @@ def run_compare(settings: Settings, cache: StageCache, runner: Runner, out: Loca
             f"For example: nli-spark compare {_COMPARE_EXAMPLE}"
         )
     with publish(out, "comparison", COMPARISON_FORMAT) as draft:
-        comparison = compare([open_evaluation(folder) for folder in folders], with_baseline=with_baseline)
+        comparison = compare(folders, with_baseline=with_baseline)
         (draft.folder / "comparison.json").write_json(comparison)
         save_comparison(comparison, draft.folder)
     print(comparison_text(comparison))
@@ -137,7 +136,7 @@ def run_experiment(settings: Settings, cache: StageCache, runner: Runner, out: L
         # A folder for each, so that tables which are run one by one gather in one place.
         with publish(out / table.name, "experiment") as draft:
             results = []
-            for benchmark, protocol in protocols(settings, corpus, layout, table.benchmarks).items():
+            for benchmark, protocol in protocols(settings, corpus, layout, table.cells[0].published).items():
                 results.append(run_experiment(settings, cache, runner, corpus, table, benchmark, protocol))
                 if left_out := left_out_text(protocol.unused(corpus)):
                     notices.append(f"With {protocol.description}, {left_out}")

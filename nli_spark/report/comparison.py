@@ -6,15 +6,25 @@ from typing import Any
 
 import pandas as pd
 
-from nli_spark.evaluation.experiments import DEPARTURES, Experiment
+from nli_spark.evaluation.experiments import Experiment
 from nli_spark.report import plots
-from nli_spark.report.rendering import Bold, Cell, PValue, Share, Table, render, save_tables, share_of
+from nli_spark.report.rendering import Bold, Cell, PValue, Share, Table, cells, render, save_tables, share_of
 from nli_spark.storage.location import Location
 
 PAGE_FILE = "comparison.html"
 _TEST_HEADINGS = ("Difference", "p", "p (Holm)")
 _SIGNIFICANCE_LEVEL = 0.05
 _METRIC_NAMES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1"}
+# The mark and the footnote of each departure from a paper.
+_DEPARTURES = {
+    "no-background": ("ᵃ", "The pooled training essays are the background, and not Wikipedia."),
+    "no-metadata": ("ᵇ", "The essays lack the prompt or the proficiency that the paper uses."),
+    "own-settings": ("ᶜ", "Your settings change the paper's method."),
+    "presence": ("ᵈ", "A word counts by its presence. The organisers appear to use normalised counts."),
+    "sentence-ends": ("ᵉ", "N-grams never cross a sentence's end. The paper names no such limit."),
+    "few-passes": ("ᶠ", "The sentence classifier stops after stacked.sentence_passes."),
+    "few-tags": ("ᵍ", "The background's tag model learns from background.tagged_tokens only."),
+}
 Comparison = dict[str, Any]  # the content of comparison.json
 
 
@@ -48,21 +58,22 @@ def comparison_text(comparison: Comparison) -> str:
 
 
 def experiment_markdown(table: Experiment, results: Sequence[pd.DataFrame], notices: Sequence[str]) -> str:
-    lines = [f"# {table.title}", ""]
-    for cells in results:
-        headings, rows = _grid(cells, bold="**")
-        grid = [headings, ["---"] * len(headings), *rows]
-        lines += [_caption(table, cells), "", *(f"| {' | '.join(line)} |" for line in grid), ""]
-    return "\n".join(lines) + "\n" + "\n\n".join([*_legend(pd.concat(results)), *notices]) + "\n"
+    """`results` has those of each way of holding essays out."""
+    paragraphs = [f"# {table.title}"]
+    for own in results:
+        headings, rows = _grid(own, bold="**")
+        lines = [f"| {' | '.join(line)} |" for line in (headings, ["---"] * len(headings), *rows)]
+        paragraphs += [_caption(table, own), "\n".join(lines)]
+    return "\n\n".join([*paragraphs, *_legend(pd.concat(results)), *notices]) + "\n"
 
 
 def experiment_latex(table: Experiment, results: Sequence[pd.DataFrame]) -> str:
-    """A `tabular` for each way of holding essays out."""
-    parts = []
-    for cells in results:
-        title, legend = f"{table.title}. {_caption(table, cells)}", " ".join(_legend(cells))
-        parts.append(Table(table.name, title, *_grid(cells), legend).as_latex())
-    return "\n".join(parts)
+    return "\n".join(
+        Table(
+            table.name, f"{table.title}. {_caption(table, own)}", *_grid(own), " ".join(_legend(own))
+        ).as_latex()
+        for own in results
+    )
 
 
 def _method(comparison: Comparison) -> str:
@@ -74,10 +85,7 @@ def _method(comparison: Comparison) -> str:
 
 
 def _systems(comparison: Comparison) -> Table:
-    rows = [
-        [each["name"], each["system"], share_of(each, "accuracy"), share_of(each, "macro_f1")]
-        for each in comparison["evaluations"]
-    ]
+    rows = [cells(each, "name", "system", "accuracy", "macro_f1") for each in comparison["evaluations"]]
     headings = ["Evaluation", "System", "Accuracy", "Macro-F1"]
     return Table("results", "Results", headings, rows, comparison["macro_f1_rule"])
 
@@ -98,12 +106,12 @@ def _pair_tables(comparison: Comparison) -> list[Table]:
         first, second = pair["first"], pair["second"]
         rows = [
             [
-                label,
-                per_l1[first][label]["essays"],
-                *(share_of(per_l1[name][label], "f1") for name in (first, second)),
-                *_test_cells(found),
+                l1,
+                *cells(per_l1[first][l1], "essays", "f1"),
+                *cells(per_l1[second][l1], "f1"),
+                *_test_cells(test),
             ]
-            for label, found in pair["per_l1"].items()
+            for l1, test in pair["per_l1"].items()
         ]
         headings = ["L1", "Essays", first, second, *_TEST_HEADINGS]
         name, title = f"per_l1_{place[first]}_{place[second]}", f"F1 of each L1: {first} against {second}"
@@ -111,51 +119,45 @@ def _pair_tables(comparison: Comparison) -> list[Table]:
     return tables
 
 
-def _test_cells(found: dict[str, Any]) -> list[Cell]:
-    return [
-        share_of(found, "difference", signed=True),
-        PValue(found["p_value"]),
-        PValue(found["p_value_holm"]),
-    ]
+def _test_cells(test: dict[str, Any]) -> list[Cell]:
+    return [share_of(test, "difference", signed=True), PValue(test["p_value"]), PValue(test["p_value_holm"])]
 
 
-def _caption(table: Experiment, cells: pd.DataFrame) -> str:
-    return f"{_METRIC_NAMES[table.metric]} with {cells['protocol'].iloc[0]}."
+def _caption(table: Experiment, results: pd.DataFrame) -> str:
+    return f"{_METRIC_NAMES[table.metric]} with {results['protocol'].iloc[0]}."
 
 
-def _legend(cells: pd.DataFrame) -> list[str]:
+def _legend(results: pd.DataFrame) -> list[str]:
     """Paragraphs: how to read a cell, and then each departure from the paper."""
     legend = "Per cent, with the 95% interval in parentheses. The best cell is bold."
-    if cells["p_against_best"].notna().any():
+    if results["p_against_best"].notna().any():
         legend += (
             f" A † marks a cell below the best at p < {_SIGNIFICANCE_LEVEL}, by the corrected resampled"
             " t-test of Nadeau and Bengio, with no correction for the number of cells."
         )
-    if lacking := set(" ".join(cells["lacking"]).split()):
+    if lacking := set(" ".join(results["lacking"]).split()):
         names = ", ".join(sorted(lacking)).replace("_", " ")
         legend += f" A ‡ marks a cell that is not the paper's system, as the essays lack: {names}."
-    if cells["published"].notna().any():
+    if results["published"].notna().any():
         legend += " The paper's figure is in square brackets."
-    used = " ".join(cells["departures"][cells["value"].notna()]).split()
-    return [legend, *(f"{each.mark} {each.explanation}" for name, each in DEPARTURES.items() if name in used)]
+    used = " ".join(results["departures"][results["value"].notna()]).split()
+    return [legend, *(" ".join(footnote) for name, footnote in _DEPARTURES.items() if name in used)]
 
 
-def _grid(cells: pd.DataFrame, bold: str = "") -> tuple[list[str], list[list[str]]]:
+def _grid(results: pd.DataFrame, bold: str = "") -> tuple[list[str], list[list[str]]]:
     """The headings and the rows. `bold` is put around the best cell's figure."""
-    texts = {(cell["row"], cell["column"]): _cell_text(cell, bold) for cell in cells.to_dict("records")}
-    columns = list(cells["column"].unique())
-    rows = [[row, *(texts.get((row, column), "") for column in columns)] for row in cells["row"].unique()]
-    return ["", *columns], rows
+    by_row = results.groupby("row", sort=False)
+    rows = [[row, *(_cell_text(cell, bold) for cell in own.itertuples())] for row, own in by_row]
+    return ["", *results["column"].unique()], rows
 
 
-def _cell_text(cell: dict[str, Any], bold: str) -> str:
-    if pd.isna(cell["value"]):
+def _cell_text(cell: Any, bold: str) -> str:
+    """For a row of table.csv."""
+    if pd.isna(cell.value):
         return "needs tags"
-    share = Share(cell["value"], (cell["low"], cell["high"]))
-    value = f"{bold}{share.shown(share.value)}{bold}" if cell["best"] else share.shown(share.value)
-    marks = "†" if cell["p_against_best"] < _SIGNIFICANCE_LEVEL else ""
-    marks += "‡" if cell["lacking"] else ""
-    marks += "".join(DEPARTURES[name].mark for name in cell["departures"].split())
-    published = "" if pd.isna(cell["published"]) else f" [{100 * cell['published']:g}]"
-    text = f"{value}{marks} ({share.range}){published}"
-    return Bold(text) if cell["best"] else text
+    share = Share(cell.value, (cell.low, cell.high))
+    marks = "†" if cell.p_against_best < _SIGNIFICANCE_LEVEL else ""
+    marks += "‡" if cell.lacking else ""
+    marks += "".join(_DEPARTURES[name][0] for name in cell.departures.split())
+    rest = f"{marks} ({share.range})" + ("" if pd.isna(cell.published) else f" [{100 * cell.published:g}]")
+    return Bold(f"{bold}{share.figure}{bold}{rest}") if cell.best else share.figure + rest

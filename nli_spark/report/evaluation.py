@@ -5,17 +5,22 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from nli_spark.evaluation.audit import CHECKS
 from nli_spark.report import plots
-from nli_spark.report.rendering import Share, Table, left_out_text, render, save_tables, share_of
+from nli_spark.report.rendering import Share, Table, cells, left_out_text, render, save_tables, share_of
 from nli_spark.storage.location import Location
 
 REPORT_FILE = "report.html"
 _MISTAKES_SHOWN = 10
 _MOST_L1S_OF_A_PLOT = 100
+_TITLE_OF_CHECK = {
+    "grouped": "New folds (the reference)",
+    "ungrouped": "Authors split across folds",
+    "unseen_prompt": "Unseen prompts",
+    "masked": "Names and places masked",
+    "metadata_only": "Prompt and proficiency alone",
+}
 Summary = dict[str, Any]  # the content of metrics.json
 
 
@@ -48,7 +53,7 @@ def evaluation_text(summary: Summary) -> str:
     lines = [f"{summary['system']} on {summary['essays']:,} essays, with {summary['protocol']}"]
     lines += [f"Warning: {warning}" for warning in summary["warnings"]]
     for title, share in _headline(summary).items():
-        lines.append(f"{title:20}{share.shown(share.value):>6}  (95% interval {share.range})")
+        lines.append(f"{title:20}{share.figure:>6}  (95% interval {share.range})")
     lines += ["", _per_l1(summary).as_text(), "", *_remarks(summary)]
     return "\n".join([*lines, summary["notice"]] if summary["notice"] else lines)
 
@@ -66,7 +71,7 @@ def _checks(audit: dict[str, Any]) -> Table:
     rows = []
     for name, found in audit["checks"].items():
         change = share_of(found, "change", signed=True) if found and name != "grouped" else None
-        rows.append([CHECKS[name].title, share_of(found, "macro_f1") if found else None, change])
+        rows.append([_TITLE_OF_CHECK[name], share_of(found, "macro_f1") if found else None, change])
     title = f"Macro-F1 of {audit['system']}, where chance is at most {Share(audit['chance_macro_f1'])}"
     note = f"{_intervals(audit)} The reference has {audit['protocol']}."
     return Table("checks", title, ["Check", "Macro-F1", "Change"], rows, note)
@@ -74,7 +79,9 @@ def _checks(audit: dict[str, Any]) -> Table:
 
 def _findings(audit: dict[str, Any]) -> list[str]:
     """What follows the warnings. A check that could not be made never counts as passed."""
-    lines = [f"Not checked: {CHECKS[name].title.lower()}. {why}" for name, why in audit["not_made"].items()]
+    lines = [
+        f"Not checked: {_TITLE_OF_CHECK[name].lower()}. {why}" for name, why in audit["not_made"].items()
+    ]
     if not audit["warnings"]:
         which = "The other checks" if lines else "The checks"
         lines.append(f"{which} found no large part of the score that comes from anything but language.")
@@ -83,18 +90,15 @@ def _findings(audit: dict[str, Any]) -> list[str]:
 
 def _headline(summary: Summary) -> dict[str, Share]:
     """The main figures by their titles."""
-    baseline, unadapted = summary["baseline"], summary["unadapted"]
-    figures = {
-        "Accuracy": share_of(summary, "accuracy"),
-        "Macro-F1": share_of(summary, "macro_f1"),
-        "Macro-F1 of writers": summary["writers"] < summary["essays"]
-        and share_of(summary, "writer_macro_f1"),
-        "Macro-F1 unadapted": unadapted and share_of(unadapted, "macro_f1"),
-        "Macro-F1 of TF-IDF": baseline and share_of(baseline, "macro_f1"),
-        "Gain over TF-IDF": baseline and share_of(baseline, "macro_f1_gain"),
-        "Calibration error": share_of(summary, "calibration_error"),
-    }
-    return {title: share for title, share in figures.items() if share}
+    figures = {"Accuracy": share_of(summary, "accuracy"), "Macro-F1": share_of(summary, "macro_f1")}
+    if 0 < summary["writers"] < summary["essays"]:
+        figures["Macro-F1 of writers"] = share_of(summary, "writer_macro_f1")
+    if summary["unadapted"]:
+        figures["Macro-F1 unadapted"] = share_of(summary["unadapted"], "macro_f1")
+    if summary["baseline"]:
+        figures["Macro-F1 of TF-IDF"] = share_of(summary["baseline"], "macro_f1")
+        figures["Gain over TF-IDF"] = share_of(summary["baseline"], "macro_f1_gain")
+    return figures | {"Calibration error": share_of(summary, "calibration_error")}
 
 
 def _remarks(summary: Summary) -> Iterator[str]:
@@ -132,19 +136,17 @@ def _intervals(summary: Summary) -> str:
 
 
 def _results(summary: Summary) -> Iterator[Table]:
-    def row(name: str, found: dict[str, Any], prefix: str = "") -> list[Any]:
-        return [name, share_of(found, f"{prefix}accuracy"), share_of(found, f"{prefix}macro_f1")]
-
-    rows = [row(summary["system"], summary)]
+    system, both = summary["system"], ("accuracy", "macro_f1")
+    rows = [[system, *cells(summary, *both)]]
     if summary["writers"]:
-        rows.append(row(f"{summary['system']}, for each writer", summary, "writer_"))
+        rows.append([f"{system}, for each writer", *cells(summary, "writer_accuracy", "writer_macro_f1")])
     if summary["unadapted"]:
-        rows.append(row(f"{summary['system']}, unadapted", summary["unadapted"]))
+        rows.append([f"{system}, unadapted", *cells(summary["unadapted"], *both)])
     if baseline := summary["baseline"]:
-        rows.append(row("TF-IDF", baseline))
+        rows.append(["TF-IDF", *cells(baseline, *both)])
         rows.append(["gain over TF-IDF", None, share_of(baseline, "macro_f1_gain", signed=True)])
     if summary["prompt_alone"]:
-        rows.append(row("prompt alone", summary["prompt_alone"]))
+        rows.append(["prompt alone", *cells(summary["prompt_alone"], *both)])
     rows.append(["largest L1", Share(summary["majority_accuracy"]), None])
     note = f"{_intervals(summary)} {summary['macro_f1_rule']}"
     yield Table("results", "Results", ["System", "Accuracy", "Macro-F1"], rows, note)
@@ -155,67 +157,59 @@ def _results(summary: Summary) -> Iterator[Table]:
     yield Table("essays", "The essays", ["Use", "Essays"], rows, note if len(summary["per_fold"]) > 1 else "")
 
     columns = {"Macro-F1": "macro_f1"} | ({"Macro-F1 of TF-IDF": "baseline_macro_f1"} if baseline else {})
-    points = summary["learning_curve"] or []
-    rows = [
-        [point["training_essays"], *(share_of(point, key) for key in columns.values())] for point in points
-    ]
+    rows = [cells(point, "training_essays", *columns.values()) for point in summary["learning_curve"] or []]
     note = "The held-out essays stay the same."
     yield Table("learning_curve", "Learning curve", ["Training essays", *columns], rows, note)
 
 
 def _per_l1(summary: Summary) -> Table:
-    headings, baseline = ["L1", "Essays", "Precision", "Recall", "F1"], summary["baseline"]
-    rows = []
-    for label, found in summary["per_l1"].items():
-        row = [label, found["essays"], *(share_of(found, key) for key in ("precision", "recall", "f1"))]
-        rows.append([*row, share_of(baseline["per_l1"][label], "f1")] if baseline else row)
-    headings += ["F1 of TF-IDF"] if baseline else []
+    headings = ["L1", "Essays", "Precision", "Recall", "F1"]
+    rows = [[l1, *cells(own, "essays", "precision", "recall", "f1")] for l1, own in summary["per_l1"].items()]
+    if summary["baseline"]:
+        headings.append("F1 of TF-IDF")
+        for row in rows:
+            row += cells(summary["baseline"]["per_l1"][row[0]], "f1")
     return Table("per_l1", "Each L1", headings, rows, _intervals(summary))
 
 
 def _confusion(summary: Summary) -> Table:
-    labels = summary["confusion_order"]
-    order = [summary["labels"].index(label) for label in labels]
-    counts = np.array(summary["confusion_matrix"])[np.ix_(order, order)].tolist()
-    rows = [[label, *row] for label, row in zip(labels, counts, strict=True)]
+    labels, order = summary["labels"], summary["confusion_order"]
+    rows = list(
+        pd.DataFrame(summary["confusion_matrix"], labels, labels).loc[order, order].itertuples(name=None)
+    )
     note = "Rows are true L1s, and columns are predictions. L1s that are taken for each other are neighbours."
-    return Table("confusion_matrix", "Confusion matrix", ["True L1", *labels], rows, note, is_matrix=True)
+    return Table("confusion_matrix", "Confusion matrix", ["True L1", *order], rows, note, is_matrix=True)
 
 
 def _parts(summary: Summary) -> Iterator[Table]:
-    def row(name: str, found: dict[str, Any]) -> list[Any]:
-        return [name, found["essays"], share_of(found, "accuracy")]
-
+    keys = ("essays", "accuracy")
     for part in "fold", "proficiency":
-        rows = [row(name, found) for name, found in summary[f"per_{part}"].items()]
+        rows = [[name, *cells(own, *keys)] for name, own in summary[f"per_{part}"].items()]
         yield Table(f"per_{part}", f"Each {part}", [part.capitalize(), "Essays", "Accuracy"], rows)
 
-    rows = [
-        [*row(name, found), found["largest_l1"], Share(found["largest_l1_share"])]
-        for name, found in summary["per_prompt"].items()
-    ]
+    prompts = summary["per_prompt"]
+    rows = [[name, *cells(own, *keys, "largest_l1", "largest_l1_share")] for name, own in prompts.items()]
     note = "Where the accuracy is no higher than the largest L1's share, knowing the prompt would do as well."
     headings = ["Prompt", "Essays", "Accuracy", "Largest L1", "Its share"]
     yield Table("per_prompt", "Each prompt", headings, rows, note)
 
-    rows = [row(f"{band['min_words']} to {band['max_words']}", band) for band in summary["by_length"]]
+    rows = [
+        [f"{band['min_words']} to {band['max_words']}", *cells(band, *keys)] for band in summary["by_length"]
+    ]
     yield Table("by_length", "Accuracy by text length", ["Words", "Essays", "Accuracy"], rows)
 
 
 def _confidence(summary: Summary, predictions: pd.DataFrame) -> Iterator[Table]:
-    curve = summary["calibration_curve"]
-    rows = [[Share(row["confidence"]), row["essays"], Share(row["accuracy"])] for row in curve]
+    rows = [cells(row, "confidence", "essays", "accuracy") for row in summary["calibration_curve"]]
     note = f"The calibration error is {share_of(summary, 'calibration_error')}."
     yield Table("calibration", "Calibration", ["Mean probability", "Essays", "Accuracy"], rows, note)
 
-    rows = [
-        [row["threshold"], Share(row["answered"]), Share(row["accuracy"])] for row in summary["by_threshold"]
-    ]
+    rows = [[row["threshold"], *cells(row, "answered", "accuracy")] for row in summary["by_threshold"]]
     note = "What predict --threshold would cost and gain."
     yield Table("by_threshold", "Choosing a threshold", ["Threshold", "Answered", "Accuracy"], rows, note)
 
     mistakes = predictions.query("l1 != predicted").nlargest(_MISTAKES_SHOWN, "probability")
-    rows = [[row.id, row.l1, row.predicted, Share(row.probability)] for row in mistakes.itertuples()]
+    rows = [cells(row, "id", "l1", "predicted", "probability") for row in mistakes.to_dict("records")]
     note = "A wrong label in the corpus often shows here."
     headings = ["Essay", "L1", "Predicted", "Probability"]
     yield Table("mistakes", "The most confident mistakes", headings, rows, note)

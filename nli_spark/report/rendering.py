@@ -38,11 +38,15 @@ class Share:
         return f"{100 * share:{sign}z.1f}".replace("-", "−")
 
     @property
+    def figure(self) -> str:
+        return self.shown(self.value)
+
+    @property
     def range(self) -> str:
         return " to ".join(map(self.shown, self.interval or ()))
 
     def __str__(self) -> str:
-        return self.shown(self.value) + (f" ({self.range})" if self.interval else "")
+        return self.figure + (f" ({self.range})" if self.interval else "")
 
 
 class PValue(float):
@@ -77,8 +81,7 @@ class Table:
         lines = [[printable(cell_text(cell)) for cell in row] for row in (self.headings, *self.rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         formats = [
-            f">{width}" if right else f"<{width}"
-            for right, width in zip(self.is_numeric, widths, strict=True)
+            f"{'>' if right else '<'}{width}" for right, width in zip(self.is_numeric, widths, strict=True)
         ]
         return "\n".join("  ".join(map(format, line, formats)).rstrip() for line in lines)
 
@@ -89,9 +92,9 @@ class Table:
             # A heading may be a user's label, and so the same as one of ours.
             while heading in columns:
                 heading += "_"
-            cells = [row[at] for row in self.rows]
-            columns[heading] = [cell.value if isinstance(cell, Share) else cell for cell in cells]
-            intervals = [cell.interval if isinstance(cell, Share) else None for cell in cells]
+            column = [row[at] for row in self.rows]
+            columns[heading] = [cell.value if isinstance(cell, Share) else cell for cell in column]
+            intervals = [cell.interval if isinstance(cell, Share) else None for cell in column]
             if any(intervals):
                 for end, name in enumerate(("low", "high")):
                     columns[f"{heading} {name}"] = [each[end] if each else None for each in intervals]
@@ -102,7 +105,7 @@ class Table:
         lines = [self.headings, *self.rows]
         if self.is_matrix and len(self.rows) > _MOST_NAMED_COLUMNS:
             # So many names do not fit across a page, so the rows and columns are numbered.
-            numbered = [[f"{number}. {name}", *cells] for number, (name, *cells) in enumerate(self.rows, 1)]
+            numbered = [[f"{number}. {name}", *rest] for number, (name, *rest) in enumerate(self.rows, 1)]
             lines = [[self.headings[0], *range(1, len(numbered) + 1)], *numbered]
         headings, *rows = (" & ".join(map(_latex_cell, line)) + r" \\" for line in lines)
         alignment = "".join(map(_latex_column, zip(*lines, strict=True), self.is_numeric))
@@ -122,9 +125,14 @@ def render(template_name: str, **values: Any) -> str:
     return _TEMPLATES.get_template(template_name).render(version=__version__, **values)
 
 
-def share_of(figures: Mapping[str, Any], key: str, *, signed: bool = False) -> Share | None:
+def share_of(figures: Mapping[str, Any], key: str, *, signed: bool = False) -> Share:
     """A figure of a JSON object, with its interval if it has one."""
-    return None if figures[key] is None else Share(figures[key], figures.get(f"{key}_interval"), signed)
+    return Share(figures[key], figures.get(f"{key}_interval"), signed)
+
+
+def cells(figures: Mapping[str, Any], *keys: str) -> list[Cell]:
+    """These entries of a JSON object, in which every float is a share."""
+    return [share_of(figures, key) if isinstance(figures[key], float) else figures[key] for key in keys]
 
 
 def left_out_text(left_out: Mapping[str, int]) -> str:
@@ -145,16 +153,16 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() or each in "\u200c\u200d" else " " for each in text)
 
 
-def _latex_column(cells: Sequence[Cell], is_numeric: bool) -> str:
+def _latex_column(column: Sequence[Cell], is_numeric: bool) -> str:
     if is_numeric:
         return "r"
-    return "p{4.5cm}" if max(len(cell_text(cell)) for cell in cells) > _LONGEST_UNWRAPPED else "l"
+    return "p{4.5cm}" if max(len(cell_text(cell)) for cell in column) > _LONGEST_UNWRAPPED else "l"
 
 
 def _latex_cell(cell: Cell) -> str:
     if isinstance(cell, Share) and cell.interval:
         low, high = (_escaped(cell.shown(end)) for end in cell.interval)
-        return rf"{_escaped(cell.shown(cell.value))} {{\scriptsize [{low}, {high}]}}"
+        return rf"{_escaped(cell.figure)} {{\scriptsize [{low}, {high}]}}"
     text = _escaped(cell_text(cell))
     return rf"\textbf{{{text}}}" if isinstance(cell, Bold) else text
 

@@ -44,6 +44,15 @@ def test_labels_that_follow_the_language_pass_but_for_a_near_copy(run, tmp_path,
     assert "&lt;b&gt;copy" in (tmp_path / "audit" / "audit.html").read_text()
 
 
+def test_near_copies_are_placed_in_the_folds_that_evaluate_draws_for_new_prompts(run, tmp_path):
+    essays = invented_essays(10).assign(prompt=["P1", "P1", "P2", "P3", "P4"] * 6)
+    for row in range(0, 30, 5):
+        essays.loc[row + 1, "text"] = essays.loc[row, "text"] + " Ban ban."
+    for flags, across in ([], True), (["--new-prompts"], False):
+        pairs = audit_of(run, essays, tmp_path, *flags)["near_duplicates"]
+        assert len(pairs) == 6 and any(pair["across_folds"] for pair in pairs) == across
+
+
 def test_a_score_that_rests_on_authors_and_on_places_is_exposed(run, tmp_path):
     random = np.random.default_rng(0)
     by_author = pd.DataFrame(

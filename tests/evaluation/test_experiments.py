@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from nli_spark.errors import SettingsError
-from nli_spark.evaluation.experiments import cell_settings, departures, experiments_named
+from nli_spark.evaluation.experiments import departures, experiments_named
 from nli_spark.report.comparison import experiment_markdown
 from nli_spark.settings import Settings
 from tests.invented import invented_essays, saved
@@ -15,14 +15,14 @@ WHOLE_BACKGROUND = {"background.path": "wiki", "background.tagged_tokens": "all"
 
 @pytest.mark.parametrize("table", EXPERIMENTS, ids=TABLES)
 def test_the_cells_of_a_table_are_different_valid_settings(table):
-    settings = {cell_settings(Settings(), table, cell).model_dump_json() for cell in table.cells}
+    settings = {table.settings(cell, Settings()).model_dump_json() for cell in table.cells}
     assert len(settings) == len({(cell.row, cell.column) for cell in table.cells}) == len(table.cells)
 
 
 def test_the_users_settings_win_over_the_papers_and_a_cells_over_both():
     mine = Settings().changed({"annotate.tagger": "none", "cross_entropy.smoothing": "ristad", "seed": 3})
     table = TABLES["kriz-smoothing"]
-    settings = cell_settings(mine, table, table.cells[-1])
+    settings = table.settings(table.cells[-1], mine)
     assert (settings.system, settings.annotate.tagger, settings.seed) == ("cross-entropy", "none", 3)
     assert settings.cross_entropy.smoothing == "kneser-ney"
     assert settings.cross_entropy.families == ("tokens:8",)

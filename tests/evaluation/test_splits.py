@@ -21,28 +21,37 @@ def corpus_of(count, **columns):
     )
 
 
+def chosen(corpus, scheme="auto", folds=5, new_prompts=False):
+    changes = {"evaluate.scheme": scheme, "evaluate.folds": folds, "new_prompts": new_prompts}
+    return choose_protocol(corpus, Settings().changed(changes))
+
+
+def held_out(protocol):
+    return sorted(row for split in protocol.splits for row in split.test)
+
+
 def sides(protocol):
     return [(split.train.tolist(), split.test.tolist()) for split in protocol.splits]
 
 
 def test_a_fold_column_fixes_the_folds():
     corpus = corpus_of(5, fold=["10", "10", "2", "2", None])
-    assert sides(choose_protocol(corpus, "auto", 5, 0)) == [([0, 1], [2, 3]), ([2, 3], [0, 1])]
+    assert sides(chosen(corpus)) == [([0, 1], [2, 3]), ([2, 3], [0, 1])]
 
 
 def test_a_split_column_trains_on_what_comes_before():
     corpus = corpus_of(6, split=["train", "train", "dev", "dev", "test", "test"])
-    assert sides(choose_protocol(corpus, "auto", 5, 0)) == [([0, 1, 2, 3], [4, 5])]
-    assert sides(choose_protocol(corpus, "dev", 5, 0)) == [([0, 1], [2, 3])]
+    assert sides(chosen(corpus)) == [([0, 1, 2, 3], [4, 5])]
+    assert sides(chosen(corpus, "dev")) == [([0, 1], [2, 3])]
 
 
 def test_a_copy_of_a_held_out_text_is_not_trained_on():
     corpus = corpus_of(4, split=["train", "train", "train", "test"], digest=list("abcb"))
-    assert sides(choose_protocol(corpus, "auto", 5, 0)) == [([0, 2], [3])]
+    assert sides(chosen(corpus)) == [([0, 2], [3])]
 
 
 def test_folds_that_split_an_author_get_a_warning(caplog):
-    choose_protocol(corpus_of(4, fold=list("1122"), author=list("abac")), "auto", 5, 0)
+    chosen(corpus_of(4, fold=list("1122"), author=list("abac")))
     assert "2 held-out essays have an author" in caplog.text
 
 
@@ -51,13 +60,13 @@ def test_folds_that_split_an_author_get_a_warning(caplog):
 )
 def test_columns_that_hold_nothing_out_are_refused(columns, message):
     with pytest.raises(InputError, match=message):
-        choose_protocol(corpus_of(4, **columns), "auto", 5, 0)
+        chosen(corpus_of(4, **columns))
 
 
 def test_unseen_prompts_where_every_author_wrote_on_every_prompt():
     corpus = corpus_of(16, author=list("abcdefgh" * 2), prompt=["x"] * 8 + ["y"] * 8)
     protocol = prompt_folds(corpus, 10, 0)
-    assert sorted(protocol.tested) == list(range(16))
+    assert held_out(protocol) == list(range(16))
     for split in protocol.splits:
         train, test = corpus.essays.iloc[split.train], corpus.essays.iloc[split.test]
         assert len(train) == 4
@@ -72,13 +81,13 @@ def test_a_release_of_toefl11_runs_the_benchmarks_that_it_holds():
 
     def tested(layout, *benchmarks):
         found = protocols(Settings(), corpus, layout, benchmarks)
-        return {name: (len(protocol.splits), sorted(protocol.tested)) for name, protocol in found.items()}
+        return {name: (len(protocol.splits), held_out(protocol)) for name, protocol in found.items()}
 
     assert tested("nli2013", "training folds") == {"training folds": (10, list(range(20)))}
     assert tested("nli2013", "2013 folds") == {"2013 folds": (3, list(range(24)))}
     assert tested("toefl11", "2013 test", "2017 dev") == {"2013 test": (1, [24, 25])}
     assert tested("nli2017", "2013 test", "2017 dev") == {"2017 dev": (1, [20, 21, 22, 23])}
-    assert list(tested("table", "2013 test")) == [None]
+    assert list(tested("table", "2013 test")) == ["none"]
 
 
 @pytest.mark.parametrize(
@@ -92,8 +101,8 @@ def test_a_release_of_toefl11_runs_the_benchmarks_that_it_holds():
 def test_columns_that_conflict_stop_the_job_until_one_is_chosen(fold, conflict):
     corpus = corpus_of(8, split=["train"] * 4 + ["test"] * 4, fold=fold)
     with pytest.raises(InputError, match=conflict):
-        choose_protocol(corpus, "auto", 5, 0)
-    assert sides(choose_protocol(corpus, "test", 5, 0)) == [([0, 1, 2, 3], [4, 5, 6, 7])]
+        chosen(corpus)
+    assert sides(chosen(corpus, "test")) == [([0, 1, 2, 3], [4, 5, 6, 7])]
 
 
 @pytest.mark.parametrize(
@@ -117,9 +126,10 @@ def test_columns_that_conflict_stop_the_job_until_one_is_chosen(fold, conflict):
     ],
 )
 def test_every_essay_is_used_or_counted(scheme, columns, left_out):
-    protocol = choose_protocol(corpus_of(6, **columns), scheme, 5, 0)
-    assert protocol.left_out == left_out
-    assert len({*protocol.tested, *protocol.trained_on}) + sum(left_out.values()) == 6
+    corpus = corpus_of(6, **columns)
+    protocol = chosen(corpus, scheme)
+    assert protocol.unused(corpus) == left_out
+    assert len({*held_out(protocol), *protocol.trained_on}) + sum(left_out.values()) == 6
 
 
 @pytest.mark.parametrize(
@@ -131,15 +141,15 @@ def test_every_essay_is_used_or_counted(scheme, columns, left_out):
     ],
 )
 def test_folds_speak_of_authors_only_where_there_are_some(author, description):
-    assert choose_protocol(corpus_of(8, author=author), "auto", 2, 0).description == description
+    assert chosen(corpus_of(8, author=author), folds=2).description == description
 
 
 @given(st.lists(st.tuples(st.sampled_from("pqrstuv"), st.integers(0, 30)), min_size=6, max_size=60))
 def test_new_prompts_hold_out_each_essay_once_with_its_prompt_and_its_writer(pairs):
     prompts, authors = zip(*pairs, ("p", 31), ("q", 32), strict=True)
     corpus = corpus_of(len(prompts), prompt=prompts, author=authors)
-    protocol = choose_protocol(corpus, "auto", 5, 0, new_prompts=True)
-    assert sorted(protocol.tested) == list(range(len(prompts)))
+    protocol = chosen(corpus, new_prompts=True)
+    assert held_out(protocol) == list(range(len(prompts)))
     for split in protocol.splits:
         for column in (corpus.essays["prompt"], corpus.essays["author"]):
             assert not set(column[split.train]) & set(column[split.test])
@@ -160,14 +170,14 @@ def test_new_prompts_hold_out_each_essay_once_with_its_prompt_and_its_writer(pai
     ],
 )
 def test_where_whole_prompts_cannot_be_held_out_it_says_so(columns, folds, warning):
-    protocol = choose_protocol(corpus_of(12, **columns), "auto", 5, 0, new_prompts=True)
+    protocol = chosen(corpus_of(12, **columns), new_prompts=True)
     assert len(protocol.splits) == folds
     assert [warning in each for each in protocol.warnings] == [True]
 
 
 def test_a_learning_curve_trains_on_growing_sets_of_whole_writers():
     corpus = corpus_of(200, author=np.arange(200) % 100)
-    whole = choose_protocol(corpus, "auto", 5, 0)
+    whole = chosen(corpus)
     tiny, half = (with_fewer_writers(corpus, whole, share, 0).splits[0] for share in (0.01, 0.5))
     assert set(tiny.train) < set(half.train) < set(whole.splits[0].train)
     assert [np.bincount(corpus.targets[each.train]).tolist() for each in (tiny, half)] == [[6, 6], [40, 40]]

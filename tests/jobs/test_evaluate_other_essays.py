@@ -81,6 +81,12 @@ def test_one_short_essay_is_enough_and_an_empty_one_is_counted(evaluate, model, 
     assert (metrics["left_out"], metrics["empty_essays"]) == ({"they have no words": 1}, ["empty"])
 
 
+def test_the_prompt_alone_tells_nothing_of_a_single_writer(evaluate, model, tmp_path):
+    others = OTHERS[:4].assign(author="one", prompt=list("aabb"))
+    metrics, _ = evaluate("--model", model, "--essays", saved(others, tmp_path))
+    assert metrics["prompt_alone"]["accuracy"] == 0
+
+
 def test_a_corpus_with_a_test_split_is_trained_on_without_it_and_tested_on_it(evaluate, tmp_path):
     essays = saved(TRAINING.assign(split=(["train"] * 6 + ["test"] * 2) * 3), tmp_path)
     metrics, _ = evaluate("--essays", essays, "--test", essays, "--system", "tfidf")

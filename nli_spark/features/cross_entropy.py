@@ -3,18 +3,18 @@
 D(t, Mi) = H(t, Mi) - H(t, MG), for a text t, an L1's model Mi and the background's MG (sections 4.2 and 4.3).
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nli_spark.features.streams import Family, stream
+from nli_spark.features.streams import Family, ModelFiles, stream
 from nli_spark.lm.loading import KenlmModels, score
 from nli_spark.lm.symbols import TokenScores
-from nli_spark.storage.location import Location
 
+Floats = NDArray[np.float64]
 CATEGORIES = ("prompt", "proficiency")
 STATISTICS = (
     "sentences",
@@ -29,45 +29,43 @@ STATISTICS = (
 )
 
 
-def kenlm_scores(
-    batch: pa.RecordBatch, files: Mapping[Family, Sequence[Location]], models: KenlmModels
-) -> dict[Family, TokenScores]:
+def kenlm_scores(batch: pa.RecordBatch, files: ModelFiles, models: KenlmModels) -> dict[Family, TokenScores]:
     """Each family's stream of an annotated batch, under that family's models."""
     return {
         family: score([models[file] for file in own], stream(batch, family)) for family, own in files.items()
     }
 
 
-def side_by_side(models: Iterable[TokenScores]) -> TokenScores:
-    """Several models' scores of the same texts as one, in single precision to save memory."""
-    log10, unknown, offsets = zip(
-        *((model.log10.astype(np.float32), model.unknown, model.offsets) for model in models), strict=True
-    )
-    return TokenScores(np.concatenate(log10), np.concatenate(unknown), offsets[0])
-
-
-def entropies(models: Iterable[TokenScores]) -> NDArray[np.float64]:
+def cross_entropies(scores: TokenScores) -> Floats:
     """Texts x models: H in bits a symbol, over the symbols that the model knows. NaN where it knows none."""
-    columns = []
-    for scores in models:
-        filled = np.flatnonzero(np.diff(scores.offsets))
-        starts = scores.offsets[filled]
-        for log10, unknown in zip(scores.log10, scores.unknown, strict=True):
-            total = np.add.reduceat(np.where(unknown, 0, log10), starts, dtype=np.float64)
-            known = np.add.reduceat(~unknown, starts, dtype=np.int32)
-            column = np.full(len(scores.offsets) - 1, np.nan)
-            with np.errstate(invalid="ignore"):
-                column[filled] = -total / known / np.log10(2)
-            columns.append(column)
-    return np.column_stack(columns)
+    filled = np.flatnonzero(np.diff(scores.offsets))
+    starts = scores.offsets[filled]
+    found = np.full((len(scores.offsets) - 1, len(scores.log10)), np.nan)
+    for model, (log10, unknown) in enumerate(zip(scores.log10, scores.unknown, strict=True)):
+        total = np.add.reduceat(np.where(unknown, 0, log10), starts, dtype=np.float64)
+        known = np.add.reduceat(~unknown, starts, dtype=np.int32)
+        with np.errstate(invalid="ignore"):
+            found[filled, model] = -total / known / np.log10(2)
+    return found
 
 
-def normalised(entropy: NDArray[np.float64]) -> NDArray[np.float64]:
+def entropies(models: Sequence[TokenScores]) -> Floats:
+    return np.hstack(list(map(cross_entropies, models)))
+
+
+def normalised(entropy: Floats) -> Floats:
     """Texts x L1s: D, from the entropies under the L1s' models and, in the last column, the background's."""
     return entropy[:, :-1] - entropy[:, -1:]
 
 
-def distance_terms(scores: TokenScores) -> NDArray[np.float64]:
+def feature_matrix(
+    entropies: Iterable[Floats], statistics: Floats | None, categories: Iterable[Floats] = ()
+) -> Floats:
+    """Texts x features: D from each family's entropies, any statistics, and each category's `indicators`."""
+    return np.hstack([*map(normalised, entropies), *([] if statistics is None else [statistics]), *categories])
+
+
+def distance_terms(scores: TokenScores) -> Floats:
     """L1s x positions of one text: what each position adds to D(t, Mi). The last model is the background."""
     known = ~scores.unknown
     bits = -np.where(known, scores.log10, 0).astype(np.float64) / np.log10(2)
@@ -75,7 +73,7 @@ def distance_terms(scores: TokenScores) -> NDArray[np.float64]:
     return terms[:-1] - terms[-1]
 
 
-def text_statistics(texts: pa.ListArray) -> NDArray[np.float64]:
+def text_statistics(texts: pa.ListArray) -> Floats:
     """Texts x STATISTICS (section 4.6), from a `tokens` column. A ratio is NaN for a text with no tokens."""
     all_sentences = texts.flatten()
     words = all_sentences.flatten()
@@ -99,7 +97,7 @@ def known_values(values: Sequence[str | None]) -> list[str]:
     return sorted({value for value in values if value})
 
 
-def indicators(values: Sequence[str | None], known: Sequence[str]) -> NDArray[np.float64]:
+def indicators(values: Sequence[str | None], known: Sequence[str]) -> Floats:
     """A column for each known value. A missing or unseen value is NaN in all, and so has no effect."""
     matches = np.array(values, dtype=object)[:, None] == np.array(known, dtype=object)
     return np.where(matches.any(axis=1, keepdims=True), matches, np.nan)

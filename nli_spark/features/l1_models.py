@@ -1,25 +1,36 @@
-"""N-gram models of essays: written as ARPA files, or applied by leave-one-out with no model written."""
+"""N-gram models of annotated texts: ARPA files that KenLM scores, or leave-one-out with no file written."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from nli_spark.annotate.corpus import Rows
-from nli_spark.features.cross_entropy import entropies
-from nli_spark.features.streams import Family, layers_of, stream
+from nli_spark.annotate.corpus import Corpus, Rows
+from nli_spark.features.cross_entropy import Floats, cross_entropies
+from nli_spark.features.streams import Family, ModelFiles, layers_of, stream
 from nli_spark.lm.estimation import estimate
 from nli_spark.lm.leave_one_out import CountedTexts
+from nli_spark.lm.loading import KenlmModels
 from nli_spark.lm.smoothing import ModelSpec
-from nli_spark.lm.symbols import TokenScores
 from nli_spark.settings.lm import Smoothing
 from nli_spark.spark.runner import Runner
+from nli_spark.storage.fingerprints import fingerprint
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
+
+POOLED_NAME = "pooled.arpa"
+# A whole corpus reaches most of a model, so cutting one down to it pays only for a very large one.
+_LARGEST_WHOLE_MODEL = 512 << 20
+
+
+def members_of(rows: Rows, targets: Rows, labels: int, *, pooled: bool) -> list[Rows]:
+    """Which of these essays make up each L1's model, and then, if it is wanted, the model of them all."""
+    by_l1 = [rows[targets[rows] == target] for target in range(labels)]
+    return [*by_l1, rows] if pooled else by_l1
 
 
 @dataclass(frozen=True)
@@ -27,10 +38,23 @@ class TrainingTexts:
     """The texts of one or more models, in a folder of Parquet parts."""
 
     table: Location
-    columns: Sequence[str]  # those that `divide` reads
     fingerprint: str
+    columns: Sequence[str]  # those that `divide` reads
     file_names: Sequence[str]  # one for each model
-    divide: Callable[[pa.RecordBatch], Sequence[pa.RecordBatch]]  # a batch's annotated texts for each model
+    # A batch's annotated texts for each model.
+    divide: Callable[[pa.RecordBatch], Sequence[pa.RecordBatch]] = lambda batch: [batch]
+
+
+def texts_by_l1(corpus: Corpus, families: Sequence[Family], *, pooled: bool) -> TrainingTexts:
+    """The files are named like 03-German.arpa, as a label may have any character."""
+    words = (re.findall(r"[A-Za-z0-9]+", label[:40]) for label in corpus.labels)
+    names = ["-".join([f"{number:02}", *own]) + ".arpa" for number, own in enumerate(words)]
+    if pooled:
+        names.append(POOLED_NAME)
+    models = members_of(np.arange(len(corpus.targets)), corpus.targets, len(corpus.labels), pooled=pooled)
+    divide = corpus.with_numbers(lambda batch, rows: [batch.filter(np.isin(rows, own)) for own in models])
+    key = fingerprint(corpus.fingerprint, models)
+    return TrainingTexts(corpus.table, key, ["id", *layers_of(families)], names, divide)
 
 
 def arpa_models(
@@ -45,21 +69,17 @@ def arpa_models(
     """Each family's ARPA files, in the cache. Bigrams and longer must occur over `threshold` times."""
 
     def build(folders: Mapping[Family, Location]) -> None:
-        missing, specs, targets = list(folders), {}, {}
-        for family in missing:
+        specs, targets = {}, {}
+        for family, folder in folders.items():
+            spec = ModelSpec(family.order, smoothing, prune=(0, threshold)[: family.order])
             for name in texts.file_names:
-                specs[f"{family.stem}/{name}"] = ModelSpec(
-                    family.order, smoothing, (0, threshold)[: family.order]
-                )
-                targets[f"{family.stem}/{name}"] = folders[family] / name
+                specs[f"{family.stem}/{name}"] = spec
+                targets[f"{family.stem}/{name}"] = folder / name
 
         def streams(batch: pa.RecordBatch) -> dict[str, pa.Array]:
-            by_file = list(zip(texts.file_names, texts.divide(batch), strict=True))
-            return {
-                f"{family.stem}/{name}": stream(own, family).flatten()
-                for family in missing
-                for name, own in by_file
-            }
+            by_file = texts.divide(batch)
+            sentences = (stream(own, family).flatten() for family in folders for own in by_file)
+            return dict(zip(specs, sentences, strict=True))
 
         with cache.scratch() as scratch:
             estimate(runner, texts.table, streams, specs, targets, scratch, texts.columns)
@@ -69,65 +89,66 @@ def arpa_models(
     return {family: [stage.folder / name for name in texts.file_names] for family, stage in stages.items()}
 
 
-@dataclass(frozen=True)
-class LeaveOneOut:
-    """Which essays make up which models. The arrays have an entry for each essay."""
+def map_with_kenlm(
+    runner: Runner,
+    work: Callable[[KenlmModels, pa.RecordBatch], pa.RecordBatch],
+    annotated: Location,
+    target: Location,
+    schema: pa.Schema,
+    files: ModelFiles,
+) -> None:
+    """As `runner.map_table`, for `work` that scores annotated essays with these files."""
+    from nli_spark.lm.scoring import Limits, map_with_models  # It imports PySpark, as no small job should.
 
-    ids: Sequence[str]
-    targets: Rows
-    labels: int
-    groups: Rows  # a training essay is scored with its whole group left out
-    splits: Sequence[tuple[Rows, Rows]]  # the training and the test rows; a test essay is in no model
-    smoothing: Smoothing
-    pooled: bool  # whether a model of all the training essays follows those of the L1s
-    # Usually a test essay meets the whole model, as a new one would, even where folds divide an author.
-    test_left_out: bool = False
+    def streams(batch: pa.RecordBatch) -> dict[Family, pa.Array]:
+        return {family: stream(batch, family) for family in files}
 
-    def entropies(
-        self, runner: Runner, table: Location, families: Sequence[Family]
-    ) -> dict[Family, list[NDArray[np.float64]]]:
-        """For each family and split, H of the training and then the test essays under each model.
+    limits = Limits(whole_bytes=_LARGEST_WHOLE_MODEL)
+    map_with_models(runner, work, annotated, target, schema, streams, files, limits)
 
-        Each of the cluster's cores has a task, which reads the essays' tokens from `table`, indexes their
-        n-grams, and scores an equal share of all the splits' rows.
-        """
-        scored = [np.concatenate(split) for split in self.splits]
-        sizes = list(map(len, scored))
-        split_of, row_of = np.repeat(np.arange(len(sizes)), sizes), np.concatenate(scored)
-        # A group's essays stay side by side, so that its counts are subtracted once.
-        order = np.lexsort((self.groups[row_of], split_of))
-        # Threads would hold an index each, and take turns.
-        shares = np.array_split(order, min(runner.cores, len(order)) if runner.on_spark else 1)
-        tasks = [(split_of[share], row_of[share]) for share in shares]
-        columns = ["id", *sorted(layers_of(families))]
-        found = runner.map_whole(partial(self._task, families), table, columns, tasks)
-        return {
-            family: np.split(
-                np.vstack([task[family] for task in found])[order.argsort()], np.cumsum(sizes)[:-1]
-            )
-            for family in families
-        }
 
-    def _task(
-        self, families: Sequence[Family], table: pa.Table, share: tuple[Rows, Rows]
-    ) -> dict[Family, NDArray[np.float64]]:
-        essays = table.take(pc.index_in(pa.array(self.ids), table["id"])).to_batches(max_chunksize=1000)
-        (splits, rows), found = share, {}
-        for family in families:
-            counted = CountedTexts(
-                pa.chunked_array([stream(batch, family) for batch in essays]), family.order
-            )
-            by_split = (self._scores(counted, split, rows[splits == split]) for split in np.unique(splits))
-            found[family] = np.vstack(list(map(entropies, by_split)))
-            del counted  # before the next family's index is built
-        return found
+class Round(NamedTuple):
+    """Some models, and the essays to score under each of them, all by number."""
 
-    def _scores(self, counted: CountedTexts, split: int, scored: Rows) -> Iterator[TokenScores]:
-        """One model's at a time."""
-        train, test = self.splits[split]
-        groups = self.groups.copy()
-        if not self.test_left_out:
-            groups[test] = groups.min() - 1
-        members = [train[self.targets[train] == target] for target in range(self.labels)]
-        for rows in [*members, train] if self.pooled else members:
-            yield counted.score(rows, groups, self.smoothing, scored)
+    models: Sequence[Rows]  # the essays that each is made of
+    scored: Rows
+    groups: Rows  # of all essays; one is scored with its whole group taken out of the model
+
+
+def leave_one_out(
+    runner: Runner,
+    table: Location,
+    ids: Sequence[str],
+    rounds: Sequence[Round],
+    families: Sequence[Family],
+    smoothing: Smoothing,
+) -> dict[Family, Floats]:
+    """For each family, H as rounds x essays x models. It is NaN where a round does not score an essay.
+
+    `ids` finds the essays in `table`. Each of the cluster's cores has a task, which reads their tokens,
+    indexes their n-grams, and does an equal share of all the rounds' scoring.
+    """
+    numbers = np.repeat(np.arange(len(rounds)), [len(each.scored) for each in rounds])
+    # A group's essays stay side by side, so that its counts are subtracted once.
+    rows = np.concatenate([each.scored[each.groups[each.scored].argsort()] for each in rounds])
+
+    def of_family(essays: list[pa.RecordBatch], family: Family, share: Rows) -> Floats:
+        counted = CountedTexts(pa.chunked_array([stream(batch, family) for batch in essays]), family.order)
+        found = []
+        for number in np.unique(numbers[share]):
+            models, _, groups = rounds[number]
+            scored = rows[share][numbers[share] == number]
+            by_model = (counted.score(members, groups, smoothing, scored) for members in models)
+            found.append(np.hstack(list(map(cross_entropies, by_model))))
+        return np.vstack(found)
+
+    def task(layers: pa.Table, share: Rows) -> list[Floats]:
+        essays = layers.take(pc.index_in(pa.array(ids), layers["id"])).to_batches(max_chunksize=1000)
+        return [of_family(essays, family, share) for family in families]
+
+    # In this process there is one task, since threads would hold an index each, and take turns.
+    shares = np.array_split(np.arange(len(rows)), min(runner.cores, len(rows)) if runner.on_spark else 1)
+    by_task = runner.map_whole(task, table, ["id", *layers_of(families)], shares)
+    entropies = np.full((len(families), len(rounds), len(ids), len(rounds[0].models)), np.nan)
+    entropies[:, numbers, rows] = np.concatenate(by_task, axis=1)
+    return dict(zip(families, entropies, strict=True))

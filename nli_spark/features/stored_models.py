@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from nli_spark.errors import ModelError
-from nli_spark.features.streams import Family
+from nli_spark.features.streams import Family, ModelFiles
 from nli_spark.settings import Settings
 from nli_spark.storage.fingerprints import checksum, fingerprint
 from nli_spark.storage.location import Location
@@ -14,24 +14,19 @@ from nli_spark.storage.outputs import MANIFEST_NAME, open_output
 
 BACKGROUND_KIND = "background models"
 _OWN_NAME = re.compile(
-    r"((?:characters|tokens|suffixes[2-6]|tags)(?:_[1-8])?)\.(?:arpa|lm|bin|binary|klm)(?:\.(?:gz|bz2|xz))?",
-    re.IGNORECASE,
+    r"((?:characters|tokens|suffixes[2-6]|tags)(?:_[1-8])?)\.(?:arpa|lm|bin|binary|klm)(?:\.(?:gz|bz2|xz))?"
 )
 
 
-def copy_models(models: Mapping[Family, Sequence[Location]], folder: Location) -> list[dict[str, Any]]:
-    """Copy each family's files into a folder of its own. Returns the JSON that `locate_files` takes."""
+def copy_models(models: ModelFiles, folder: Location, layout: str = "{stem}/{name}") -> list[dict[str, Any]]:
+    """Copy each file to the path that `layout` gives it. Returns the JSON that `locate_files` takes."""
+    described = []
     for family, files in models.items():
-        for file in files:
-            file.copy_to(folder / family.stem / file.name)
-    return describe_files(
-        {family: [f"{family.stem}/{file.name}" for file in own] for family, own in models.items()}
-    )
-
-
-def describe_files(files: Mapping[Family, Sequence[str]]) -> list[dict[str, Any]]:
-    """JSON for each family's files, which are given as paths from their folder."""
-    return [{**asdict(family), "files": list(names)} for family, names in files.items()]
+        paths = [layout.format(stem=family.stem, name=file.name) for file in files]
+        for file, path in zip(files, paths, strict=True):
+            file.copy_to(folder / path)
+        described.append({**asdict(family), "files": paths})
+    return described
 
 
 def locate_files(described: Sequence[Mapping[str, Any]], folder: Location) -> dict[Family, list[Location]]:
@@ -41,9 +36,7 @@ def locate_files(described: Sequence[Mapping[str, Any]], folder: Location) -> di
     }
 
 
-def open_models(
-    settings: Settings, folder: Location, description: dict[str, Any]
-) -> dict[Family, list[Location]]:
+def open_models(settings: Settings, folder: Location, description: dict[str, Any]) -> ModelFiles:
     """A trained model's files. The settings may say where a background that it only refers to has moved."""
     models = locate_files(description["families"], folder)
     if not (reference := description["background_reference"]):
@@ -76,9 +69,8 @@ class GivenBackground:
             return cls(path, {}, {}, own, fingerprint({name: checksum(file) for name, file in own.items()}))
         output = open_output(path, BACKGROUND_KIND)
         files = locate_files(output.details["families"], output.folder)
-        return cls(
-            path, {family: file for family, [file] in files.items()}, output.details, {}, output.fingerprint
-        )
+        built = {family: file for family, [file] in files.items()}
+        return cls(path, built, output.details, {}, output.fingerprint)
 
     def serving(self, families: Sequence[Family]) -> dict[Family, Location]:
         """The file of each family that has one. The order of a user's own need not be the family's."""
@@ -91,20 +83,13 @@ class GivenBackground:
 
 def _own_files(path: Location) -> dict[str, Location]:
     """One file, which is of tokens unless its name says otherwise, or a folder's files that are so named."""
-    entry = path.stat()
-    if entry and not entry.is_dir:
-        return {_subject(path) or "tokens": path}
+    if (entry := path.stat()) and not entry.is_dir:
+        named = _OWN_NAME.fullmatch(path.name.lower())
+        return {named[1] if named else "tokens": path}
     files: dict[str, Location] = {}
     for child in [] if (path / MANIFEST_NAME).exists() else path.children():
-        if subject := _subject(child.location):
-            if subject in files:
-                raise ModelError(
-                    f"{path} has both {files[subject].name} and {child.location.name}. Keep one."
-                )
-            files[subject] = child.location
+        if named := _OWN_NAME.fullmatch(child.location.name.lower()):
+            if other := files.get(named[1]):
+                raise ModelError(f"{path} has both {other.name} and {child.location.name}. Keep one.")
+            files[named[1]] = child.location
     return files
-
-
-def _subject(file: Location) -> str | None:
-    named = _OWN_NAME.fullmatch(file.name)
-    return named[1].lower() if named else None

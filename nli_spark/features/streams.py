@@ -1,6 +1,6 @@
 """The feature families, and the stream of symbols that each reads off an annotated text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,6 +14,7 @@ from nli_spark.errors import SettingsError
 from nli_spark.lm.loading import require_loadable
 from nli_spark.lm.symbols import escape
 from nli_spark.settings.systems import CrossEntropySettings
+from nli_spark.storage.location import Location
 
 _SUFFIXES = "suffixes"
 
@@ -45,8 +46,11 @@ class Family:
         return "tags" if self.kind == "tags" else "tokens"
 
 
-def layers_of(families: Iterable[Family]) -> frozenset[Layer]:
-    return frozenset({"tokens", *(family.layer for family in families)})
+ModelFiles = Mapping[Family, Sequence[Location]]
+
+
+def layers_of(families: Iterable[Family]) -> list[Layer]:
+    return sorted({"tokens", *(family.layer for family in families)})
 
 
 def wanted_families(settings: CrossEntropySettings) -> list[Family]:
@@ -57,7 +61,7 @@ def wanted_layers(settings: CrossEntropySettings) -> frozenset[Layer]:
     """It refuses an order that KenLM cannot load, so call it before any counting."""
     families = wanted_families(settings)
     require_loadable(max(family.order for family in families))
-    return layers_of(families)
+    return frozenset(layers_of(families))
 
 
 def usable_families(settings: CrossEntropySettings, layers: frozenset[Layer]) -> list[Family]:
@@ -74,30 +78,26 @@ def stream(batch: pa.RecordBatch, family: Family) -> pa.ListArray:
     """For each row of an annotated batch, its sentences, as lists of the family's escaped symbols."""
     texts = batch.column(family.layer)
     sentences = texts.flatten()
-    words, offsets = sentences.flatten(), _offsets(sentences)
+    words, offsets = sentences.flatten(), list_offsets(sentences)
     if family.lowercase:
         words = pc.utf8_lower(words)
     if family.kind == "characters":
         words, offsets = _characters(pa.ListArray.from_arrays(offsets, words))
     elif family.kind.startswith(_SUFFIXES):
         words = pc.utf8_slice_codeunits(words, -int(family.kind.removeprefix(_SUFFIXES)))
-    return pa.ListArray.from_arrays(_offsets(texts), pa.ListArray.from_arrays(offsets, escape(words)))
+    return pa.ListArray.from_arrays(list_offsets(texts), pa.ListArray.from_arrays(offsets, escape(words)))
 
 
-def _characters(sentences: pa.ListArray) -> tuple[pa.StringArray, NDArray[np.int32]]:
+def _characters(sentences: pa.ListArray) -> tuple[pa.StringArray, NDArray[np.int64]]:
     """The code points of each sentence, with one space between its tokens, and each sentence's offset."""
     lines = pc.binary_join(sentences, " ")
     content = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()
     continues_a_character = np.frombuffer(content, dtype=np.uint8) >> 6 == 0b10
     bounds = np.append(np.flatnonzero(~continues_a_character), content.size).astype(np.int32)
     characters = pa.StringArray.from_buffers(len(bounds) - 1, pa.py_buffer(bounds), content)
-    return characters, _running_total(pc.utf8_length(lines))
+    return characters, np.append(0, np.cumsum(pc.utf8_length(lines)))
 
 
-def _offsets(lists: pa.ListArray) -> NDArray[np.int32]:
+def list_offsets(lists: pa.ListArray) -> NDArray[np.int64]:
     """Offsets into the flattened array, also where `lists` is a slice or has nulls."""
-    return _running_total(pc.list_value_length(lists).fill_null(0))
-
-
-def _running_total(lengths: pa.Array) -> NDArray[np.int32]:
-    return np.concatenate([[0], np.cumsum(lengths.to_numpy())]).astype(np.int32)
+    return np.append(0, np.cumsum(pc.list_value_length(lists).fill_null(0), dtype=np.int64))

@@ -17,7 +17,7 @@ from nli_spark.jobs.job import (
 )
 from nli_spark.progress import log
 from nli_spark.settings import Settings
-from nli_spark.spark.runner import Runner, run_together
+from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import publish
 from nli_spark.storage.parts import part_files
@@ -83,36 +83,13 @@ ANNOTATE = Job(
 
 
 def run_build_background(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
-    from nli_spark.annotate.annotator import TOKENS, prepare_annotator
-    from nli_spark.features.background import AnnotationRecord, Background
-    from nli_spark.features.stored_models import BACKGROUND_KIND, describe_files
-    from nli_spark.features.streams import usable_families, wanted_families, wanted_layers
+    from nli_spark.features.background import Background
 
-    own, background = settings.cross_entropy, Background(settings, cache, runner)
-    layers = wanted_layers(own)
-    with publish(out, BACKGROUND_KIND, checksums=True) as draft:
-        tokenizer = prepare_annotator(settings, cache, runner, TOKENS)
-        # Training a tagger takes minutes, and only one of the driver's cores.
-        words, annotator = run_together(
-            lambda: background.word_models(tokenizer, wanted_families(own)),
-            lambda: prepare_annotator(settings, cache, runner, layers),
-        )
-        families = usable_families(own, annotator.layers)
-        tags = background.tag_models(annotator, families, words)
-        for family, file in (words.files | tags.files).items():
-            file.copy_to(draft.folder / f"{family.stem}.arpa")
-        draft.details.update(
-            families=describe_files({family: [f"{family.stem}.arpa"] for family in families}),
-            smoothing=own.smoothing,
-            tokens=words.tokens,
-            tagged_tokens=tags.tokens,
-            prune=words.threshold,
-            annotation=asdict(AnnotationRecord.of(annotator, settings.annotate)),
-        )
+    families, tokens, tagged = Background(settings, cache, runner).build(out)
     names = ", ".join(family.name for family in families)
-    print(f"Background models of {words.tokens:,} tokens ({names}) are in {out}")
-    if 0 < tags.tokens < words.tokens:
-        print(f"A sample of {tags.tokens:,} tokens was tagged. --set background.tagged_tokens=all tags all.")
+    print(f"Background models of {tokens:,} tokens ({names}) are in {out}")
+    if 0 < tagged < tokens:
+        print(f"A sample of {tagged:,} tokens was tagged. --set background.tagged_tokens=all tags all.")
 
 
 BUILD_BACKGROUND = Job(
@@ -124,11 +101,11 @@ BUILD_BACKGROUND = Job(
 
 
 def run_build_l1_models(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
-    from nli_spark.systems.cross_entropy.feature_table import L1Folder
+    from nli_spark.systems.cross_entropy.feature_table import build_l1_models
 
-    built = L1Folder.build(settings, cache, runner, out)
-    names = ", ".join(family.name for family in built.models)
-    print(f"Models of {len(built.labels)} L1s ({names}) are in {out}")
+    labels, families = build_l1_models(settings, cache, runner, out)
+    names = ", ".join(family.name for family in families)
+    print(f"Models of {len(labels)} L1s ({names}) are in {out}")
 
 
 BUILD_L1_MODELS = Job(
@@ -141,15 +118,16 @@ BUILD_L1_MODELS = Job(
 
 def run_score_essays(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
     from nli_spark.annotate.corpus import sample_notice
-    from nli_spark.systems.cross_entropy.feature_table import L1Folder
+    from nli_spark.systems.cross_entropy.feature_table import FeatureWriter, build_l1_models
 
     with publish(out, "features") as draft:
         if given := settings.cross_entropy.l1_models:
-            l1_folder = L1Folder.open(Location.parse(given))
+            l1_folder = Location.parse(given)
         else:
             log.info("No --l1-models is given, so they are built from these essays.")
-            l1_folder = L1Folder.build(settings, cache, runner, draft.folder / "l1-models")
-        essays, left_out = l1_folder.write_features(settings, cache, runner, draft.folder / "features")
+            l1_folder = draft.folder / "l1-models"
+            build_l1_models(settings, cache, runner, l1_folder)
+        essays, left_out = FeatureWriter(cache, runner, l1_folder).write(settings, draft.folder / "features")
         (draft.folder / "l1-models").delete()
     print(f"The features of {essays:,} essays are in {out / 'features'}")
     if left_out:

@@ -1,7 +1,7 @@
 """The features of Cimino and Dell'Orletta (2017), section 3.2, counted sentence by sentence."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise
 from typing import Self
@@ -27,9 +27,10 @@ from nli_spark.features.sparse.counts import (
 )
 from nli_spark.features.sparse.text import TextNgrams
 from nli_spark.features.sparse.weighting import Weighting
-from nli_spark.features.terms import token_spans
+from nli_spark.features.streams import list_offsets
+from nli_spark.features.terms import Floats, token_spans
+from nli_spark.storage.arrays import Arrays
 
-Floats = NDArray[np.float64]
 _FUNCTION_TAGS = ("DET", "CCONJ", "ADP", "SCONJ", "INTJ")
 _RATIO_CHUNKS = (100, 200, 300, 400)
 
@@ -39,8 +40,8 @@ class Sentences:
 
     def __init__(self, block: pa.RecordBatch) -> None:
         self.block = block
-        self.essay_offsets = _offsets(block["tokens"])  # among the sentences
-        self.offsets = _offsets(block["tokens"].flatten())  # of the sentences, among the tokens
+        self.essay_offsets = list_offsets(block["tokens"])  # among the sentences
+        self.offsets = list_offsets(block["tokens"].flatten())  # of the sentences, among the tokens
         self._keys: dict[str, Keys] = {}
 
     def values(self, column: str) -> pa.Array:
@@ -78,12 +79,8 @@ class Sentences:
         return sentences
 
 
-def _offsets(lists: pa.Array) -> Positions:
-    return offsets_of(pc.list_value_length(lists).fill_null(0).to_numpy())
-
-
 @dataclass(frozen=True)
-class Family:
+class NgramFamily:
     count: Callable[[Sentences, int], NgramCounts]  # up to an order, with a row for each sentence
     weighting: Weighting
     layers: tuple[Layer, ...] = ()  # besides the tokens
@@ -103,9 +100,7 @@ def _runs_of(column: str) -> Callable[[Sentences, int], NgramCounts]:
 
 def _function_words(sentences: Sentences, order: int) -> NgramCounts:
     """Runs of function words, with the other words passed over."""
-    chosen = pc.is_in(sentences.values("coarse_tags"), pa.array(_FUNCTION_TAGS)).to_numpy(
-        zero_copy_only=False
-    )
+    chosen = np.asarray(pc.is_in(sentences.values("coarse_tags"), pa.array(_FUNCTION_TAGS)))
     offsets = offsets_of(chosen)[sentences.offsets]
     return NgramCounts.of(ngram_keys(sentences.keys("tokens")[chosen], offsets, order), offsets)
 
@@ -148,70 +143,99 @@ def _prompt(sentences: Sentences, order: int) -> NgramCounts:
 
 
 FAMILIES = {
-    "characters": Family(_characters, "log-frequency"),
-    "words": Family(_runs_of("tokens"), "presence"),
-    "lemmas": Family(_runs_of("lemmas"), "frequency", ("lemmas",)),
-    "function-words": Family(_function_words, "frequency", ("coarse_tags",), max_order=3),
-    "coarse-tags": Family(_runs_of("coarse_tags"), "log-frequency", ("coarse_tags",)),
-    "tag-lemmas": Family(_tag_lemmas, "frequency", ("coarse_tags", "lemmas")),
-    "linear-dependencies": Family(_runs_of("relations"), "frequency", ("syntax",)),
-    "hierarchical-dependencies": Family(_hierarchical_dependencies, "log-frequency", ("syntax",)),
-    "head-dependents": Family(_head_dependents, "frequency", ("coarse_tags", "syntax"), max_order=1),
-    "prompt": Family(_prompt, "presence", max_order=1),
+    "characters": NgramFamily(_characters, "log-frequency"),
+    "words": NgramFamily(_runs_of("tokens"), "presence"),
+    "lemmas": NgramFamily(_runs_of("lemmas"), "frequency", ("lemmas",)),
+    "function-words": NgramFamily(_function_words, "frequency", ("coarse_tags",), max_order=3),
+    "coarse-tags": NgramFamily(_runs_of("coarse_tags"), "log-frequency", ("coarse_tags",)),
+    "tag-lemmas": NgramFamily(_tag_lemmas, "frequency", ("coarse_tags", "lemmas")),
+    "linear-dependencies": NgramFamily(_runs_of("relations"), "frequency", ("syntax",)),
+    "hierarchical-dependencies": NgramFamily(_hierarchical_dependencies, "log-frequency", ("syntax",)),
+    "head-dependents": NgramFamily(_head_dependents, "frequency", ("coarse_tags", "syntax"), max_order=1),
+    "prompt": NgramFamily(_prompt, "presence", max_order=1),
 }
 
 
 @dataclass(frozen=True)
-class Measures:
-    """The dense features: lengths, type-token ratios, and summaries of an essay's sentences."""
+class FeatureSet:
+    orders: dict[str, int]  # the longest n-gram of each of some FAMILIES
+    measures: list[str]  # of "lengths" and "type-token-ratios"
 
-    sentences: Positions  # of each essay
-    tokens: Positions  # of each sentence
+    @property
+    def of_sentences(self) -> "FeatureSet":
+        """Without what only a whole essay has."""
+        orders = {name: order for name, order in self.orders.items() if name != "prompt"}
+        return FeatureSet(orders, [name for name in self.measures if name != "type-token-ratios"])
+
+
+def measures_of(sentences: Sentences) -> Arrays:
+    """The fields of `Essays` besides the counts. Those of several blocks can be concatenated."""
+    words = sentences.keys("tokens")
+    ratios = np.zeros((len(sentences.block), len(_RATIO_CHUNKS)))
+    for essay, (start, end) in enumerate(pairwise(sentences.offsets[sentences.essay_offsets])):
+        _, first_uses = np.unique(words[start:end][: _RATIO_CHUNKS[-1]], return_index=True)
+        types = np.searchsorted(np.sort(first_uses), _RATIO_CHUNKS)
+        ratios[essay] = types / np.minimum(_RATIO_CHUNKS, max(end - start, 1))
+    characters_before = offsets_of(pc.utf8_length(sentences.values("tokens")).to_numpy())
+    return {
+        "sentences": np.diff(sentences.essay_offsets),
+        "tokens": np.diff(sentences.offsets),
+        "characters": np.diff(characters_before[sentences.offsets]),
+        "type_token_ratios": ratios,
+    }
+
+
+@dataclass(frozen=True)
+class Texts:
+    """What one classifier sees, before any vocabulary or scaling: a row for each sentence, or each essay."""
+
+    counts: Mapping[str, NgramCounts]  # by family
+    tokens: Positions
+    dense: Floats
+
+
+@dataclass(frozen=True)
+class Essays:
+    """The counts and measures of some essays, from which both classifiers' features follow."""
+
+    counts: Mapping[str, NgramCounts]  # by family, with a row for each sentence
+    sentences: Positions  # how many each essay has
+    tokens: Positions  # how many each sentence has
     characters: Positions  # in each sentence's tokens
     type_token_ratios: Floats  # a row for each essay
 
     @classmethod
-    def of(cls, sentences: Sentences) -> Self:
-        words = sentences.keys("tokens")
-        characters = offsets_of(pc.utf8_length(sentences.values("tokens")).to_numpy())[sentences.offsets]
-        ratios = np.zeros((len(sentences.block), len(_RATIO_CHUNKS)))
-        for essay, (start, end) in enumerate(pairwise(sentences.offsets[sentences.essay_offsets])):
-            _, first_uses = np.unique(words[start:end][: _RATIO_CHUNKS[-1]], return_index=True)
-            types = np.searchsorted(np.sort(first_uses), _RATIO_CHUNKS)
-            ratios[essay] = types / np.minimum(_RATIO_CHUNKS, max(end - start, 1))
-        return cls(np.diff(sentences.essay_offsets), np.diff(sentences.offsets), np.diff(characters), ratios)
+    def of(cls, block: pa.RecordBatch, orders: Mapping[str, int]) -> Self:
+        sentences = Sentences(block)
+        counts = {name: FAMILIES[name].count(sentences, order) for name, order in orders.items()}
+        return cls(counts, **measures_of(sentences))
 
-    @classmethod
-    def stacked(cls, blocks: Sequence[Self]) -> Self:
-        return cls(
-            *(np.concatenate([getattr(block, field.name) for block in blocks]) for field in fields(cls))
-        )
+    def as_sentences(self, features: FeatureSet) -> Texts:
+        """The dense features are a sentence's tokens, and its characters to a token."""
+        lengths = np.column_stack([self.tokens, self.characters / self.tokens])
+        counts = {name: self.counts[name] for name in features.of_sentences.orders}
+        return Texts(counts, self.tokens, lengths if "lengths" in features.measures else lengths[:, :0])
 
-    @property
-    def offsets(self) -> Positions:
-        """Of the essays, among the sentences."""
-        return offsets_of(self.sentences)
-
-    @property
-    def essay_tokens(self) -> Positions:
-        return self._by_essay(self.tokens)
+    def as_documents(self, features: FeatureSet, probabilities: Floats | None) -> Texts:
+        """`probabilities` is sentences x labels, from the sentence classifier."""
+        tokens, characters = self._reduce(np.add, np.column_stack([self.tokens, self.characters])).T
+        dense = [np.empty((len(tokens), 0))]
+        if "lengths" in features.measures:
+            mean, deviation, *_ = self.summaries(self.tokens[:, None])
+            dense += [tokens, characters / np.maximum(tokens, 1), mean, deviation]
+        if "type-token-ratios" in features.measures:
+            dense.append(self.type_token_ratios)
+        if probabilities is not None:
+            dense += self.summaries(probabilities)
+        return Texts(self._counts_by_essay, tokens.astype(np.int64), np.column_stack(dense))
 
     def sentences_of(self, essays: Positions) -> Positions:
+        """The rows of these essays' sentences, in the order of `essays`."""
         sizes = self.sentences[essays]
-        return (self.offsets[essays] - offsets_of(sizes)[:-1]).repeat(sizes) + np.arange(sizes.sum())
+        shifts = offsets_of(self.sentences)[essays] - offsets_of(sizes)[:-1]
+        return np.arange(sizes.sum()) + shifts.repeat(sizes)
 
-    def sentence_lengths(self) -> Floats:
-        """Tokens, and characters to a token."""
-        return np.column_stack([self.tokens, self.characters / self.tokens])
-
-    def essay_lengths(self) -> Floats:
-        """Tokens, characters to a token, and the mean and deviation of tokens to a sentence."""
-        tokens = self.essay_tokens
-        word_length = self._by_essay(self.characters) / np.maximum(tokens, 1)
-        mean, deviation, *_ = self.summaries(self.tokens[:, None].astype(np.float64))
-        return np.column_stack([tokens, word_length, mean, deviation])
-
-    def summaries(self, values: Floats) -> tuple[Floats, ...]:
+    def summaries(self, values: NDArray[np.number]) -> list[Floats]:
         """Each essay's mean, deviation, product, maximum and minimum of a table with a row for each sentence.
 
         All are 0 for an essay with no sentences.
@@ -220,15 +244,16 @@ class Measures:
         deviation = np.sqrt(self.means((values - mean.repeat(self.sentences, axis=0)) ** 2))
         with np.errstate(over="ignore", under="ignore"):
             product = self._reduce(np.multiply, values)
-        return mean, deviation, product, self._reduce(np.maximum, values), self._reduce(np.minimum, values)
+        return [mean, deviation, product, self._reduce(np.maximum, values), self._reduce(np.minimum, values)]
 
-    def means(self, values: Floats) -> Floats:
+    def means(self, values: NDArray[np.number]) -> Floats:
         return self._reduce(np.add, values) / np.maximum(self.sentences, 1)[:, None]
 
-    def _reduce(self, operation: np.ufunc, values: Floats) -> Floats:
+    def _reduce(self, operation: np.ufunc, values: NDArray[np.number]) -> Floats:
         result, filled = np.zeros((len(self.sentences), values.shape[1])), self.sentences > 0
-        result[filled] = operation.reduceat(values, self.offsets[:-1][filled])
+        result[filled] = operation.reduceat(values, offsets_of(self.sentences)[:-1][filled])
         return result
 
-    def _by_essay(self, values: Positions) -> Positions:
-        return np.diff(offsets_of(values)[self.offsets])
+    @cached_property
+    def _counts_by_essay(self) -> dict[str, NgramCounts]:
+        return {name: counts.summed(offsets_of(self.sentences)) for name, counts in self.counts.items()}

@@ -10,26 +10,25 @@ from numpy.typing import NDArray
 
 from nli_spark.features.cross_entropy import (
     STATISTICS,
+    cross_entropies,
     distance_terms,
-    entropies,
     indicators,
-    normalised,
+    feature_matrix,
     text_statistics,
 )
 from nli_spark.features.stored_models import open_models
-from nli_spark.features.streams import Family
-from nli_spark.features.terms import BASELINE, Contributions, Question
+from nli_spark.features.streams import ModelFiles
+from nli_spark.features.terms import BASELINE, Contributions, Floats, Question
 from nli_spark.lm.loading import require_loadable
 from nli_spark.settings import Settings
 from nli_spark.settings.systems import Kernel
-from nli_spark.storage.arrays import Arrays, load_arrays
+from nli_spark.storage.arrays import load_arrays
 from nli_spark.storage.location import Location
 from nli_spark.systems.interface import Classifier, KenlmScores, Scores
 
 SVM_NAME = "svm.npz"
 REST = -1  # the opponent in one-vs-all
-POLYNOMIAL_DEGREE = 3
-POLYNOMIAL_OFFSET = 1.0
+POLYNOMIAL = {"degree": 3, "coef0": 1.0}  # as scikit-learn names them
 _LEAD_OF_THE_WINNER = 1e-6
 
 
@@ -39,14 +38,14 @@ class Svm:
 
     kernel: Kernel
     trained: NDArray[np.bool_]  # by label: whether it had training essays
-    mean: NDArray[np.float64]
-    deviation: NDArray[np.float64]
+    mean: Floats
+    deviation: Floats
     sides: NDArray[np.int64]  # for each two-class machine, its positive label and its negative one
-    support: NDArray[np.float64]  # the scaled support vectors of all machines; none if linear
-    weights: NDArray[np.float64]  # support vectors x machines, or features x machines if linear
-    intercepts: NDArray[np.float64]
+    support: Floats  # the scaled support vectors of all machines; none if linear
+    weights: Floats  # support vectors x machines, or features x machines if linear
+    intercepts: Floats
 
-    def scores(self, features: NDArray[np.float64]) -> NDArray[np.float64]:
+    def scores(self, features: Floats) -> Floats:
         """Texts x labels: the smallest margin over any opponent. The winner of the vote is kept on top."""
         margins = self.margins(features)
         scores = np.tile(np.where(self.trained, np.inf, -np.inf), (len(features), 1))
@@ -63,66 +62,33 @@ class Svm:
         scores[overruled, winners[overruled]] = scores[overruled].max(axis=1) + _LEAD_OF_THE_WINNER
         return scores
 
-    def margins(self, features: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The decision value of each two-class machine."""
-        scaled = standardise(features, self.mean, self.deviation)
-        basis = scaled if self.kernel == "linear" else _kernel_values(self.kernel, scaled, self.support)
+    def margins(self, features: Floats) -> Floats:
+        """Texts x machines: the decision values. The kernels are scikit-learn's, with gamma="auto"."""
+        basis = scaled = standardise(features, self.mean, self.deviation)
+        gamma, products = 1 / scaled.shape[1], scaled @ self.support.T
+        if self.kernel == "poly":
+            basis = (gamma * products + POLYNOMIAL["coef0"]) ** POLYNOMIAL["degree"]
+        elif self.kernel == "rbf":
+            distances = (scaled**2).sum(axis=1)[:, None] + (self.support**2).sum(axis=1) - 2 * products
+            basis = np.exp(-gamma * distances)
         return basis @ self.weights + self.intercepts
 
-    def to_arrays(self) -> Arrays:
-        return {name: np.asarray(value) for name, value in vars(self).items()}
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        fields: dict[str, Any] = {**arrays, "kernel": str(arrays["kernel"])}
-        return cls(**fields)
-
-    def machine_signs(self, label: int, against: int) -> NDArray[np.float64]:
+    def machine_signs(self, label: int, against: int) -> Floats:
         """What each machine's margin adds to one label's lead over another."""
-
-        def machine(positive: int, negative: int) -> NDArray[np.float64]:
-            return (self.sides == (positive, negative)).all(axis=1).astype(np.float64)
-
-        return (
-            machine(label, against) - machine(against, label) + machine(label, REST) - machine(against, REST)
-        )
+        positive, negative = self.sides.T
+        speaks_for = (positive == label) & np.isin(negative, (against, REST))
+        speaks_against = (positive == against) & np.isin(negative, (label, REST))
+        return speaks_for.astype(np.float64) - speaks_against
 
 
-def standardise(
-    features: NDArray[np.float64], mean: NDArray[np.float64], deviation: NDArray[np.float64]
-) -> NDArray[np.float64]:
+def standardise(features: Floats, mean: Floats, deviation: Floats) -> Floats:
     """A feature that is NaN takes the training mean, and so adds nothing to a linear margin."""
     return np.nan_to_num((features - mean) / deviation)
 
 
-def _kernel_values(
-    kernel: Kernel, left: NDArray[np.float64], right: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    gamma, products = 1 / left.shape[1], left @ right.T
-    if kernel == "poly":
-        return (gamma * products + POLYNOMIAL_OFFSET) ** POLYNOMIAL_DEGREE
-    return np.exp(-gamma * ((left**2).sum(axis=1)[:, None] + (right**2).sum(axis=1) - 2 * products))
-
-
-def feature_matrix(
-    by_family: Sequence[NDArray[np.float64]],
-    statistics: NDArray[np.float64] | None,
-    categories: Mapping[str, Sequence[str | None]],
-    known: Mapping[str, Sequence[str]],
-) -> NDArray[np.float64]:
-    """Essays x features, laid out in this one place for training and for new essays."""
-    return np.hstack(
-        [
-            *map(normalised, by_family),
-            *([] if statistics is None else [statistics]),
-            *(indicators(categories[name], known[name]) for name in sorted(known)),
-        ]
-    )
-
-
 @dataclass(frozen=True)
 class CrossEntropyClassifier(Classifier):
-    models: Mapping[Family, Sequence[Location]]  # each L1's, and last the background's
+    models: ModelFiles  # each L1's, and last the background's
     statistics: bool
     categories: Mapping[str, Sequence[str]]
     svm: Svm
@@ -131,11 +97,12 @@ class CrossEntropyClassifier(Classifier):
     def load(cls, settings: Settings, folder: Location, description: dict[str, Any]) -> Self:
         models = open_models(settings, folder, description)
         require_loadable(max(family.order for family in models))
-        svm = Svm.from_arrays(load_arrays(folder / SVM_NAME))
+        fields: dict[str, Any] = dict(load_arrays(folder / SVM_NAME))
+        svm = Svm(kernel=fields.pop("kernel").item(), **fields)
         return cls(models, description["statistics"], description["categories"], svm)
 
     @property
-    def kenlm_files(self) -> Mapping[Family, Sequence[Location]]:
+    def kenlm_files(self) -> ModelFiles:
         return self.models
 
     @property
@@ -166,12 +133,11 @@ class CrossEntropyClassifier(Classifier):
             found.elsewhere["prompt and proficiency"] = float(of_categories.sum())
         return found
 
-    def _features(self, block: pa.RecordBatch, kenlm_scores: KenlmScores) -> NDArray[np.float64]:
+    def _features(self, block: pa.RecordBatch, kenlm_scores: KenlmScores) -> Floats:
         return feature_matrix(
-            [entropies([kenlm_scores[family]]) for family in self.models],
+            [cross_entropies(kenlm_scores[family]) for family in self.models],
             text_statistics(block["tokens"]) if self.statistics else None,
-            {name: block[name].to_pylist() for name in self.categories},
-            self.categories,
+            [indicators(block[name].to_pylist(), known) for name, known in sorted(self.categories.items())],
         )
 
 

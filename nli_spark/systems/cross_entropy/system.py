@@ -1,33 +1,32 @@
 """Cross-validation and training of the cross-entropy system. The driver holds only the essays' features."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from nli_spark.annotate.corpus import Corpus
 from nli_spark.annotate.schema import Layer
 from nli_spark.errors import SettingsError
-from nli_spark.features.background import Background, has_background
-from nli_spark.features.cross_entropy import CATEGORIES, known_values, text_statistics
-from nli_spark.features.l1_models import LeaveOneOut, TrainingTexts, arpa_models
+from nli_spark.features.background import Background
+from nli_spark.features.cross_entropy import CATEGORIES, Floats, cross_entropies, feature_matrix, indicators, kenlm_scores, known_values, text_statistics
+from nli_spark.features.l1_models import Round, arpa_models, leave_one_out, map_with_kenlm, members_of, texts_by_l1
 from nli_spark.features.stored_models import GivenBackground, copy_models
-from nli_spark.features.streams import Family, layers_of, usable_families, wanted_layers
+from nli_spark.features.streams import Family, usable_families, wanted_layers
+from nli_spark.lm.loading import KenlmModels
 from nli_spark.progress import log, progress
 from nli_spark.settings import Settings
-from nli_spark.storage.arrays import load_arrays, save_arrays
-from nli_spark.storage.fingerprints import fingerprint
+from nli_spark.storage.arrays import Arrays, cached_arrays, save_arrays
+from nli_spark.storage.fingerprints import checksum
 from nli_spark.storage.location import Location
-from nli_spark.systems.cross_entropy.classifier import SVM_NAME, feature_matrix
-from nli_spark.systems.cross_entropy.tuning import SvmTrainer, Tuned
+from nli_spark.storage.parts import read_parts
+from nli_spark.systems.cross_entropy.classifier import SVM_NAME, Svm
+from nli_spark.systems.cross_entropy.tuning import SvmTrainer
 from nli_spark.systems.interface import HeldOut, InnerScores, Rows, Split, System
 
-POOLED_NAME = "pooled.arpa"
-_ENTROPIES_NAME = "entropies.npz"
+_OUTSIDERS = -1  # a group that no training essay is in
 
 
 class CrossEntropySystem(System):
@@ -43,63 +42,58 @@ class CrossEntropySystem(System):
     @staticmethod
     def usable_layers(settings: Settings, corpus: Corpus) -> frozenset[Layer]:
         """CoNLL-U essays bring their own tags, but a background has only those that the annotator makes."""
-        return corpus.annotator.layers if has_background(settings) else corpus.layers
+        has_background = settings.cross_entropy.background_models or settings.background.path
+        return corpus.annotator.layers if has_background else corpus.layers
 
     @staticmethod
     def categories(settings: Settings) -> tuple[str, ...]:
         return CATEGORIES if settings.cross_entropy.prompt_and_proficiency else ()
 
     def held_out(self, splits: Sequence[Split], calibrated: bool = True) -> list[HeldOut]:
-        results, by_split = [], list(self._features(splits))
+        results, by_split = [], self._features(splits)
         with progress("Training the SVMs"):
             for split, features in zip(splits, by_split, strict=True):
-                training, test = np.split(features, [len(split.train)])
-                tuned = self._tune(training, split.train)
-                results.append(HeldOut(tuned.svm.scores(test), InnerScores(split.train, tuned.inner_scores)))
+                svm, _, inner = self._train(features, split.train)
+                results.append(HeldOut(svm.scores(features[split.test]), inner))
         return results
 
     def fit(self, folder: Location) -> tuple[dict[str, Any], InnerScores]:
         settings, rows = self.settings.cross_entropy, np.arange(len(self.corpus.targets))
         [features] = self._features([Split("all", rows, rows[:0])])
         with progress("Training the SVM"):
-            tuned = self._tune(features, rows)
-        save_arrays(folder / SVM_NAME, tuned.svm.to_arrays())
+            svm, cost, inner = self._train(features, rows)
+        save_arrays(folder / SVM_NAME, vars(svm))
         description = {
             **self._save_models(folder),
             "smoothing": settings.smoothing,
             "statistics": settings.statistics,
             "categories": self._known_categories(rows),
-            "cost": tuned.cost,
+            "cost": cost,
         }
-        return description, InnerScores(rows, tuned.inner_scores)
+        return description, inner
 
-    def entropies(self, splits: Sequence[Split]) -> dict[Family, list[NDArray[np.float64]]]:
-        """By family and split: H of the training and then the test essays, under each Mi and then MG."""
-        corpus, smoothing, labels = (
-            self.corpus,
-            self.settings.cross_entropy.smoothing,
-            len(self.corpus.labels),
-        )
-        pairs, ids = [(split.train, split.test) for split in splits], corpus.essays["id"].tolist()
-        design = LeaveOneOut(ids, corpus.targets, labels, corpus.groups, pairs, smoothing, self._is_pooled)
+    def entropies(self, splits: Sequence[Split]) -> dict[Family, Floats]:
+        """For each family, H as splits x essays x models. The models are each Mi, and then MG."""
+        corpus, labels, rounds = self.corpus, len(self.corpus.labels), []
+        for split in splits:
+            # A test essay meets the whole model, as a new one would, even where folds divide an author.
+            groups = corpus.groups.copy()
+            groups[split.test] = _OUTSIDERS
+            models = members_of(split.train, corpus.targets, labels, pooled=self._is_pooled)
+            rounds.append(Round(models, np.union1d(split.train, split.test), groups))
+        ids, smoothing = corpus.essays["id"].tolist(), self.settings.cross_entropy.smoothing
 
-        def build(folders: Mapping[Family, Location]) -> None:
-            for family, by_split in design.entropies(self.runner, corpus.table, list(folders)).items():
-                save_arrays(
-                    folders[family] / _ENTROPIES_NAME, {str(n): each for n, each in enumerate(by_split)}
-                )
+        def score(families: list[Family]) -> list[Arrays]:
+            found = leave_one_out(self.runner, corpus.table, ids, rounds, families, smoothing)
+            return [{"H": of_family} for of_family in found.values()]
 
-        keys = {family: [corpus.fingerprint, vars(design), vars(family)] for family in self._families}
-        stages = self.cache.stages("Scoring by leave-one-out", keys, build)
-        found = {
-            family: list(load_arrays(stages[family].folder / _ENTROPIES_NAME).values()) for family in keys
-        }
-        background = Background(self.settings, self.cache, self.runner)
-        for family, general in background.entropies(corpus, self._background).items():
-            found[family] = [
-                np.column_stack([own[:, :labels], general[np.concatenate(pair)]])
-                for own, pair in zip(found[family], pairs, strict=True)
-            ]
+        keys = {family: [corpus.fingerprint, rounds, smoothing, vars(family)] for family in self._families}
+        stored = cached_arrays(self.cache, "Scoring by leave-one-out", keys, score)
+        found = {family: arrays["H"] for family, arrays in stored.items()}
+        keys = {family: [corpus.fingerprint, vars(family), checksum(file)] for family, file in self._background.items()}
+        stored = cached_arrays(self.cache, "Scoring against the background", keys, self._score_background)
+        for family, arrays in stored.items():
+            found[family] = np.dstack([found[family][:, :, :labels], np.tile(arrays["H"], (len(splits), 1))])
         return found
 
     @cached_property
@@ -111,55 +105,65 @@ class CrossEntropySystem(System):
 
     @cached_property
     def _background(self) -> dict[Family, Location]:
-        return Background(self.settings, self.cache, self.runner).models(
-            self.corpus.annotator, self._families
-        )
+        background = Background(self.settings, self.cache, self.runner)
+        return background.models(self.corpus.annotator, self._families)
 
     @property
     def _is_pooled(self) -> bool:
         """Whether the pooled training essays must serve as some family's background."""
         return len(self._background) < len(self._families)
 
-    def _features(self, splits: Sequence[Split]) -> Iterator[NDArray[np.float64]]:
-        """For each split, the rows of its training essays and then of its test essays."""
-        essays, entropies = self.corpus.essays, self.entropies(splits)
+    def _score_background(self, families: list[Family]) -> list[Arrays]:
+        """For each family, each essay's H(t, MG), from KenLM. On Spark the models are broadcast."""
+        files = {family: [self._background[family]] for family in families}
+        schema = pa.schema([("id", pa.string()), *((family.stem, pa.float64()) for family in families)])
+
+        def score(kenlm: KenlmModels, batch: pa.RecordBatch) -> pa.RecordBatch:
+            columns = [cross_entropies(scores)[:, 0] for scores in kenlm_scores(batch, files, kenlm).values()]
+            return pa.record_batch([batch["id"], *columns], schema)
+
+        with self.cache.scratch() as scratch:
+            map_with_kenlm(self.runner, score, self.corpus.table, scratch / "table", schema, files)
+            scored = pa.Table.from_batches(read_parts(scratch / "table")).to_pandas().set_index("id")
+        return [{"H": scored.loc[self.corpus.essays["id"], family.stem].to_numpy()} for family in families]
+
+    def _features(self, splits: Sequence[Split]) -> list[Floats]:
+        """For each split, essays x features."""
+        essays, entropies, statistics = self.corpus.essays, self.entropies(splits), None
         for name in self.categories(self.settings):
             if essays[name].isna().all():
                 log.info("The essays have no %s, so it is no feature.", name)
-        statistics = self._statistics() if self.settings.cross_entropy.statistics else None
-        for number, split in enumerate(splits):
-            rows = np.concatenate([split.train, split.test])
-            yield feature_matrix(
-                [entropies[family][number] for family in self._families],
-                None if statistics is None else statistics[rows],
-                {name: essays[name].iloc[rows].tolist() for name in CATEGORIES},
-                self._known_categories(split.train),
-            )
-
-    def _statistics(self) -> NDArray[np.float64]:
-        with progress("Measuring lexical variety"):
-            found = self.corpus.map_batches(
-                self.runner, lambda batch, rows: (rows, text_statistics(batch["tokens"]))
-            )
-            rows, statistics = zip(*found, strict=True)
-        return np.vstack(statistics)[np.concatenate(rows).argsort()]
+        if self.settings.cross_entropy.statistics:
+            with progress("Measuring lexical variety"):
+                by_essay = self.corpus.map_essays(self.runner, lambda block: text_statistics(block["tokens"]))
+            statistics = np.array(by_essay)
+        features = []
+        for split, *of_families in zip(splits, *entropies.values(), strict=True):
+            known = self._known_categories(split.train)
+            categories = [indicators(essays[name].tolist(), known[name]) for name in sorted(known)]
+            features.append(feature_matrix(of_families, statistics, categories))
+        return features
 
     def _known_categories(self, rows: Rows) -> dict[str, list[str]]:
         names = self.categories(self.settings)
         return {name: known_values(self.corpus.essays[name].iloc[rows].dropna().tolist()) for name in names}
 
-    def _tune(self, features: NDArray[np.float64], rows: Rows) -> Tuned:
+    def _train(self, features: Floats, rows: Rows) -> tuple[Svm, float, InnerScores]:
+        """An SVM of these essays, the cost that was best for them, and their held-out scores at that cost."""
         corpus, settings = self.corpus, self.settings.cross_entropy
         trainer = SvmTrainer(len(corpus.labels), settings.kernel, settings.multiclass, self.settings.seed)
-        weights = None if corpus.weights is None else corpus.weights[rows]
-        return trainer.tune(features, corpus.targets[rows], corpus.groups[rows], weights)
+        weights = np.ones(len(rows)) if corpus.weights is None else corpus.weights[rows]
+        training = features[rows], corpus.targets[rows], weights
+        cost, scores = trainer.best_cost(*training, corpus.groups[rows])
+        return trainer.train(*training, cost), cost, InnerScores(rows, scores)
 
     def _save_models(self, folder: Location) -> dict[str, Any]:
         """Each L1's models, and then the background's, or a reference to them, or the pooled essays'."""
-        settings, reference, referred_to = self.settings.cross_entropy, None, {}
+        settings = self.settings.cross_entropy
         texts = texts_by_l1(self.corpus, self._families, pooled=self._is_pooled)
         title = "Building the L1 models"
         models = arpa_models(self.cache, self.runner, title, texts, self._families, settings.smoothing)
+        reference, referred_to = None, {}
         if settings.background_by_reference:
             given = GivenBackground.open(Location.parse(str(settings.background_models)))
             reference = {"path": given.path.uri, "fingerprint": given.fingerprint}
@@ -167,21 +171,6 @@ class CrossEntropySystem(System):
         for family, file in self._background.items():
             models[family][len(self.corpus.labels) :] = [] if family in referred_to else [file]
         return {"families": copy_models(models, folder), "background_reference": reference}
-
-
-def texts_by_l1(corpus: Corpus, families: Sequence[Family], *, pooled: bool) -> TrainingTexts:
-    """A model of each L1's essays and, with `pooled`, a last one of all of them."""
-    targets, labels = corpus.targets, corpus.labels
-    words = (re.findall(r"[A-Za-z0-9]+", label[:40]) for label in labels)
-    names = ["-".join([f"{number:02}", *own]) + ".arpa" for number, own in enumerate(words)]
-
-    def divide(batch: pa.RecordBatch, rows: Rows) -> list[pa.RecordBatch]:
-        return [batch.filter(targets[rows] == target) for target in range(len(labels))] + [batch] * pooled
-
-    columns, key = ["id", *sorted(layers_of(families))], fingerprint(corpus.fingerprint, targets)
-    return TrainingTexts(
-        corpus.table, columns, key, names + [POOLED_NAME] * pooled, corpus.with_numbers(divide)
-    )
 
 
 SYSTEM = CrossEntropySystem

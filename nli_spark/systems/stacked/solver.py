@@ -1,15 +1,15 @@
-"""LIBLINEAR's two dual solvers, one label against the rest, for sixteen labels in the same pass.
+"""LIBLINEAR's two dual solvers, one label against the rest, for all labels in the same pass.
 
 LIBLINEAR reads its own copy of the matrix once for each label, and waits on memory for every rare n-gram.
-Here one read fetches that n-gram's weights for all sixteen: see benchmarks/papers_solver.py for the gain.
+Here one read fetches that n-gram's weights for sixteen labels: see benchmarks/papers_solver.py for the gain.
 """
 
-from typing import Any, Literal
+import math
+from functools import partial
+from typing import Literal
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -19,7 +19,7 @@ from nli_spark.systems.linear import LinearModel
 Loss = Literal["logistic", "squared-hinge"]
 TOLERANCE = 0.05  # it stops after a pass in which no text's own step moved its margin this far
 _REPEATS = 20
-_LANES = 16  # so many weights fill one line of the processor's cache
+_WEIGHTS_IN_A_LINE = 16  # of the processor's cache
 
 
 def fit_linear(
@@ -34,58 +34,36 @@ def fit_linear(
 ) -> LinearModel:
     """For each label, minimise |w|² / 2 + Σ costs[i] loss(y[i] w·x[i]), where w includes the intercept.
 
-    `features` is texts x features, in float32. A label that no text has scores -inf.
+    `features` is texts x features, in float32. A label that no text has scores -inf, unless none has any.
     """
-    present, width = np.unique(targets), features.shape[1]
-    model = LinearModel(
-        np.zeros((width, labels), np.float32), np.full(labels, -np.inf if len(present) else 0.0)
-    )
-    model.intercepts[present] = 0
-    random, matrix = np.random.default_rng(seed), (features.data, features.indices, features.indptr)
-    for first in range(0, len(present) if len(present) > 1 else 0, _LANES):
-        group = present[first : first + _LANES]
-        signs = np.where(targets[:, None] == group, 1.0, -1.0)
-        weights, intercepts, duals = _aligned_zeros(width), np.zeros(len(group)), np.zeros(signs.shape)
-        state: tuple[Any, ...] = (signs, costs, loss == "logistic", weights, intercepts, duals)
-        for _ in range(passes):
-            order = random.permutation(len(targets))
-            moved = _pass(*matrix, order, *state)
-            if moved.max() < TOLERANCE:
-                break
-            if loss == "squared-hinge":
-                # A few similar essays settle slowly, so the hundredth that moved most go round again.
-                restless = order[np.argsort(-moved)[: len(order) // 100]]
-                _pass(*matrix, np.tile(restless, _REPEATS), *state)
-        model.weights[:, group], model.intercepts[group] = weights[:, : len(group)], intercepts
+    present = np.unique(targets)
+    signs = np.where(targets[:, None] == present, 1.0, -1.0)
+    weights = _aligned_zeros(features.shape[1], len(present))
+    intercepts, duals = np.zeros(len(present)), np.zeros(signs.shape)
+    matrix = features.data, features.indices, features.indptr
+    optimise = partial(_pass, *matrix, signs, costs, loss == "logistic", weights, intercepts, duals)
+    random = np.random.default_rng(seed)
+    for _ in range(passes if len(present) > 1 else 0):
+        order = random.permutation(len(targets))
+        moved = optimise(order)
+        if moved.max() < TOLERANCE:
+            break
+        if loss == "squared-hinge":
+            # A few similar essays settle slowly, so the hundredth that moved most go round again.
+            optimise(np.tile(order[np.argsort(-moved)[: len(order) // 100]], _REPEATS))
+    untrained = np.full(labels, -np.inf if len(present) else 0.0)
+    model = LinearModel(np.zeros((len(weights), labels), np.float32), untrained)
+    model.weights[:, present] = weights[:, : len(present)]
+    model.intercepts[present] = intercepts
     return model
 
 
-def _aligned_zeros(rows: int) -> NDArray[np.float32]:
-    """Rows x _LANES, with each row in one line of the cache."""
-    spacious = np.zeros((rows + 1) * _LANES, np.float32)
-    start = -spacious.ctypes.data // spacious.itemsize % _LANES
-    return spacious[start : start + rows * _LANES].reshape(rows, _LANES)
-
-
-@intrinsic
-def _add_scaled(_: Any, target: Any, to_row: Any, factor: Any, source: Any, from_row: Any) -> Any:
-    """`target[to_row] += factor * source[from_row]` as one vector operation, which Numba would not make."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector, index = ir.VectorType(ir.FloatType(), _LANES), ir.IntType(32)
-
-        def row(place: int) -> Any:
-            array = context.make_array(signature.args[place])(context, builder, arguments[place])
-            rows = builder.bitcast(array.data, vector.as_pointer())
-            return builder.gep(rows, [arguments[place + 1]])
-
-        factors = vector(ir.Undefined)
-        for lane in range(_LANES):
-            factors = builder.insert_element(factors, arguments[2], index(lane))
-        products = builder.fmul(factors, builder.load(row(3), align=4))
-        builder.store(builder.fadd(builder.load(row(0), align=4), products), row(0), align=4)
-
-    return types.void(target, types.intp, types.float32, source, types.intp), generate
+def _aligned_zeros(rows: int, columns: int) -> NDArray[np.float32]:
+    """With further columns, so that each row takes whole lines of the cache."""
+    width = math.ceil(columns / _WEIGHTS_IN_A_LINE) * _WEIGHTS_IN_A_LINE
+    spacious = np.zeros(rows * width + _WEIGHTS_IN_A_LINE, np.float32)
+    start = -spacious.ctypes.data // spacious.itemsize % _WEIGHTS_IN_A_LINE
+    return spacious[start : start + rows * width].reshape(rows, width)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -93,34 +71,44 @@ def _pass(
     values: NDArray[np.float32],
     columns: NDArray[np.int32],
     row_starts: Rows,
-    order: Rows,
     signs: NDArray[np.float64],
     costs: NDArray[np.float64],
     logistic: bool,
     weights: NDArray[np.float32],
     intercepts: NDArray[np.float64],
     duals: NDArray[np.float64],
+    order: Rows,
 ) -> NDArray[np.float64]:
     """Optimise the dual variables of each of `order`, in place. Returns how far each moved its margins."""
-    scores, steps, moved = np.zeros(_LANES, np.float32), np.zeros(_LANES, np.float32), np.zeros(len(order))
+    # The loops over labels become vector operations only if their indices are unsigned and their length
+    # is no constant. Otherwise a pass takes twice as long.
+    width = np.uint64(weights.shape[1])
+    scores, steps, moved = np.zeros(width, np.float32), np.zeros(width, np.float32), np.zeros(len(order))
     for turn, text in enumerate(order):
-        scores[:], square = 0, 1.0
-        for entry in range(row_starts[text], row_starts[text + 1]):
-            square += values[entry] ** 2
-            _add_scaled(scores, 0, values[entry], weights, columns[entry])  # type: ignore[call-arg]
-        for label in range(len(intercepts)):
-            sign, old = signs[text, label], duals[text, label]
-            margin = sign * (scores[label] + intercepts[label])
+        entries = range(np.uint64(row_starts[text]), np.uint64(row_starts[text + 1]))
+        scores[:] = 0
+        square = 1.0  # |x|², with the intercept's feature
+        for entry in entries:
+            value, column = values[entry], np.uint32(columns[entry])
+            square += value**2
+            for label in range(width):
+                scores[label] += value * weights[column, label]
+        for own in range(len(intercepts)):
+            sign, old = signs[text, own], duals[text, own]
+            margin = sign * (scores[own] + intercepts[own])
             if logistic:
                 new = _logistic_dual(margin - square * old, square, costs[text])
             else:  # Hsieh et al. 2008, "A dual coordinate descent method for large-scale linear SVM"
                 slack = 0.5 / costs[text]
                 new = max(old - (margin - 1 + slack * old) / (square + slack), 0.0)
-            duals[text, label], steps[label] = new, sign * (new - old)
-            intercepts[label] += steps[label]
+            duals[text, own] = new
+            steps[own] = sign * (new - old)
+            intercepts[own] += steps[own]
             moved[turn] = max(moved[turn], square * abs(new - old))
-        for entry in range(row_starts[text], row_starts[text + 1]):
-            _add_scaled(weights, columns[entry], values[entry], steps, 0)  # type: ignore[call-arg]
+        for entry in entries:
+            value, column = values[entry], np.uint32(columns[entry])
+            for label in range(width):
+                weights[column, label] += value * steps[label]
     return moved
 
 

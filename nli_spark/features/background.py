@@ -99,7 +99,9 @@ class Background:
         if threshold:
             log.info("The background's bigrams and longer must occur over %d times to be kept.", threshold)
         table = stage.folder / "table"
-        texts = TrainingTexts(table, stage.fingerprint, ["tokenized"], _FILE_NAMES, lambda own: [as_tokens(own)])
+        texts = TrainingTexts(
+            table, stage.fingerprint, ["tokenized"], _FILE_NAMES, lambda own: [as_tokens(own)]
+        )
         untagged = [family for family in families if family.layer == "tokens"]
         return self._estimate("Building the background models", texts, untagged, tokens, threshold)
 

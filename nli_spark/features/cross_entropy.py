@@ -62,7 +62,9 @@ def feature_matrix(
     entropies: Iterable[Floats], statistics: Floats | None, categories: Iterable[Floats] = ()
 ) -> Floats:
     """Texts x features: D from each family's entropies, any statistics, and each category's `indicators`."""
-    return np.hstack([*map(normalised, entropies), *([] if statistics is None else [statistics]), *categories])
+    return np.hstack(
+        [*map(normalised, entropies), *([] if statistics is None else [statistics]), *categories]
+    )
 
 
 def distance_terms(scores: TokenScores) -> Floats:

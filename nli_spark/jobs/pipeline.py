@@ -1,6 +1,6 @@
 """The first paper's stages as jobs of their own."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, get_args
 
 from nli_spark.errors import SettingsError

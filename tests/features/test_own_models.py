@@ -14,7 +14,7 @@ from nli_spark.errors import ModelError
 from nli_spark.features.background import Background
 from nli_spark.features.streams import Family
 from nli_spark.features.tokens import GeneralText
-from nli_spark.model.model import load_model
+from nli_spark.model.model import Model
 from nli_spark.storage.location import Location
 from tests.invented import L1S, invented_essays, saved
 from tests.lm.test_loading import ARPA, AS_SAVED, OWN
@@ -104,14 +104,14 @@ def test_the_file_changes_the_features_of_its_family_alone(run, essays, tmp_path
 
 
 @pytest.mark.parametrize("by_reference", [False, True])
-def test_a_model_keeps_the_file_or_refers_to_it(run, settings, cache, runner, essays, tmp_path, by_reference):
+def test_a_model_keeps_the_file_or_refers_to_it(run, settings, essays, tmp_path, by_reference):
     own = Path(shutil.copy(OWN / "tokens.bin", tmp_path / "own.bin"))
     flags = ["--essays", essays, "--system", "cross-entropy", *TWO_FAMILIES, "--out", tmp_path / "model"]
     reference = ["--set", f"cross_entropy.background_by_reference={str(by_reference).lower()}"]
     run("train", *flags, *reference, "--background-models", own)
 
     def stored_models():
-        return load_model(settings, cache, runner, Location.parse(tmp_path / "model")).classifier.models
+        return Model(settings, Location.parse(tmp_path / "model")).classifier.models
 
     [words], [suffixes] = (stored_models()[family][len(L1S) :] for family in (TOKENS, SUFFIXES))
     assert (words.name, suffixes.name) == ("own.bin", "pooled.arpa")

@@ -11,8 +11,8 @@ from nli_spark.annotate.stages import annotated_background, annotated_essays
 from nli_spark.errors import InputError, ModelError, SettingsError
 from nli_spark.features.cross_entropy import STATISTICS
 from nli_spark.features.streams import Family
-from nli_spark.lm.loading import load_model as load_arpa
-from nli_spark.model.model import load_model
+from nli_spark.lm.loading import load_model
+from nli_spark.model.model import Model
 from nli_spark.storage.location import Location
 from tests.invented import L1S, invented_essays, invented_text, saved
 from tests.systems.cross_entropy.rebuilt import ODD_ENDINGS, awkward_essays, entropy, rebuilt_model
@@ -88,7 +88,7 @@ def test_each_arpa_file_is_the_model_of_its_l1(folder, tokens):
     members, scored, _ = tokens
     family = FAMILIES[1]
     for l1, name in enumerate(["00-Alpha.arpa", "01-Beta.arpa", "02-Gamma.arpa"]):
-        stored = load_arpa((folder / "l1/tokens_3" / name).read_bytes(), name)
+        stored = load_model((folder / "l1/tokens_3" / name).read_bytes(), name)
         wanted = entropy(scored["new"], rebuilt_model(members[8 * l1 : 8 * l1 + 8], family), family)
         assert entropy(scored["new"], stored, family) == pytest.approx(wanted, abs=1e-4)
 
@@ -117,9 +117,7 @@ def test_background_models_give_what_their_text_gives(run, folder, tmp_path, cap
     assert (tmp_path / "models/classifier/tokens_3/tokens_3.arpa").exists()
 
 
-def test_a_background_kept_by_reference_must_be_there_and_be_the_same(
-    run, settings, cache, runner, folder, tmp_path
-):
+def test_a_background_kept_by_reference_must_be_there_and_be_the_same(run, settings, folder, tmp_path):
     background = shutil.copytree(folder / "background", tmp_path / "background")
     train = ["train", "--essays", folder / "essays.csv", "--system", "cross-entropy"]
     by_reference = ["--set", "cross_entropy.background_by_reference=true", "--out", tmp_path / "model"]
@@ -130,7 +128,7 @@ def test_a_background_kept_by_reference_must_be_there_and_be_the_same(
 
     def background_files(now_in=None):
         own = settings.changed({"cross_entropy.background_models": now_in and str(now_in)})
-        models = load_model(own, cache, runner, Location.parse(tmp_path / "model")).classifier.models
+        models = Model(own, Location.parse(tmp_path / "model")).classifier.models
         return [files[len(L1S) :] for files in models.values()]
 
     def files_in(place):

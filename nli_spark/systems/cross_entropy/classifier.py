@@ -12,8 +12,8 @@ from nli_spark.features.cross_entropy import (
     STATISTICS,
     cross_entropies,
     distance_terms,
-    indicators,
     feature_matrix,
+    indicators,
     text_statistics,
 )
 from nli_spark.features.stored_models import open_models

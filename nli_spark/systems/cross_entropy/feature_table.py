@@ -19,7 +19,14 @@ from nli_spark.corpus.labels import label_key
 from nli_spark.corpus.trainable import writer_groups
 from nli_spark.corpus.words import text_digest
 from nli_spark.features.background import Background, annotation_record
-from nli_spark.features.cross_entropy import STATISTICS, Floats, cross_entropies, feature_matrix, kenlm_scores, text_statistics
+from nli_spark.features.cross_entropy import (
+    STATISTICS,
+    Floats,
+    cross_entropies,
+    feature_matrix,
+    kenlm_scores,
+    text_statistics,
+)
 from nli_spark.features.l1_models import (
     POOLED_NAME,
     Round,
@@ -143,15 +150,21 @@ class FeatureWriter:
         # One table of `both`, in which an essay's row is its id.
         rows = list(map(str, range(len(both))))
         schema = pa.schema(map(ANNOTATED_SCHEMA.field, ["id", *layers_of(self.models)]))
-        chosen = (batch.filter(ids.get_indexer(batch["id"].to_pylist()) >= 0) for batch in read_parts(annotated))
+        chosen = (
+            batch.filter(ids.get_indexer(batch["id"].to_pylist()) >= 0) for batch in read_parts(annotated)
+        )
         unused = iter(rows)
         numbered = (
-            batch.select(schema.names[1:]).add_column(0, "id", [list(islice(unused, len(batch)))]).cast(schema)
+            batch.select(schema.names[1:])
+            .add_column(0, "id", [list(islice(unused, len(batch)))])
+            .cast(schema)
             for batch in chain(read_parts(stored), chosen)
         )
         with self.cache.scratch() as scratch, progress("Scoring by leave-one-out"):
             write_parts(numbered, scratch)
-            found = leave_one_out(self.runner, scratch, rows, rounds, list(self.models), self.l1.details["smoothing"])
+            found = leave_one_out(
+                self.runner, scratch, rows, rounds, list(self.models), self.l1.details["smoothing"]
+            )
         return ids, {family: entropies[test] for family, [entropies] in found.items()}
 
 

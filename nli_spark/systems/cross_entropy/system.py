@@ -11,8 +11,24 @@ from nli_spark.annotate.corpus import Corpus
 from nli_spark.annotate.schema import Layer
 from nli_spark.errors import SettingsError
 from nli_spark.features.background import Background
-from nli_spark.features.cross_entropy import CATEGORIES, Floats, cross_entropies, feature_matrix, indicators, kenlm_scores, known_values, text_statistics
-from nli_spark.features.l1_models import Round, arpa_models, leave_one_out, map_with_kenlm, members_of, texts_by_l1
+from nli_spark.features.cross_entropy import (
+    CATEGORIES,
+    Floats,
+    cross_entropies,
+    feature_matrix,
+    indicators,
+    kenlm_scores,
+    known_values,
+    text_statistics,
+)
+from nli_spark.features.l1_models import (
+    Round,
+    arpa_models,
+    leave_one_out,
+    map_with_kenlm,
+    members_of,
+    texts_by_l1,
+)
 from nli_spark.features.stored_models import GivenBackground, copy_models
 from nli_spark.features.streams import Family, usable_families, wanted_layers
 from nli_spark.lm.loading import KenlmModels
@@ -90,7 +106,10 @@ class CrossEntropySystem(System):
         keys = {family: [corpus.fingerprint, rounds, smoothing, vars(family)] for family in self._families}
         stored = cached_arrays(self.cache, "Scoring by leave-one-out", keys, score)
         found = {family: arrays["H"] for family, arrays in stored.items()}
-        keys = {family: [corpus.fingerprint, vars(family), checksum(file)] for family, file in self._background.items()}
+        keys = {
+            family: [corpus.fingerprint, vars(family), checksum(file)]
+            for family, file in self._background.items()
+        }
         stored = cached_arrays(self.cache, "Scoring against the background", keys, self._score_background)
         for family, arrays in stored.items():
             found[family] = np.dstack([found[family][:, :, :labels], np.tile(arrays["H"], (len(splits), 1))])

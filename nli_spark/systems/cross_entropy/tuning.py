@@ -37,7 +37,9 @@ class SvmTrainer:
     multiclass: Multiclass
     seed: int
 
-    def best_cost(self, features: Floats, targets: Rows, weights: Floats, groups: Rows) -> tuple[float, Scores]:
+    def best_cost(
+        self, features: Floats, targets: Rows, weights: Floats, groups: Rows
+    ) -> tuple[float, Scores]:
         """The lowest cost with the best macro-F1 on inner folds, and each essay's held-out scores at it."""
         costs = COSTS[self.kernel]
         scores = np.zeros((len(costs), len(targets), self.labels))

@@ -8,7 +8,7 @@ import pytest
 
 from nli_spark.annotate.schema import ANNOTATED_SCHEMA
 from nli_spark.features.sparse.counts import code_points, pair_keys, span_keys, string_keys
-from nli_spark.features.sparse.sentences import FAMILIES, Measures, Sentences
+from nli_spark.features.sparse.sentences import FAMILIES, Essays, FeatureSet, Sentences
 from nli_spark.features.sparse.weighting import weighted
 
 ESSAY = {
@@ -25,6 +25,10 @@ ONCE, TWICE = log(2) / 6, log(3) / 6
 
 def sentences_of(*essays):
     return Sentences(pa.RecordBatch.from_pylist(list(essays), ANNOTATED_SCHEMA))
+
+
+def measured(*essays):
+    return Essays.of(sentences_of(*essays).block, {})
 
 
 def run_key(symbols):
@@ -59,7 +63,7 @@ def frame(text):
 def values(name, order, sentence):
     sentences, family = sentences_of(ESSAY), FAMILIES[name]
     counts = family.count(sentences, order)
-    row = weighted(counts.matrix, Measures.of(sentences).tokens, family.weighting)[sentence]
+    row = weighted(counts.matrix, measured(ESSAY).tokens, family.weighting)[sentence]
     return dict(zip(counts.keys[row.indices].tolist(), row.data.tolist(), strict=True))
 
 
@@ -142,19 +146,22 @@ def test_an_essay_is_counted_the_same_among_empty_ones(name):
 
 
 def test_lengths():
-    measures = Measures.of(sentences_of(ESSAY, {"text": ""}))
-    np.testing.assert_allclose(measures.sentence_lengths(), [[6, 17 / 6], [3, 5 / 3]])
-    np.testing.assert_allclose(measures.essay_lengths(), [[9, 22 / 9, 4.5, 1.5], [0, 0, 0, 0]])
+    measures = measured(ESSAY, {"text": ""})
+    lengths = FeatureSet({}, ["lengths"])
+    np.testing.assert_allclose(measures.as_sentences(lengths).dense, [[6, 17 / 6], [3, 5 / 3]])
+    np.testing.assert_allclose(
+        measures.as_documents(lengths, None).dense, [[9, 22 / 9, 4.5, 1.5], [0, 0, 0, 0]]
+    )
 
 
 def test_type_token_ratios_look_at_the_first_hundreds_of_tokens():
     long = {"tokens": [["same"] * 100, [f"word{number}" for number in range(150)]]}
-    ratios = Measures.of(sentences_of(ESSAY, long)).type_token_ratios
+    ratios = measured(ESSAY, long).type_token_ratios
     np.testing.assert_allclose(ratios, [[8 / 9] * 4, [1 / 100, 101 / 200, 151 / 250, 151 / 250]])
 
 
 def test_summaries_of_sentence_probabilities():
-    measures = Measures.of(sentences_of({"text": ""}, ESSAY))
+    measures = measured({"text": ""}, ESSAY)
     summaries = np.array(measures.summaries(np.array([[0.2, 0.8], [0.6, 0.4]])))
     np.testing.assert_allclose(
         summaries[:, 1], [[0.4, 0.6], [0.2, 0.2], [0.12, 0.32], [0.6, 0.8], [0.2, 0.4]]

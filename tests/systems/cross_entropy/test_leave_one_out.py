@@ -37,5 +37,5 @@ def test_each_entropy_is_that_of_models_rebuilt_without_the_author_and_the_held_
     found = CrossEntropySystem(settings, cache, runner, corpus).entropies(splits)
     for family in FAMILIES:
         for split, entropies in zip(splits, found[family], strict=True):
-            wanted = [expected(row, split, family) for row in [*split.train, *split.test]]
+            wanted = [expected(row, split, family) for row in rows]
             assert entropies == pytest.approx(np.array(wanted), abs=1e-4)

@@ -31,8 +31,12 @@ def macro_f1(run, essays, out, language="en"):
 
 @pytest.mark.parametrize(
     ("changes", "families"),
-    [pytest.param(PAPER, 4, marks=pytest.mark.spark_nlp), ({"annotate.tagger": "none"}, 3)],
-    ids=["as the paper", "pooled background and no tagger"],
+    [
+        pytest.param(PAPER, 4, marks=pytest.mark.spark_nlp),
+        ({"annotate.tagger": "none"}, 3),
+        ({"annotate.tagger": "none", "cross_entropy.kernel": "rbf"}, 3),
+    ],
+    ids=["as the paper", "pooled background and no tagger", "a kernel"],
 )
 def test_a_moved_model_that_never_saw_the_held_out_essays_scores_them_as_cross_validation_does(
     settings, cache, runner, tmp_path, changes, families

@@ -5,12 +5,12 @@ import pytest
 
 from nli_spark.annotate.schema import Layer
 from nli_spark.errors import SettingsError
+from nli_spark.features.sparse.sentences import FeatureSet
 from nli_spark.progress import log
 from nli_spark.settings import Settings
 from nli_spark.settings.files import with_config
 from nli_spark.settings.systems import StackedSettings
-from nli_spark.systems.stacked.classifier import FeatureSet
-from nli_spark.systems.stacked.system import StackedSystem, design_for
+from nli_spark.systems.stacked.system import StackedSystem, usable_features
 
 TOKENS = frozenset({"tokens"})
 # The paper's Table 1.
@@ -28,8 +28,8 @@ STACKED_1 = {
 SECOND = {"function-words", "head-dependents"}
 
 
-def design_of(config):
-    return design_for(with_config(Settings(), config).stacked, frozenset(get_args(Layer)))
+def features_of(config):
+    return usable_features(with_config(Settings(), config).stacked, frozenset(get_args(Layer)))
 
 
 @pytest.mark.parametrize(
@@ -46,27 +46,28 @@ def design_of(config):
     ],
 )
 def test_the_configurations_are_the_papers(config, architecture, left_out):
-    design = design_of(f"cimino-{config}")
+    features = features_of(f"cimino-{config}")
     orders = {name: order for name, order in STACKED_1.items() if name not in left_out}
-    assert (design.architecture, design.sentence) == (architecture, FeatureSet(orders, ["lengths"]))
-    if design.classifies_documents:
-        assert design.document == FeatureSet(orders | {"prompt": 1}, ["lengths", "type-token-ratios"])
+    assert with_config(Settings(), f"cimino-{config}").stacked.architecture == architecture
+    assert features.of_sentences == FeatureSet(orders, ["lengths"])
+    if architecture in ("stacked", "not-stacked"):
+        assert features == FeatureSet(orders | {"prompt": 1}, ["lengths", "type-token-ratios"])
 
 
 def test_the_unigram_baseline_has_single_words_and_needs_no_tagger():
-    assert design_of("unigram").document == FeatureSet({"words": 1}, [])
+    assert features_of("unigram") == FeatureSet({"words": 1}, [])
     assert StackedSystem.layers(with_config(Settings(), "unigram")) == TOKENS
 
 
 def test_features_without_their_layers_are_left_out_with_a_notice(caplog, monkeypatch):
     monkeypatch.setattr(log, "handlers", [caplog.handler])
     with caplog.at_level(logging.INFO, log.name):
-        design = design_for(StackedSettings(), TOKENS | {"lemmas"})
-    assert list(design.document.orders) == ["characters", "words", "lemmas"]
+        features = usable_features(StackedSettings(), TOKENS | {"lemmas"})
+    assert list(features.orders) == ["characters", "words", "lemmas"]
     assert "coarse-tags, hierarchical-dependencies, linear-dependencies, tag-lemmas" in caplog.text
 
 
 @pytest.mark.parametrize("features", [["lemmas"], ["prompt"]])
 def test_a_classifier_with_nothing_to_learn_from_is_refused(features):
     with pytest.raises(SettingsError, match="none is left for the stacked architecture"):
-        design_for(StackedSettings(features=features), TOKENS)
+        usable_features(StackedSettings(features=features), TOKENS)

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from nli_spark.features.sparse.sentences import Essays, Sentences
 from nli_spark.settings.systems import Architecture, StackedFeature
 from nli_spark.storage.location import Location
 from nli_spark.systems.interface import grouped_splits
-from nli_spark.systems.stacked.classifier import Extracted, LevelModel, StackedClassifier
+from nli_spark.systems.stacked.classifier import LevelModel, StackedClassifier
 from nli_spark.systems.stacked.system import StackedSystem
 from tests.invented import invented_essays
 from tests.systems.parsed import first_essays, parsed_corpus, parsed_table, scores_of, split_at
@@ -54,8 +55,8 @@ def test_no_sentence_feature_comes_from_a_model_that_saw_its_author(settings, ca
     essays["text"] = [text.replace(".", f" {name}.") for text, name in essays[["text", "author"]].values]
     corpus = parsed_corpus(essays)
     split = grouped_splits(np.arange(len(essays)), corpus.targets, corpus.groups, 3, seed=0)[0]
-    given, documents = [], Extracted.documents
-    monkeypatch.setattr(Extracted, "documents", lambda *own: given.append(own[-1]) or documents(*own))
+    given, documents = [], Essays.as_documents
+    monkeypatch.setattr(Essays, "as_documents", lambda *own: given.append(own[-1]) or documents(*own))
     system = StackedSystem(with_architecture(settings, "stacked", ["words"]), cache, runner, corpus)
     system.held_out([split])
 
@@ -104,7 +105,7 @@ def test_architectures_share_the_extraction_and_the_sentence_fits(
     split = replace(split, test=split.test[::-1])
     StackedSystem(with_architecture(settings, "stacked"), cache, runner, corpus).held_out([split])
     monkeypatch.delattr(LevelModel, "probabilities")
-    monkeypatch.delattr(Extracted, "of")
+    monkeypatch.delattr(Sentences, "values")
 
     StackedSystem(with_architecture(settings, "not-stacked", ["lemmas"]), cache, runner, corpus).held_out(
         [split]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nli_spark.annotate.corpus import Corpus, Rows
-from nli_spark.features.cross_entropy import Floats, cross_entropies
+from nli_spark.features.cross_entropy import Floats, cross_entropies, kenlm_scores
 from nli_spark.features.streams import Family, ModelFiles, layers_of, stream
 from nli_spark.lm.estimation import estimate
 from nli_spark.lm.leave_one_out import CountedTexts
@@ -18,8 +18,10 @@ from nli_spark.lm.loading import KenlmModels
 from nli_spark.lm.smoothing import ModelSpec
 from nli_spark.settings.lm import Smoothing
 from nli_spark.spark.runner import Runner
-from nli_spark.storage.fingerprints import fingerprint
+from nli_spark.storage.arrays import Arrays, cached_arrays
+from nli_spark.storage.fingerprints import checksum, fingerprint
 from nli_spark.storage.location import Location
+from nli_spark.storage.parts import read_parts
 from nli_spark.storage.stages import StageCache
 
 POOLED_NAME = "pooled.arpa"
@@ -85,7 +87,7 @@ def arpa_models(
             estimate(runner, texts.table, streams, specs, targets, scratch, texts.columns)
 
     shared = [texts.fingerprint, texts.file_names, smoothing, threshold]
-    stages = cache.stages(title, {family: [shared, asdict(family)] for family in families}, build)
+    stages = cache.stages(title, {family: [shared, vars(family)] for family in families}, build)
     return {family: [stage.folder / name for name in texts.file_names] for family, stage in stages.items()}
 
 
@@ -105,6 +107,29 @@ def map_with_kenlm(
 
     limits = Limits(whole_bytes=_LARGEST_WHOLE_MODEL)
     map_with_models(runner, work, annotated, target, schema, streams, files, limits)
+
+
+def kenlm_entropies(
+    cache: StageCache, runner: Runner, corpus: Corpus, models: Mapping[Family, Location]
+) -> dict[Family, Floats]:
+    """Each essay's H(t, MG), under each family's background model. On Spark the models are broadcast."""
+
+    def compute(families: list[Family]) -> list[Arrays]:
+        files = {family: [models[family]] for family in families}
+        schema = pa.schema([("id", pa.string()), *((family.stem, pa.float64()) for family in families)])
+
+        def score(kenlm: KenlmModels, batch: pa.RecordBatch) -> pa.RecordBatch:
+            columns = [cross_entropies(scores)[:, 0] for scores in kenlm_scores(batch, files, kenlm).values()]
+            return pa.record_batch([batch["id"], *columns], schema)
+
+        with cache.scratch() as scratch:
+            map_with_kenlm(runner, score, corpus.table, scratch / "table", schema, files)
+            scored = pa.Table.from_batches(read_parts(scratch / "table")).to_pandas().set_index("id")
+        return [{"H": scored.loc[corpus.essays["id"], family.stem].to_numpy()} for family in families]
+
+    keys = {family: [corpus.fingerprint, vars(family), checksum(file)] for family, file in models.items()}
+    stored = cached_arrays(cache, "Scoring against the background", keys, compute)
+    return {family: arrays["H"] for family, arrays in stored.items()}
 
 
 class Round(NamedTuple):

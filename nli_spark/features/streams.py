@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -24,12 +23,6 @@ class Family:
     kind: str  # characters, tokens, suffixes2 to suffixes6, or tags
     order: int
     lowercase: bool
-
-    @classmethod
-    def parse(cls, name: str, lowercase: bool) -> Self:
-        """From a name such as "tokens:3". Tags always keep their case."""
-        kind, order = name.split(":")
-        return cls(kind, int(order), lowercase and kind != "tags")
 
     @property
     def name(self) -> str:
@@ -54,7 +47,9 @@ def layers_of(families: Iterable[Family]) -> list[Layer]:
 
 
 def wanted_families(settings: CrossEntropySettings) -> list[Family]:
-    return [Family.parse(name, settings.lowercase) for name in settings.families]
+    """From names such as "tokens:3". Tags always keep their case."""
+    names = (name.split(":") for name in settings.families)
+    return [Family(kind, int(order), settings.lowercase and kind != "tags") for kind, order in names]
 
 
 def wanted_layers(settings: CrossEntropySettings) -> frozenset[Layer]:

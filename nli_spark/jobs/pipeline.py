@@ -21,9 +21,8 @@ from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import publish
 from nli_spark.storage.parts import part_files
-from nli_spark.storage.stages import Stage, StageCache
+from nli_spark.storage.stages import StageCache
 
-_ANNOTATE_FORMAT = 1
 # Parquet readers pass over a name that starts with an underscore, so --out can be read as one table.
 _ANNOTATOR_FOLDER = "_annotator"
 _ANNOTATE_EXAMPLE = "--essays essays.csv --treebank en_ewt-ud-train.conllu --out annotated"
@@ -42,16 +41,22 @@ def run_annotate(settings: Settings, cache: StageCache, runner: Runner, out: Loc
     # Parsing is many times slower than tagging, so it is done only when spaCy is asked for.
     if settings.annotate.annotator != "spacy" and not settings.annotate.spacy_pipeline:
         wanted -= {"syntax"}
-    with publish(out, "annotated texts", _ANNOTATE_FORMAT) as draft:
+    with publish(out, "annotated texts") as draft:
         annotator = prepare_annotator(settings, cache, runner, wanted)
         stages = {}
         if settings.essays.path:
             stages["essays"] = annotated_essays(settings, cache, runner, annotator, labelled=False)
         if settings.background.path:
             stages["background"] = annotated_background(settings, cache, runner, annotator)
+        counts = {}
         for name, stage in stages.items():
-            _copy_table(stage, draft.folder / name if len(stages) > 1 else draft.folder)
-        counts = {name: _count(runner, stage) for name, stage in stages.items()}
+            folder = draft.folder / name if len(stages) > 1 else draft.folder
+            for number, part in enumerate(part_files(stage.folder / "table")):
+                part.copy_to(folder / f"part-{number:05}.parquet")
+            sizes = list(runner.map_batches(_sizes, stage.folder / "table"))
+            counts[name] = {
+                unit: sum(own[unit] for own in sizes) for unit in ("texts", "sentences", "tokens")
+            }
         # The list of masked words would give away what the table hides.
         saved = annotator.masking_only([]).save(draft.folder / _ANNOTATOR_FOLDER)
         draft.details.update(annotator=saved, counts=counts)
@@ -60,18 +65,9 @@ def run_annotate(settings: Settings, cache: StageCache, runner: Runner, out: Loc
     print(f"With {', '.join(sorted(annotator.layers))}, as Parquet in {out}")
 
 
-def _copy_table(stage: Stage, folder: Location) -> None:
-    for number, part in enumerate(part_files(stage.folder / "table")):
-        part.copy_to(folder / f"part-{number:05}.parquet")
-
-
-def _count(runner: Runner, stage: Stage) -> dict[str, int]:
-    def sizes(batch: Any) -> tuple[int, int, int]:
-        sentences = batch["tokens"].flatten()
-        return len(batch), len(sentences), len(sentences.flatten())
-
-    totals = map(sum, zip(*runner.map_batches(sizes, stage.folder / "table"), strict=True))
-    return dict(zip(("texts", "sentences", "tokens"), totals, strict=False))
+def _sizes(batch: Any) -> dict[str, int]:
+    sentences = batch["tokens"].flatten()
+    return {"texts": len(batch), "sentences": len(sentences), "tokens": len(sentences.flatten())}
 
 
 ANNOTATE = Job(

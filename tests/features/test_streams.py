@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nli_spark.features.streams import Family, stream
+from nli_spark.features.streams import stream, wanted_families
 from nli_spark.lm.symbols import escape_token, unescape
+from nli_spark.settings.systems import CrossEntropySettings
 
 WORDS = pa.list_(pa.list_(pa.string()))
 
@@ -12,7 +13,8 @@ WORDS = pa.list_(pa.list_(pa.string()))
 def symbols(texts, name, lowercase=True):
     column = pa.array(texts, WORDS) if isinstance(texts, list) else texts
     batch = pa.record_batch({"tokens": column, "tags": column})
-    return stream(batch, Family.parse(name, lowercase)).to_pylist()
+    [family] = wanted_families(CrossEntropySettings(families=[name], lowercase=lowercase))
+    return stream(batch, family).to_pylist()
 
 
 @pytest.mark.parametrize(

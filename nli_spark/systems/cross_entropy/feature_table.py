@@ -147,24 +147,19 @@ class FeatureWriter:
         models = members_of(train, labels.get_indexer(both["l1"]), len(labels), pooled=pooled)
         rounds = [Round(models, test, writer_groups(both))]
 
-        # One table of `both`, in which an essay's row is its id.
-        rows = list(map(str, range(len(both))))
-        schema = pa.schema(map(ANNOTATED_SCHEMA.field, ["id", *layers_of(self.models)]))
-        chosen = (
-            batch.filter(ids.get_indexer(batch["id"].to_pylist()) >= 0) for batch in read_parts(annotated)
-        )
-        unused = iter(rows)
-        numbered = (
-            batch.select(schema.names[1:])
-            .add_column(0, "id", [list(islice(unused, len(batch)))])
-            .cast(schema)
-            for batch in chain(read_parts(stored), chosen)
-        )
+        rows, layers = list(map(str, range(len(both)))), layers_of(self.models)
+        schema, unused_rows = pa.schema(map(ANNOTATED_SCHEMA.field, ["id", *layers])), iter(rows)
+
+        def numbered(batch: pa.RecordBatch) -> pa.RecordBatch:
+            """The models' essays have no ids, so an essay's row in `both` serves as one."""
+            own_rows = pa.array(islice(unused_rows, len(batch)), pa.string())
+            return batch.select(layers).add_column(0, "id", own_rows).cast(schema)
+
+        chosen = (own.filter(ids.get_indexer(own["id"].to_pylist()) >= 0) for own in read_parts(annotated))
         with self.cache.scratch() as scratch, progress("Scoring by leave-one-out"):
-            write_parts(numbered, scratch)
-            found = leave_one_out(
-                self.runner, scratch, rows, rounds, list(self.models), self.l1.details["smoothing"]
-            )
+            write_parts(map(numbered, chain(read_parts(stored), chosen)), scratch)
+            smoothing = self.l1.details["smoothing"]
+            found = leave_one_out(self.runner, scratch, rows, rounds, list(self.models), smoothing)
         return ids, {family: entropies[test] for family, [entropies] in found.items()}
 
 

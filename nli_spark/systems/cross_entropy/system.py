@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from nli_spark.annotate.corpus import Corpus
 from nli_spark.annotate.schema import Layer
@@ -14,30 +13,25 @@ from nli_spark.features.background import Background
 from nli_spark.features.cross_entropy import (
     CATEGORIES,
     Floats,
-    cross_entropies,
     feature_matrix,
     indicators,
-    kenlm_scores,
     known_values,
     text_statistics,
 )
 from nli_spark.features.l1_models import (
     Round,
     arpa_models,
+    kenlm_entropies,
     leave_one_out,
-    map_with_kenlm,
     members_of,
     texts_by_l1,
 )
 from nli_spark.features.stored_models import GivenBackground, copy_models
 from nli_spark.features.streams import Family, usable_families, wanted_layers
-from nli_spark.lm.loading import KenlmModels
 from nli_spark.progress import log, progress
 from nli_spark.settings import Settings
 from nli_spark.storage.arrays import Arrays, cached_arrays, save_arrays
-from nli_spark.storage.fingerprints import checksum
 from nli_spark.storage.location import Location
-from nli_spark.storage.parts import read_parts
 from nli_spark.systems.cross_entropy.classifier import SVM_NAME, Svm
 from nli_spark.systems.cross_entropy.tuning import SvmTrainer
 from nli_spark.systems.interface import HeldOut, InnerScores, Rows, Split, System
@@ -106,13 +100,8 @@ class CrossEntropySystem(System):
         keys = {family: [corpus.fingerprint, rounds, smoothing, vars(family)] for family in self._families}
         stored = cached_arrays(self.cache, "Scoring by leave-one-out", keys, score)
         found = {family: arrays["H"] for family, arrays in stored.items()}
-        keys = {
-            family: [corpus.fingerprint, vars(family), checksum(file)]
-            for family, file in self._background.items()
-        }
-        stored = cached_arrays(self.cache, "Scoring against the background", keys, self._score_background)
-        for family, arrays in stored.items():
-            found[family] = np.dstack([found[family][:, :, :labels], np.tile(arrays["H"], (len(splits), 1))])
+        for family, general in kenlm_entropies(self.cache, self.runner, corpus, self._background).items():
+            found[family] = np.dstack([found[family][:, :, :labels], np.tile(general, (len(splits), 1))])
         return found
 
     @cached_property
@@ -131,20 +120,6 @@ class CrossEntropySystem(System):
     def _is_pooled(self) -> bool:
         """Whether the pooled training essays must serve as some family's background."""
         return len(self._background) < len(self._families)
-
-    def _score_background(self, families: list[Family]) -> list[Arrays]:
-        """For each family, each essay's H(t, MG), from KenLM. On Spark the models are broadcast."""
-        files = {family: [self._background[family]] for family in families}
-        schema = pa.schema([("id", pa.string()), *((family.stem, pa.float64()) for family in families)])
-
-        def score(kenlm: KenlmModels, batch: pa.RecordBatch) -> pa.RecordBatch:
-            columns = [cross_entropies(scores)[:, 0] for scores in kenlm_scores(batch, files, kenlm).values()]
-            return pa.record_batch([batch["id"], *columns], schema)
-
-        with self.cache.scratch() as scratch:
-            map_with_kenlm(self.runner, score, self.corpus.table, scratch / "table", schema, files)
-            scored = pa.Table.from_batches(read_parts(scratch / "table")).to_pandas().set_index("id")
-        return [{"H": scored.loc[self.corpus.essays["id"], family.stem].to_numpy()} for family in families]
 
     def _features(self, splits: Sequence[Split]) -> list[Floats]:
         """For each split, essays x features."""

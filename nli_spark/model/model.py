@@ -59,9 +59,6 @@ class Model:
         if self.undetermined.min_words is None:
             self.undetermined = self.undetermined.model_copy(update={"min_words": self.details["min_words"]})
 
-    def answer_table(self, source: Any, target: Any, _: Any, *rest: Any) -> None:  # OLD
-        self.scorer.answer_table(vars(self)["runner"], source, target, *rest)
-
     def answers(self, texts: pa.RecordBatch) -> pa.RecordBatch:
         """In this process, a row of VERDICT_SCHEMA for each row that has the columns of TEXT_SCHEMA."""
         if self.conllu_layers and pc.any(pc.not_equal(texts["form"], "conllu")).as_py():
@@ -134,12 +131,6 @@ class Model:
             familiarity=Familiarity.model_validate_json((self.folder / FAMILIARITY_FILE).read_bytes()),
             undetermined=self.undetermined,
         )
-
-
-def load_model(settings: Settings, cache: Any, runner: Any, folder: Location) -> Model:  # OLD
-    model = Model(settings, folder)
-    vars(model)["runner"] = runner
-    return model
 
 
 def settings_like(folder: Location) -> dict[str, Any]:

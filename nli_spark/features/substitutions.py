@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from nli_spark.features.sparse.counts import (
     NO_KEY,
@@ -14,10 +13,10 @@ from nli_spark.features.sparse.counts import (
     Positions,
     Values,
     columns_of,
-    offsets_of,
     pair_keys,
 )
 from nli_spark.features.sparse.text import Occurrences, TextNgrams
+from nli_spark.features.sparse.weighting import MIN_WRITERS
 
 _LIKELIEST = 4  # words that are expected in one context
 _EDGE_OF_TEXT = np.uint64(1)
@@ -39,10 +38,11 @@ class Substitutions:
     name = "words where others are expected"
 
     @classmethod
-    def fit(cls, texts: Sequence[str], writers: Positions, min_writers: int) -> Self:
-        """A word is expected only where at least `min_writers` writers have put it."""
-        words = TextNgrams("words", 1, lowercase=True)
-        written, offsets = _words_of(words, texts)
+    def fit(cls, words: TextNgrams, texts: Sequence[str], writers: Positions) -> Self:
+        """A word is expected only where MIN_WRITERS have put it."""
+        import pandas as pd  # Not at the top, where `identify` would wait for it.
+
+        written, offsets = words.symbols_by_text(texts)
         uses = pd.DataFrame(
             {
                 "context": _contexts(written, offsets).ravel(),
@@ -52,7 +52,7 @@ class Substitutions:
         )
         pairs = uses.groupby(["context", "word"])["writer"].agg(["size", "nunique"]).reset_index()
         pairs["probability"] = pairs["size"] / pairs.groupby("context")["size"].transform("sum")
-        pairs = pairs[pairs["nunique"] >= min_writers].sort_values("size", ascending=False, kind="stable")
+        pairs = pairs[pairs["nunique"] >= MIN_WRITERS].sort_values("size", ascending=False, kind="stable")
         pairs = pairs.assign(rank=pairs.groupby("context").cumcount())
         pairs = pairs[pairs["rank"] < _LIKELIEST]
 
@@ -64,7 +64,7 @@ class Substitutions:
         return cls(words, contexts, expected, probabilities)
 
     def count(self, texts: Sequence[str]) -> NgramCounts:
-        written, offsets = _words_of(self.words, texts)
+        written, offsets = self.words.symbols_by_text(texts)
         places, keys, amounts = self._pairs(written, offsets)
         return NgramCounts.of(keys[:, None], np.searchsorted(places, offsets), amounts)
 
@@ -82,12 +82,6 @@ class Substitutions:
         differs = (expected != NO_KEY) & (expected != written[places, None])
         places = places.repeat(differs.sum(axis=1))
         return places, pair_keys(expected[differs], written[places]), self.probabilities[rows][differs]
-
-
-def _words_of(words: TextNgrams, texts: Sequence[str]) -> tuple[Keys, Positions]:
-    """The keys of the texts' words, end to end, and the offset of each text among them."""
-    keys, starts, _ = words.symbols(texts)
-    return keys, np.searchsorted(starts, offsets_of([len(text) for text in texts]))
 
 
 def _contexts(written: Keys, offsets: Positions) -> Keys:

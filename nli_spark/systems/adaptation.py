@@ -7,29 +7,24 @@ Self-training lifts sentences from a new source by many points, and ruins long e
 topic. So it is first rehearsed on held-out training writers, and applied only if it keeps up there.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from nli_spark.annotate.corpus import Corpus, describe_essays
-from nli_spark.annotate.stages import annotated_essays
+from nli_spark.annotate.corpus import Corpus, load_unlabelled
 from nli_spark.corpus.metadata import settings_for_test
-from nli_spark.corpus.stage import essay_stage
-from nli_spark.corpus.trainable import writer_groups
 from nli_spark.errors import InputError
 from nli_spark.features.sparse.counts import Keys, NgramCounts
-from nli_spark.features.sparse.text import TextNgrams
-from nli_spark.features.sparse.weighting import Tfidf
+from nli_spark.features.sparse.weighting import MIN_WRITERS, Tfidf
 from nli_spark.features.streams import Family
 from nli_spark.features.terms import Contributions, Question
 from nli_spark.progress import log, progress
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
-from nli_spark.storage.batches import in_blocks
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 from nli_spark.systems.interface import (
@@ -44,10 +39,10 @@ from nli_spark.systems.interface import (
     grouped_splits,
 )
 from nli_spark.systems.linear import LinearModel
-from nli_spark.systems.tfidf.classifier import TfidfClassifier
+from nli_spark.systems.member import CHARACTERS, Member, count_essays
+from nli_spark.systems.tfidf.classifier import TfidfClassifier, save_tfidf
 
 _ADAPTER_FOLDER = "adapter"
-_NGRAMS = TextNgrams("characters", 5, lowercase=False, layout=True)
 _ROUNDS = 20
 _SMOOTHING = 0.1  # added to each count of an L1 of average size
 _ADAPTER_WEIGHT = 3.0  # the spread of its scores, in spreads of the system's
@@ -58,7 +53,7 @@ _TOLERATED_LOSS = 0.03  # of accuracy in the rehearsal, whose texts leave adapti
 
 @dataclass(frozen=True)
 class Adaptation:
-    adapter: TfidfClassifier | None  # None where the rehearsal has spoken against it
+    adapter: Member | None  # None where the rehearsal has spoken against it
     inner: InnerScores  # for calibration: the rehearsal's scores, or the system's own
     record: dict[str, Any]  # for a manifest
 
@@ -73,12 +68,9 @@ class AdaptedClassifier(Classifier):
     @classmethod
     def load(cls, settings: Settings, folder: Location, description: dict[str, Any]) -> Self:
         """`description` is all of a model's details."""
-        system = classifier_class(description["system"])
-        adapter, adapter_folder = description["adaptation"]["adapter"], folder / _ADAPTER_FOLDER
-        return cls(
-            system.load(settings, folder, description["classifier"]),
-            TfidfClassifier.load(settings, adapter_folder, adapter),
-        )
+        system = classifier_class(description["system"]).load(settings, folder, description["classifier"])
+        adapter = description["adaptation"]["adapter"]
+        return cls(system, TfidfClassifier.load(settings, folder / _ADAPTER_FOLDER, adapter))
 
     @property
     def kenlm_files(self) -> Mapping[Family, Sequence[Location]]:
@@ -109,24 +101,27 @@ def adapt_model(
 
     Gives the manifest's record, whose `adapter` is None if there is none, and the scores to calibrate on.
     """
-    texts = _unlabelled(settings, cache, runner, corpus)
+    # They are read as a test corpus is, but whole: `--where` chooses training essays.
+    essays = settings_for_test(settings.essays, str(settings.adapt_to)).model_copy(update={"where": ()})
+    texts = load_unlabelled(
+        settings.model_copy(update={"essays": essays}), cache, runner, corpus.annotator.tokenizer
+    )
+    if texts.essays.empty:
+        raise InputError(f"--adapt-to {settings.adapt_to} has no text with words in it.")
     adaptation = adapt(runner, corpus, np.arange(len(corpus.essays)), inner, texts, settings.seed)
-    adapter = adaptation.adapter.save(folder / _ADAPTER_FOLDER) if adaptation.adapter else None
+    adapter = save_tfidf([adaptation.adapter], folder / _ADAPTER_FOLDER) if adaptation.adapter else None
     return {**adaptation.record, "adapter": adapter}, adaptation.inner
 
 
 def adapted(settings: Settings, runner: Runner, corpus: Corpus, split: Split, held_out: HeldOut) -> HeldOut:
     """A split's result after adapting to its test essays. It is `held_out` itself where that was declined."""
     assert held_out.inner
-    essays = corpus.essays.iloc[split.test].reset_index(drop=True).assign(l1=None)
-    texts = replace(corpus, essays=essays, targets=np.full(len(essays), -1), groups=corpus.groups[split.test])
+    texts = corpus.subset(split.test).without_labels()
     adaptation = adapt(runner, corpus, split.train, held_out.inner, texts, settings.seed)
     if not (adapter := adaptation.adapter):
         return held_out
-    scores = held_out.scores.copy()
-    for rows, added in texts.map_batches(runner, lambda batch, rows: (rows, adapter.scores(batch, {}))):
-        scores[rows] += added
-    return HeldOut(scores, adaptation.inner)
+    added = texts.map_essays(runner, lambda block: adapter.scores(block, {}))
+    return HeldOut(held_out.scores + added, adaptation.inner)
 
 
 def adapt(
@@ -143,15 +138,13 @@ def adapt(
         return Adaptation(None, inner, record)
 
     with progress("Adapting"):
-        rows = np.concatenate([others, held])
-        counts, targets, writers = _count(runner, corpus, rows), corpus.targets[rows], corpus.groups[rows]
-        learned, tried = np.split(np.arange(len(rows)), [len(others)])
-        trial = _self_trained(counts.take(learned), targets[learned], counts.take(tried), counts.keys, labels)
-        added = trial.linear.scores(trial.weightings[0].transform(counts.take(tried)))
+        labelled = corpus.subset(np.concatenate([others, held]))
+        counts = count_essays(runner, labelled, CHARACTERS)
+        learned, tried = map(counts.take, np.split(np.arange(len(labelled.targets)), [len(others)]))
+        added = _self_trained(learned, corpus.targets[others], tried, counts.keys, labels).of_counts(tried)
         weight = _ADAPTER_WEIGHT * _spread(own_scores) / _spread(added)
-        before, after = (
-            each.argmax(axis=1) == targets[tried] for each in (own_scores, own_scores + weight * added)
-        )
+        before = own_scores.argmax(axis=1) == corpus.targets[held]
+        after = (own_scores + weight * added).argmax(axis=1) == corpus.targets[held]
         record["rehearsal"] = {"essays": len(held), "unadapted": before.mean(), "adapted": after.mean()}
         # Twice the standard error of a paired difference, so that a small rehearsal does not pass by luck.
         doubt = 2 * np.sqrt((before != after).sum() + 1) / len(held)
@@ -163,23 +156,22 @@ def adapt(
             )
             return Adaptation(None, inner, record)
 
-        sample = _sample(texts, np.arange(len(texts.essays)), seed)
-        new = _count(runner, texts, sample)
-        # The model must hold no n-gram that only one writer wrote.
-        keys = np.union1d(
-            counts.keys[counts.users(writers) > 1], new.keys[new.users(texts.groups[sample]) > 1]
-        )
-        adapter = _self_trained(counts, targets, new, keys, labels, weight)
+        sample = texts.subset(_sample(texts, np.arange(len(texts.essays)), seed))
+        new = count_essays(runner, sample, CHARACTERS)
+        shared = counts.keys[counts.users(labelled.groups) >= MIN_WRITERS]
+        keys = np.union1d(shared, new.keys[new.users(sample.groups) >= MIN_WRITERS])
+        adapter = _self_trained(counts, labelled.targets, new, keys, labels, weight)
     return Adaptation(adapter, InnerScores(held, own_scores + weight * added), record)
 
 
 def _self_trained(
     labelled: NgramCounts, targets: Rows, new: NgramCounts, keys: Keys, labels: int, weight: float = 1.0
-) -> TfidfClassifier:
+) -> Member:
     """Naive Bayes on which of the n-grams `keys` a text has, its log-likelihoods multiplied by `weight`."""
     presence = Tfidf(keys, np.ones(len(keys), np.float32), damping="presence")
     features = presence.transform(new)
-    given = _label_counts(presence.transform(labelled), targets, labels)
+    has_ngram = features.sign()
+    given = _label_counts(presence.transform(labelled).sign(), targets, labels)
     counts, guesses = given, np.full(features.shape[0], -1)
     for taken in np.linspace(0, 1, _ROUNDS + 1)[1:]:
         scores = features @ _log_likelihoods(counts, counts)
@@ -188,10 +180,10 @@ def _self_trained(
         without_own = features @ _log_likelihoods(np.maximum(counts - 1, 0), counts)
         scores[counted, guesses[counted]] = without_own[counted, guesses[counted]]
         guesses = _surest(scores, taken)
-        counts = given + _label_counts(features, guesses, labels)
+        counts = given + _label_counts(has_ngram, guesses, labels)
     weights = _log_likelihoods(counts, counts)
     weights = weight * (weights - weights.mean(axis=1, keepdims=True))
-    return TfidfClassifier((_NGRAMS,), (presence,), LinearModel(weights.astype(np.float32), np.zeros(labels)))
+    return Member(CHARACTERS, presence, LinearModel(weights.astype(np.float32), np.zeros(labels)))
 
 
 def _surest(scores: Scores, share: float) -> Rows:
@@ -209,9 +201,9 @@ def _surest(scores: Scores, share: float) -> Rows:
     return guesses
 
 
-def _label_counts(features: sparse.csr_matrix, targets: Rows, labels: int) -> Scores:
+def _label_counts(has_ngram: sparse.csr_matrix, targets: Rows, labels: int) -> Scores:
     """N-grams x labels: how many texts have each. A text whose target is -1 counts for no label."""
-    return features.sign().T @ (targets[:, None] == np.arange(labels)).astype(np.float32)
+    return has_ngram.T @ (targets[:, None] == np.arange(labels)).astype(np.float32)
 
 
 def _log_likelihoods(counts: Scores, of_all: Scores) -> Scores:
@@ -232,36 +224,3 @@ def _spread(scores: Scores) -> float:
 def _sample(corpus: Corpus, rows: Rows, seed: int) -> Rows:
     shuffled = np.random.default_rng(seed).permutation(rows)
     return np.sort(shuffled[np.cumsum(corpus.essays["words"].to_numpy()[shuffled]) <= _MOST_WORDS])
-
-
-def _count(runner: Runner, corpus: Corpus, rows: Rows) -> NgramCounts:
-    """The n-grams of these essays, in their order, counted where the text is."""
-
-    def count(batch: pa.RecordBatch, numbers: Rows) -> tuple[Rows, Iterable[NgramCounts]]:
-        wanted = np.isin(numbers, rows)
-        blocks = in_blocks([batch.filter(wanted)])
-        return numbers[wanted], [_NGRAMS.count(block["text"].to_pylist()) for block in blocks]
-
-    numbers, counted = zip(*corpus.map_batches(runner, count), strict=True)
-    place = np.empty(len(corpus.essays), np.int64)
-    place[np.concatenate(numbers)] = np.arange(len(rows))
-    return NgramCounts.stacked([block for blocks in counted for block in blocks]).take(place[rows])
-
-
-def _unlabelled(settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus) -> Corpus:
-    """The texts of `adapt_to`, read as a test corpus is, but whole: `--where` chooses training essays."""
-    essays = settings_for_test(settings.essays, str(settings.adapt_to)).model_copy(update={"where": ()})
-    reading = settings.model_copy(update={"essays": essays})
-    runner.choose(essay_stage(reading, cache, labelled=False).details["text_bytes"])
-    stage = annotated_essays(reading, cache, runner, corpus.annotator.tokenizer, labelled=False)
-    described = describe_essays(stage.batches()).query("words > 0").reset_index(drop=True).assign(l1=None)
-    if described.empty:
-        raise InputError(f"--adapt-to {settings.adapt_to} has no text with words in it.")
-    unknown = np.full(len(described), -1)
-    return replace(
-        corpus,
-        table=stage.folder / "table",
-        essays=described,
-        targets=unknown,
-        groups=writer_groups(described),
-    )

@@ -76,11 +76,8 @@ def fit_calibration(corpus: Corpus, inner: InnerScores) -> Calibration:
     scores, rows = inner.scores[usable], inner.rows[usable]
     if not len(rows):
         return Calibration()
-    targets, writers, words = (
-        corpus.targets[rows],
-        corpus.groups[rows],
-        corpus.essays["words"].to_numpy()[rows],
-    )
+    targets, writers = corpus.targets[rows], corpus.groups[rows]
+    words = corpus.essays["words"].to_numpy()[rows]
     step = 1 + len(rows) // _MOST_TEXTS_FITTED
     of_texts = _fit_to_texts(scores[::step], targets[::step], words[::step])
     balancing = 1 / np.bincount(targets)[targets]

@@ -34,7 +34,7 @@ SYSTEMS: tuple[SystemName, ...] = get_args(SystemName)
 @dataclass(frozen=True)
 class Split:
     name: str
-    train: Rows
+    train: Rows  # ascending
     test: Rows
 
 
@@ -54,19 +54,19 @@ class HeldOut:
     inner: InnerScores | None
 
 
+@dataclass
 class System(ABC):
     """A way to train. A label that a split's training essays lack scores -inf there."""
 
-    def __init__(self, settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus) -> None:
-        self.settings = settings
-        self.cache = cache
-        self.runner = runner
-        self.corpus = corpus
+    settings: Settings
+    cache: StageCache
+    runner: Runner
+    corpus: Corpus
 
     @staticmethod
-    @abstractmethod
     def layers(settings: Settings) -> frozenset[Layer]:
         """The layers that it would use, or none for raw text. Settings that cannot work are refused here."""
+        return frozenset()
 
     @staticmethod
     def usable_layers(settings: Settings, corpus: Corpus) -> frozenset[Layer]:
@@ -77,6 +77,17 @@ class System(ABC):
     def categories(settings: Settings) -> tuple[str, ...]:
         """Which of prompt and proficiency it takes as features."""
         return ()
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the corpus's n-grams are too many for one process, and so are to stay in shards."""
+        return self.corpus.words > self.settings.ensemble.large_words
+
+    @property
+    def final_split(self) -> Split:
+        """It trains on every essay, and tests none."""
+        rows = np.arange(len(self.corpus.targets))
+        return Split("all", rows, rows[:0])
 
     def for_every_l1(self, scores: Scores, split: Split) -> Scores:
         """Scores for the L1s that the split trains on, with a column of -inf for each of the others."""

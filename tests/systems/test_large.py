@@ -15,17 +15,16 @@ from nli_spark.features.sparse.text import TextNgrams
 from nli_spark.features.sparse.weighting import Tfidf
 from nli_spark.storage.arrays import load_arrays
 from nli_spark.storage.location import Location
-from nli_spark.systems import linear
+from nli_spark.systems import linear, sharded
+from nli_spark.systems.ensemble import large as large_members
 from nli_spark.systems.interface import Split, classifier_class, system_class
-from nli_spark.systems.large import ridge
-from nli_spark.systems.large import system as large_system
-from nli_spark.systems.large.ridge import Features, Plan, fit_ridges
-from nli_spark.systems.large.system import LargeSystem, worth_their_cost
+from nli_spark.systems.member import Plan, Recipe
+from nli_spark.systems.sharded import fit_ridges
 from tests.invented import invented_essays, saved
 from tests.systems.parsed import first_essays, parsed_corpus, parsed_table, scores_of, split_at
 
-WORDS = Features(TextNgrams("words", 2, lowercase=True), "log")
-CHARACTERS = Features(TextNgrams("characters", 3, lowercase=False), "presence")
+WORDS = Recipe("words", TextNgrams("words", 2, lowercase=True), "log")
+CHARACTERS = Recipe("characters", TextNgrams("characters", 3, lowercase=False), "presence")
 LARGE = ("--set", "ensemble.large_words=0")
 TRAINING = 70
 
@@ -50,7 +49,7 @@ def large(settings):
 @pytest.mark.parametrize("where", ["runner", "spark_runner"])
 def test_shards_give_scikit_learns_weighted_ridge(corpus, where, request, monkeypatch):
     monkeypatch.setattr(linear, "RIDGE_TOLERANCE", 1e-4)
-    monkeypatch.setattr(ridge, "ENTRIES_IN_SHARD", 2000)
+    monkeypatch.setattr(sharded, "ENTRIES_IN_SHARD", 2000)
     weights, split = np.random.default_rng(0).uniform(0.1, 3, 90), split_at(corpus, TRAINING)
     runner = request.getfixturevalue(where)
     [fitted] = fit_ridges(runner, replace(corpus, weights=weights), [WORDS], [Plan(split, [])], 0.5)
@@ -67,7 +66,9 @@ def test_shards_give_scikit_learns_weighted_ridge(corpus, where, request, monkey
     )
     balance = TRAINING / 3 / np.bincount(targets)[targets]
     reference = Ridge(alpha=0.5).fit(
-        features[split.train], np.eye(3)[targets], balance * weights[split.train]
+        features[split.train],
+        np.eye(3)[targets],
+        balance * weights[split.train] / weights[split.train].mean(),
     )
     np.testing.assert_allclose(fitted.test, reference.predict(features[split.test]) - 1 / 3, atol=1e-3)
 
@@ -124,8 +125,8 @@ def test_for_new_prompts_the_combiner_learns_from_unseen_prompts_and_writers(
         seen.extend(plans[0].inner)
         return fit_ridges(runner, corpus, kinds, plans, penalty)
 
-    monkeypatch.setattr(large_system, "fit_ridges", watched)
-    LargeSystem(large.changed({"new_prompts": True}), cache, runner, corpus).held_out(
+    monkeypatch.setattr(large_members, "fit_ridges", watched)
+    system_class("ensemble")(large.changed({"new_prompts": True}), cache, runner, corpus).held_out(
         [split_at(corpus, TRAINING)]
     )
     assert seen
@@ -145,13 +146,13 @@ def test_characters_are_kept_only_where_they_tell_what_words_do_not(spelling_tel
         f"the {stem}{('xz', 'zx')[mark]}" if spelling_tells else f"the {stem} {('yes', 'no')[mark]}"
         for stem, mark in zip(stems, marks, strict=True)
     ]
-    kept = worth_their_cost([WORDS, CHARACTERS], texts, targets, np.arange(300))
+    kept = large_members.worth_their_cost([WORDS, CHARACTERS], texts, targets, np.arange(300))
     assert kept == ([WORDS, CHARACTERS] if spelling_tells else [WORDS])
 
 
 def test_whole_jobs_never_gather_the_text(run, essays, tmp_path, monkeypatch):
-    monkeypatch.setattr(Corpus, "annotated", property(lambda _: pytest.fail("The text was gathered.")))
-    monkeypatch.setattr(large_system, "WORDS_FOR_EVERY_MEMBER", 0)
+    monkeypatch.setattr(Corpus, "take", lambda *_: pytest.fail("The text was gathered."))
+    monkeypatch.setattr(large_members, "WORDS_FOR_EVERY_MEMBER", 0)
     flags = ("--essays", saved(essays, tmp_path), *LARGE)
     run("evaluate", *flags, "--set", "evaluate.folds=2", "--out", tmp_path / "evaluation")
     assert json.loads((tmp_path / "evaluation/metrics.json").read_text())["macro_f1"] > 0.8

@@ -1,6 +1,8 @@
 import json
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline, make_union
@@ -8,6 +10,8 @@ from sklearn.svm import LinearSVC
 
 from nli_spark.errors import SettingsError
 from nli_spark.storage.location import Location
+from nli_spark.systems.interface import Split
+from nli_spark.systems.tfidf import system
 from nli_spark.systems.tfidf.classifier import TfidfClassifier
 from nli_spark.systems.tfidf.system import TfidfSystem
 from tests.invented import invented_essays
@@ -47,6 +51,51 @@ def test_a_stored_model_scores_as_cross_validation_does_in_any_block(
     np.testing.assert_allclose(
         scores_of(classifier, parsed_table(essays))[TRAINING:], result.scores, atol=1e-5
     )
+
+
+@pytest.fixture
+def own_scores(settings, cache, runner):
+    """The scores of every text, from a model of the texts of `train`."""
+
+    def fit(texts, l1s, train=None, weights=None):
+        rows = np.arange(len(texts))
+        corpus = parsed_corpus(pd.DataFrame({"id": rows.astype(str), "l1": l1s, "text": texts}))
+        split = Split("0", rows if train is None else rows[train], rows)
+        tfidf = TfidfSystem(settings, cache, runner, replace(corpus, weights=weights))
+        return tfidf.held_out([split], calibrated=False)[0].scores
+
+    return fit
+
+
+@pytest.mark.parametrize("present", [[2], [1, 3], [0, 1, 3]])
+def test_trained_labels_are_learned_and_others_are_impossible(own_scores, present):
+    targets = np.arange(20) // 5
+    names, train = np.array(list("abcd"))[targets], np.isin(targets, present)
+    scores = own_scores(names, names, train)
+    np.testing.assert_array_equal(scores.argmax(axis=1)[train], targets[train])
+    assert np.isfinite(scores[:, present]).all()
+    assert np.isneginf(np.delete(scores, present, axis=1)).all()
+
+
+def test_with_no_features_all_labels_tie(own_scores):
+    assert not own_scores(list("abcd"), list("AAAB")).any()
+
+
+@pytest.mark.parametrize(("weight", "winner"), [(1, 1), (0.01, 0)])
+def test_a_class_wins_by_its_weights_and_not_by_its_size(own_scores, weight, winner):
+    # "b" is 4 of the 40 texts of A, and both texts of B.
+    weights = np.repeat([1.0, weight], [40, 2])
+    scores = own_scores(["a"] * 36 + ["b"] * 6, ["A"] * 40 + ["B"] * 2, weights=weights)
+    assert scores[-1].argmax() == winner
+
+
+@pytest.mark.integration
+def test_processes_give_the_very_scores_of_one_process(settings, cache, runner, corpus, monkeypatch):
+    tfidf, splits = TfidfSystem(settings, cache, runner, corpus), [split_at(corpus, n) for n in (30, 40)]
+    in_one = tfidf.held_out(splits)
+    monkeypatch.setattr(system, "COUNTS_WORTH_PROCESSES", 0)
+    for one, other in zip(in_one, tfidf.held_out(splits), strict=True):
+        np.testing.assert_array_equal(one.scores, other.scores)
 
 
 def test_settings_that_leave_no_features_are_refused(settings):

@@ -113,15 +113,16 @@ class NgramCounts:
         return cls(distinct[ascending], matrix.tocsc().tocsr())
 
     @classmethod
-    def stacked(cls, blocks: Sequence[Self], min_count: int = 1) -> Self:
+    def stacked(cls, blocks: Sequence[Self], min_count: int = 0) -> Self:
         """The blocks' texts one below the other, less the n-grams that occur under `min_count` times."""
         keys = np.concatenate([block.keys for block in blocks])
         keys.sort()
         keys = keys[np.append(True, keys[1:] != keys[:-1])[: len(keys)]]
-        totals = np.zeros(len(keys))
-        for block in blocks:
-            totals[np.searchsorted(keys, block.keys)] += block.totals()
-        keys = keys[totals >= min_count]
+        if min_count:
+            totals = np.zeros(len(keys))
+            for block in blocks:
+                totals[np.searchsorted(keys, block.keys)] += block.totals()
+            keys = keys[totals >= min_count]
         return cls(keys, sparse.vstack([block.over(keys) for block in blocks], format="csr"))
 
     def take(self, rows: Positions) -> Self:
@@ -134,9 +135,9 @@ class NgramCounts:
         matrix.sum_duplicates()
         return type(self)(self.keys, matrix)
 
-    def totals(self) -> NDArray[np.float64]:
+    def totals(self) -> Values:
         """Each n-gram's occurrences in all the texts."""
-        return _column_sums(self.matrix.data, self.matrix.indices, len(self.keys))
+        return np.ones(self.matrix.shape[0], np.float32) @ self.matrix
 
     def users(self, groups: Positions | None = None) -> NDArray[np.int64]:
         """For each n-gram, how many texts have it, or how many of their `groups`."""
@@ -205,14 +206,6 @@ def _count(keys: Keys, offsets: Positions, amounts: Values) -> tuple[Keys, Value
                 entries += 1
         row_starts[text + 1] = entries
     return distinct[:width], counts[:entries], columns[:entries], row_starts
-
-
-@njit(cache=True, nogil=True)
-def _column_sums(values: Values, columns: Columns, width: int) -> NDArray[np.float64]:
-    sums = np.zeros(width)
-    for entry in range(len(values)):
-        sums[columns[entry]] += values[entry]
-    return sums
 
 
 @njit(cache=True, nogil=True)

@@ -64,9 +64,13 @@ class TextNgrams:
         return f"{self.unit.removesuffix('s')} n-grams"
 
     def count(self, texts: Sequence[str]) -> NgramCounts:
-        symbols, starts, _ = self.symbols(texts)
-        offsets = np.searchsorted(starts, offsets_of([len(text) for text in texts]))
+        symbols, offsets = self.symbols_by_text(texts)
         return NgramCounts.of(ngram_keys(symbols, offsets, self.order), offsets)
+
+    def symbols_by_text(self, texts: Sequence[str]) -> tuple[Keys, Positions]:
+        """The units of the texts laid end to end, and the offset of each text among them."""
+        symbols, starts, _ = self.symbols(texts)
+        return symbols, np.searchsorted(starts, offsets_of([len(text) for text in texts]))
 
     def occurrences(self, text: str) -> Occurrences:
         symbols, starts, ends = self.symbols([text])
@@ -109,6 +113,9 @@ class TextNgrams:
         is_bound[text_bounds] = True
         kept = ~(is_blank & (is_bound[starts] | is_bound[ends]))
         return symbols[kept], starts[kept], ends[kept]
+
+
+SINGLE_WORDS = TextNgrams("words", 1, lowercase=True)
 
 
 def _kinds(codes: Keys, words_version: int) -> NDArray[np.int8]:

@@ -12,6 +12,7 @@ from scipy import sparse
 from nli_spark.features.sparse.counts import Columns, Keys, NgramCounts, Positions, Values, columns_of
 from nli_spark.storage.arrays import Arrays
 
+MIN_WRITERS = 2  # of any feature in a model, which must hold nothing that only one writer wrote
 # What a count c weighs: 1 + log(c), 1, or its square root.
 Damping = Literal["log", "presence", "root"]
 DAMPED: dict[Damping, Callable[[Values], Values]] = {
@@ -38,12 +39,15 @@ class Tfidf:
         kept = users >= min_users
         return cls(keys[kept], smooth_idf(users[kept], total))
 
-    def for_kernel(self, total: int, damping: Damping) -> Self:
-        """With an unseen n-gram counted as that of a single user.
+    @classmethod
+    def of_writers(cls, counts: NgramCounts, writers: Positions, damping: Damping) -> Self:
+        """With an idf that counts writers. Any other n-gram adds to a row's length as a single writer's does.
 
-        A new text is then scaled like a training text, whose own rare n-grams are all in the vocabulary.
+        So a new text is scaled like a training text, whose own rare n-grams are not in the vocabulary either.
         """
-        return replace(self, unseen_idf=float(smooth_idf(np.array(1), total)), damping=damping)
+        total = len(np.unique(writers))
+        tfidf = cls.fit(counts.keys, counts.users(writers), total, MIN_WRITERS)
+        return replace(tfidf, unseen_idf=float(smooth_idf(np.array(1), total)), damping=damping)
 
     def transform(self, counts: NgramCounts) -> sparse.csr_matrix:
         """A row for each text and a column for each of `keys`."""
@@ -54,12 +58,9 @@ class Tfidf:
         weighed = _weigh(frequencies, matrix.indices, matrix.indptr, idf, columns)
         return sparse.csr_matrix(weighed, (matrix.shape[0], len(self.keys)))
 
-    def to_arrays(self) -> Arrays:
-        return {name: np.asarray(value) for name, value in vars(self).items()}
-
     @classmethod
     def from_arrays(cls, arrays: Arrays) -> Self:
-        """The baseline of format 1 stored the keys and their idf alone."""
+        """From its stored `vars`. The baseline of format 1 stored the keys and their idf alone."""
         damping = cast(Damping, str(arrays.get("damping", "log")))
         return cls(arrays["keys"], arrays["idf"], float(arrays.get("unseen_idf", 0)), damping)
 

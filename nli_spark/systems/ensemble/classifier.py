@@ -1,8 +1,8 @@
 """A trained ensemble, and its files."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +11,12 @@ from nli_spark.features.streams import Family
 from nli_spark.features.terms import BASELINE, Contributions, Floats, Question
 from nli_spark.settings import Settings
 from nli_spark.storage.location import Location
-from nli_spark.systems.ensemble import earlier_formats
-from nli_spark.systems.ensemble.member import KernelMember, Member
 from nli_spark.systems.ensemble.prompts import KnownPrompts, blended
 from nli_spark.systems.interface import Classifier, KenlmScores, Scores
+from nli_spark.systems.member import Member
 
-_PROMPTS_FILE = "prompts.npz"
+if TYPE_CHECKING:
+    from nli_spark.systems.ensemble.earlier_formats import AnyMember
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,14 @@ class EnsembleClassifier(Classifier):
     which are blended by the probability that the text is on a known prompt.
     """
 
-    members: Sequence[Member]
+    members: Sequence["AnyMember"]
     intercepts: Floats
+    language_models: Mapping[Family, Sequence[Location]] = field(default_factory=dict)  # of formats 1 and 2
     prompts: KnownPrompts | None = None
 
     @property
     def kenlm_files(self) -> Mapping[Family, Sequence[Location]]:
-        return earlier_formats.kenlm_files(self.members)
+        return self.language_models
 
     def scores(self, block: pa.RecordBatch, kenlm_scores: KenlmScores) -> Scores:
         total = sum((member.scores(block, kenlm_scores) for member in self.members), self.intercepts)
@@ -53,24 +54,27 @@ class EnsembleClassifier(Classifier):
             member.explain(question, contrast, found)
         return found
 
-    def save(self, folder: Location) -> dict[str, Any]:
-        """Write a file for each member, and return the JSON that `load` needs with them."""
-        members = []
-        for place, member in enumerate(self.members):
-            assert isinstance(member, KernelMember), "Members of the earlier formats are only read."
-            members.append(member.save(folder / f"member-{place}.npz"))
-        prompts = self.prompts.save(folder / _PROMPTS_FILE) if self.prompts else None
-        return {"members": members, "intercepts": self.intercepts.tolist(), "prompts": prompts}
-
     @classmethod
     def load(cls, settings: Settings, folder: Location, description: dict[str, Any]) -> Self:
-        if "intercepts" not in description:
-            return cls(*earlier_formats.load_format_1(settings, folder, description))
         if "prompts" not in description:
-            return cls(*earlier_formats.load_format_2(settings, folder, description))
-        members = [KernelMember.load(folder / each["file"], each) for each in description["members"]]
-        prompts = description["prompts"] and KnownPrompts.load(folder / _PROMPTS_FILE, description["prompts"])
-        return cls(members, np.array(description["intercepts"]), prompts)
+            from nli_spark.systems.ensemble import earlier_formats  # A new model need not wait for it.
+
+            load = earlier_formats.format_2 if "intercepts" in description else earlier_formats.format_1
+            return cls(*load(settings, folder, description))
+        members = [Member.load(folder / each["file"], each) for each in description["members"]]
+        prompts = description["prompts"] and KnownPrompts.load(folder, description["prompts"])
+        return cls(members, np.array(description["intercepts"]), prompts=prompts)
+
+
+def save_ensemble(
+    members: Sequence[Member], intercepts: Floats, prompts: KnownPrompts | None, folder: Location
+) -> dict[str, Any]:
+    """Write a file for each member, and return the JSON that `EnsembleClassifier.load` needs with them."""
+    return {
+        "members": [member.save(folder / f"member-{place}.npz") for place, member in enumerate(members)],
+        "intercepts": intercepts.tolist(),
+        "prompts": prompts.save(folder) if prompts else None,
+    }
 
 
 CLASSIFIER = EnsembleClassifier

@@ -23,7 +23,6 @@ from scipy.special import log_softmax, softmax
 
 from nli_spark.features.terms import Floats
 from nli_spark.systems.interface import Rows, Scores, grouped_splits
-from nli_spark.systems.linear import LinearModel
 
 # Squared distances from the priors are added to the regression's loss with these factors. The loss is a sum
 # over texts, so the priors matter less in a larger corpus.
@@ -31,7 +30,9 @@ _WEIGHT_PENALTY = 20.0
 _CORRECTION_PENALTY = 100.0
 _BIAS_PENALTY = 1.0
 # What an intercept must gain in F1. It does not fade, as no corpus shows what texts from elsewhere are like.
-INTERCEPT_PENALTY = 0.01
+_INTERCEPT_PENALTY = 0.01
+# Left-out short texts mostly share their source with training texts, and so show little of other sources.
+_SHORT_INTERCEPT_PENALTY = 0.1
 _LEAST_SPREAD = 0.01  # or the rounding errors of a member with nothing to say would be scaled up
 _SHARPNESS = 8.0  # of the softmax that stands in for "the highest score wins", on scores of unit variance
 _FOLDS = 3
@@ -46,13 +47,10 @@ class Combiner:
 
     def scores(self, by_member: Floats) -> Scores:
         """[texts, L1s] from [members, texts, L1s]."""
-        return sum((self._share(place, own) for place, own in enumerate(by_member)), self.intercepts)
+        return sum((self.share(place, own) for place, own in enumerate(by_member)), self.intercepts)
 
-    def folded(self, place: int, linear: LinearModel) -> LinearModel:
-        """The linear model whose scores are this member's term of the sum."""
-        return LinearModel(self._share(place, linear.weights), self._share(place, linear.intercepts))
-
-    def _share(self, place: int, scores: NDArray[Any]) -> NDArray[Any]:
+    def share(self, place: int, scores: NDArray[Any]) -> NDArray[Any]:
+        """One member's term of the sum, from its scores, or equally from the weights that give them."""
         share = float(self.weights[place]) * scores
         if self.corrections is not None:
             share += scores @ self.corrections[place].astype(scores.dtype)
@@ -65,18 +63,18 @@ def fit_combiner(
     groups: Rows,
     priors: Sequence[float],
     seed: int,
-    weights: Floats | None = None,
+    text_weights: Floats,
     corrects: bool = True,
-    intercept_penalty: float = INTERCEPT_PENALTY,
+    is_short: bool = False,
 ) -> tuple[Combiner, Scores]:
     """The combiner, and each text's scores from one that did not see its group either.
 
     `left_out` is [members, texts, L1s]: each text's scores from members that did not see its group. A sample
     will do, if the L1s have their true shares in it. `priors` are the members' weights before any text is
-    seen. `weights` say how many examples each text counts as. Corrections need a text for each pair of L1s.
+    seen. `text_weights` say how many examples each counts as. Corrections need a text for each pair of L1s.
     """
     members, texts, labels = left_out.shape
-    text_weights = np.ones(texts) if weights is None else weights
+    penalty = _SHORT_INTERCEPT_PENALTY if is_short else _INTERCEPT_PENALTY
     corrects = corrects and texts >= labels**2
 
     def fitted(rows: Rows) -> Combiner:
@@ -93,9 +91,7 @@ def fit_combiner(
         combiner = Combiner(member_weights, corrections, np.zeros(labels), spreads)
         scores = combiner.scores(own)
         probabilities = softmax(scores + biases + np.log(sizes.clip(min=1)), axis=1)
-        return replace(
-            combiner, intercepts=_macro_f1_intercepts(scores, probabilities, biases, intercept_penalty)
-        )
+        return replace(combiner, intercepts=_macro_f1_intercepts(scores, probabilities, biases, penalty))
 
     rows, inner = np.arange(texts), np.empty((texts, labels))
     for split in grouped_splits(rows, targets, groups, _FOLDS, seed) if texts else []:

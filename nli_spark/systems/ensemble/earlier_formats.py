@@ -1,10 +1,9 @@
 """Ensembles that were stored in formats 1 and 2, and the two kinds of member that only they have."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,15 +11,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from nli_spark.features.cross_entropy import distance_terms, entropies, normalised
-from nli_spark.features.sparse.counts import (
-    Keys,
-    NgramCounts,
-    Values,
-    columns_of,
-    offsets_of,
-    pair_keys,
-    string_keys,
-)
+from nli_spark.features.sparse.counts import Keys, NgramCounts, Values, columns_of, pair_keys, string_keys
 from nli_spark.features.sparse.text import TextNgrams
 from nli_spark.features.sparse.weighting import Tfidf
 from nli_spark.features.stored_models import open_models
@@ -32,28 +23,30 @@ from nli_spark.lm.symbols import TokenScores
 from nli_spark.settings import Settings
 from nli_spark.storage.arrays import Arrays, load_arrays, part
 from nli_spark.storage.location import Location
-from nli_spark.systems.ensemble.member import KernelMember, Member
 from nli_spark.systems.interface import KenlmScores, Rows, Scores
 from nli_spark.systems.linear import LinearModel
+from nli_spark.systems.member import Member
 
-Loaded = tuple[list[Member], Floats]  # the members, and the ensemble's intercepts
+AnyMember: TypeAlias = "Member | _LanguageMember | _TokenSubstitutions"
+# The members, the ensemble's intercepts, and each family's language models: the L1s', then any background.
+Loaded = tuple[list[AnyMember], Floats, dict[Family, list[Location]]]
 _UNKNOWN_WORD = -2
 _CONTEXT_KINDS = 4
 
 
-def load_format_1(settings: Settings, folder: Location, description: Mapping[str, Any]) -> Loaded:
+def format_1(settings: Settings, folder: Location, description: Mapping[str, Any]) -> Loaded:
     """All the weights are in one file."""
     arrays = load_arrays(folder / "ensemble.npz")
     combiner = part(arrays, "combiner")
     labels = len(combiner["intercepts"])
-    members: list[Member] = []
+    members: list[AnyMember] = []
     for place, kernel in enumerate(description["members"]):
         own = part(arrays, str(place))
         # The idf ends with that of an unseen n-gram.
         idf, unseen_idf = own["idf"][:-1], float(own["idf"][-1])
         tfidf = Tfidf(own["keys"], idf, unseen_idf, "log" if kernel["repeats"] else "presence")
         linear = LinearModel(own["weights"], np.zeros(labels))
-        members.append(KernelMember(TextNgrams.stored(kernel["ngrams"]), tfidf, linear))
+        members.append(Member(TextNgrams.stored(kernel["ngrams"]), tfidf, linear))
 
     stored = description["language_models"]
     families = open_models(settings, folder, stored) if stored else {}
@@ -63,28 +56,26 @@ def load_format_1(settings: Settings, folder: Location, description: Mapping[str
         if len(files) > labels:
             columns.append(len(families) * labels + place)
         centre, weights = combiner["language_centre"][columns], combiner["language_weights"][columns]
-        members.append(_LanguageMember(family, files, centre, weights))
-    return members, combiner["intercepts"]
+        members.append(_LanguageMember(family, centre, weights))
+    return members, combiner["intercepts"], families
 
 
-def load_format_2(settings: Settings, folder: Location, description: Mapping[str, Any]) -> Loaded:
+def format_2(settings: Settings, folder: Location, description: Mapping[str, Any]) -> Loaded:
     """Each member has a file, named after it."""
-    members: list[Member] = []
+    members: list[AnyMember] = []
+    families = {}
     for stored in description["members"]:
         if stored["kind"] == "language models":
             [(family, files)] = open_models(settings, folder, stored).items()
+            families[family] = files
             arrays = load_arrays(folder / f"{family.stem}.npz")
-            members.append(_LanguageMember(family, files, **part(arrays, "combiner")))
+            members.append(_LanguageMember(family, **part(arrays, "combiner")))
         elif stored["kind"] == "substitutions":
-            members.append(_TokenSubstitutions.from_arrays(load_arrays(folder / "substitutions.npz")))
+            members.append(_TokenSubstitutions(load_arrays(folder / "substitutions.npz")))
         else:
             name = "frames" if stored["kind"] == "frames" else stored["ngrams"]["unit"]
-            members.append(KernelMember.load(folder / f"{name}.npz", stored))
-    return members, np.array(description["intercepts"])
-
-
-def kenlm_files(members: Sequence[Member]) -> dict[Family, Sequence[Location]]:
-    return {member.family: member.files for member in members if isinstance(member, _LanguageMember)}
+            members.append(Member.load(folder / f"{name}.npz", stored))
+    return members, np.array(description["intercepts"]), families
 
 
 @dataclass(frozen=True)
@@ -92,7 +83,6 @@ class _LanguageMember:
     """Its inputs are each L1's share and, with a background, D(t, Mi) averaged over the L1s."""
 
     family: Family
-    files: Sequence[Location]  # each L1's model, and then the background's, if there is one
     centre: Floats  # [inputs]
     weights: Floats  # [inputs, L1s]
 
@@ -101,7 +91,7 @@ class _LanguageMember:
         terms, filled = _share_terms(scored, labels), np.flatnonzero(np.diff(scored.offsets))
         inputs = np.zeros((len(block), labels))
         inputs[filled] = np.add.reduceat(terms, scored.offsets[filled], axis=1, dtype=np.float64).T
-        if len(self.files) > labels:
+        if len(self.centre) > labels:
             distances = normalised(entropies([scored]))
             inputs = np.column_stack([inputs, np.nan_to_num(distances).mean(axis=1)])
         return (inputs - self.centre) @ self.weights
@@ -109,7 +99,7 @@ class _LanguageMember:
     def explain(self, question: Question, contrast: Floats, found: Contributions) -> None:
         scored, labels = question.kenlm_scores[self.family], self.weights.shape[1]
         terms, weights = _share_terms(scored, labels), self.weights @ contrast
-        if len(self.files) > labels:
+        if len(self.centre) > labels:
             terms = np.vstack([terms, distance_terms(scored).mean(axis=0)])
         found.add_symbols(question, self.family, weights @ terms, float(weights @ self.centre))
 
@@ -122,32 +112,28 @@ def _share_terms(scores: TokenScores, labels: int) -> Floats:
     return (shares - 1) / np.repeat(lengths, lengths).astype(shares.dtype)
 
 
-@dataclass(frozen=True)
 class _TokenSubstitutions:
     """Like `Substitutions`, but of the annotator's tokens, with four contexts within a sentence."""
 
-    words: pa.Array
-    tables: Arrays  # ascending `contexts`, the `starts` of their entries, `expected` words, `probabilities`
-    tfidf: Tfidf
-    linear: LinearModel
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> "_TokenSubstitutions":
+    def __init__(self, arrays: Arrays) -> None:
         tables = part(arrays, "expectations")
         content, ends = tables["characters"].tobytes().decode(), tables["word_ends"].tolist()
-        words = pa.array([content[start:end] for start, end in pairwise(ends)], pa.string())
-        tfidf = Tfidf.from_arrays(part(arrays, "kernel.tfidf"))
-        return cls(words, tables, tfidf, LinearModel(**part(arrays, "kernel.linear")))
+        self.words = pa.array([content[start:end] for start, end in pairwise(ends)], pa.string())
+        self.word_keys = string_keys(self.words)
+        self.contexts = tables["contexts"].view(np.uint64)  # ascending
+        entries = tables["probabilities"], tables["expected"], tables["starts"]
+        self.probabilities = sparse.csr_matrix(entries, (len(self.contexts), len(self.words)))
+        self.tfidf = Tfidf.from_arrays(part(arrays, "kernel.tfidf"))
+        self.linear = LinearModel(**part(arrays, "kernel.linear"))
 
     def scores(self, block: pa.RecordBatch, kenlm_scores: KenlmScores) -> Scores:
-        tokens = Tokens.of(block["tokens"])
-        return self.linear.scores(self._rows(tokens, *self._pairs(tokens)))
+        rows, *_ = self._pairs(Tokens.of(block["tokens"]))
+        return self.linear.scores(rows)
 
     def explain(self, question: Question, contrast: Floats, found: Contributions) -> None:
         """A pair's term goes to the written words, in proportion to what each added to the pair."""
         tokens = Tokens.of(question.essay["tokens"])
-        places, keys, amounts = self._pairs(tokens)
-        row = self._rows(tokens, places, keys, amounts)
+        row, places, keys, amounts = self._pairs(tokens)
         by_pair = row.data * (self.linear.weights[row.indices] @ contrast)
         pairs = columns_of(keys, self.tfidf.keys[row.indices])
         places, amounts, pairs = places[pairs >= 0], amounts[pairs >= 0], pairs[pairs >= 0]
@@ -156,29 +142,20 @@ class _TokenSubstitutions:
         found.in_text[Substitutions.name] = token_terms(question, by_token)
         found.elsewhere[BASELINE] += float(self.linear.intercepts @ contrast)
 
-    def _rows(self, tokens: Tokens, places: Rows, keys: Keys, amounts: Values) -> sparse.csr_matrix:
-        offsets = np.searchsorted(places, tokens.text_offsets)
-        return self.tfidf.transform(NgramCounts.of(keys[:, None], offsets, amounts))
-
-    def _pairs(self, tokens: Tokens) -> tuple[Rows, Keys, Values]:
-        """For each pair: the written token's place, ascending, the pair's key, and the probability."""
-        distinct, tables = pa.array(tokens.words, pa.string()), self.tables
+    def _pairs(self, tokens: Tokens) -> tuple[sparse.csr_matrix, Rows, Keys, Values]:
+        """The texts' TF-IDF rows, and for each pair its written token's place, key and probability."""
+        distinct = pa.array(tokens.words, pa.string())
         written = pc.index_in(distinct, self.words).fill_null(_UNKNOWN_WORD).to_numpy()[tokens.numbers]
         # A context's code has three digits: two words, counted from _UNKNOWN_WORD, and the context's kind.
         two_before, before, after = (tokens.neighbours(written, distance) for distance in (-2, -1, 1))
         first = np.column_stack([0 * before, 0 * before, two_before, before]).astype(np.int64) - _UNKNOWN_WORD
         second = np.column_stack([before, after, before, after]) - _UNKNOWN_WORD
         codes = (first * (len(self.words) - _UNKNOWN_WORD) + second) * _CONTEXT_KINDS + range(_CONTEXT_KINDS)
-        contexts = columns_of(codes.ravel().astype(np.uint64), tables["contexts"].view(np.uint64))
-        starts, sizes = tables["starts"][contexts], np.diff(tables["starts"])[contexts] * (contexts >= 0)
-        entries = (starts - offsets_of(sizes)[:-1]).repeat(sizes) + np.arange(sizes.sum())
-        places = (np.arange(len(sizes)) // _CONTEXT_KINDS).repeat(sizes)
-        differs = tables["expected"][entries] != written[places]
-        places, entries = places[differs], entries[differs]
-        expected = self._word_keys[tables["expected"][entries]]
-        keys = pair_keys(expected, string_keys(distinct)[tokens.numbers[places]])
-        return places, keys, tables["probabilities"][entries]
-
-    @cached_property
-    def _word_keys(self) -> Keys:
-        return string_keys(self.words)
+        contexts = columns_of(codes.ravel().astype(np.uint64), self.contexts)
+        expected = self.probabilities[contexts[contexts >= 0]].tocoo()
+        places = np.flatnonzero(contexts >= 0)[expected.row] // _CONTEXT_KINDS
+        differs = expected.col != written[places]
+        places, amounts = places[differs], expected.data[differs]
+        keys = pair_keys(self.word_keys[expected.col[differs]], string_keys(distinct)[tokens.numbers[places]])
+        counts = NgramCounts.of(keys[:, None], np.searchsorted(places, tokens.text_offsets), amounts)
+        return self.tfidf.transform(counts), places, keys, amounts

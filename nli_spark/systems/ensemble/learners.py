@@ -9,7 +9,7 @@ each L1. Its weights are X' A. Its scores are departures from the mean of the Y 
 a text out moves that mean away from the text's L1, by which a combiner could tell the L1.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,8 +18,8 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from nli_spark.features.sparse.counts import summed_by
+from nli_spark.features.sparse.weighting import MIN_WRITERS
 from nli_spark.features.terms import Floats
-from nli_spark.systems.ensemble.member import MIN_WRITERS
 from nli_spark.systems.interface import Rows, Scores, Split
 from nli_spark.systems.linear import LinearModel, solve_ridges
 
@@ -29,11 +29,12 @@ _ROWS_AT_ONCE = 512
 _SMOOTHING = 1.0  # naive Bayes adds this many writers to each feature, divided among the L1s by their sizes
 
 Learned = tuple[LinearModel, list[Scores]]
+Learner = Callable[[sparse.csr_matrix, "Examples"], Learned]
 
 
 @dataclass(frozen=True)
 class Examples:
-    """What is known of a fold's training texts. Writers, and the L1s that occur, are numbered from 0."""
+    """What is known of a fold's training texts. The L1s that occur are numbered from 0."""
 
     targets: Rows
     writers: Rows
@@ -63,8 +64,9 @@ def iterative_ridge(features: sparse.csr_matrix, examples: Examples) -> Learned:
     """In time linear in the texts. No writer may be on both sides of a split."""
     rows, wanted, splits = np.arange(features.shape[0]), examples.wanted, examples.splits
     weights = examples.weights * [np.isin(rows, own) for own in (rows, *(split.train for split in splits))]
-    penalties = np.divide(examples.penalty, weights, out=np.full_like(weights, np.inf), where=weights > 0)
-    duals, scores, intercepts = solve_ridges(lambda dual: features @ (features.T @ dual), wanted, penalties)
+    duals, scores, intercepts = solve_ridges(
+        lambda dual: features @ (features.T @ dual), wanted, weights, examples.penalty
+    )
     means = weights @ wanted / weights.sum(axis=1, keepdims=True)
     inner = [own[split.test] - mean for split, own, mean in zip(splits, scores[1:], means[1:], strict=True)]
     return LinearModel(features.T @ duals[0], intercepts[0] - means[0]), inner
@@ -94,11 +96,8 @@ def naive_bayes(features: sparse.csr_matrix, examples: Examples) -> Learned:
     def left_out_scores(split: Split) -> Scores:
         """Only the score of a text's own L1 changes when its writer is taken out of the counts."""
         uses, counts, totals = counted(split.train)
-        entries, l1s, own = (
-            features[split.test].tocoo(),
-            examples.targets[split.test],
-            pair_of_row[split.test],
-        )
+        entries = features[split.test].tocoo()
+        l1s, own = examples.targets[split.test], pair_of_row[split.test]
         own_uses = _cells(uses, own[entries.row], entries.col)
         entries.data *= uses.getnnz(axis=0)[entries.col] - (own_uses > 0) >= MIN_WRITERS
         scores = (entries @ log_ratios(counts, totals)).toarray()

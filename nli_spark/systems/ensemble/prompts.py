@@ -13,15 +13,14 @@ import numpy as np
 from scipy import sparse
 
 from nli_spark.features.sparse.counts import NgramCounts, summed_by
-from nli_spark.features.sparse.text import TextNgrams
+from nli_spark.features.sparse.text import SINGLE_WORDS, TextNgrams
 from nli_spark.features.sparse.weighting import Tfidf
 from nli_spark.features.terms import Floats
 from nli_spark.storage.arrays import load_arrays, nested, part, save_arrays
 from nli_spark.storage.location import Location
-from nli_spark.systems.ensemble.member import MIN_WRITERS
 from nli_spark.systems.interface import Rows, Scores
 
-SINGLE_WORDS = TextNgrams("words", 1, lowercase=True)
+_FILE_NAME = "prompts.npz"
 _MOST_PROFILES = 256  # further prompts share profiles, as every text is compared with each
 _LEAST_VARIANCE = 1e-5
 
@@ -40,9 +39,8 @@ class KnownPrompts:
         Each essay serves twice: as a text on a known prompt, and, without its prompt's profile, on a new one.
         """
         prompts = prompts % _MOST_PROFILES
-        writer_count, prompt_count = writers.max() + 1, prompts.max() + 1
-        tfidf = Tfidf.fit(counts.keys, counts.users(writers), writer_count, MIN_WRITERS)
-        tfidf = tfidf.for_kernel(writer_count, "presence")
+        prompt_count = prompts.max() + 1
+        tfidf = Tfidf.of_writers(counts, writers, "presence")
         rows = tfidf.transform(counts)
         pairs, pair_of_row = np.unique(writers * prompt_count + prompts, return_inverse=True)
         users = summed_by(pairs % prompt_count, summed_by(pair_of_row, rows, len(pairs)).sign(), prompt_count)
@@ -68,22 +66,24 @@ class KnownPrompts:
         return model, model._from_evidence(on_known)
 
     def probability(self, texts: Sequence[str]) -> Floats:
-        rows = self.tfidf.transform(self.words.count(texts))
-        return self._from_evidence(_evidence((rows @ self.profiles.T).toarray()))
+        return self.of_counts(self.words.count(texts))
+
+    def of_counts(self, counts: NgramCounts) -> Floats:
+        return self._from_evidence(_evidence((self.tfidf.transform(counts) @ self.profiles.T).toarray()))
 
     def _from_evidence(self, evidence: Floats) -> Floats:
         log_odds = evidence @ self.coefficients[:-1] + self.coefficients[-1]
         return (1 + np.tanh(log_odds / 2)) / 2  # the logistic function, in a form that cannot overflow
 
-    def save(self, file: Location) -> dict[str, Any]:
+    def save(self, folder: Location) -> dict[str, Any]:
         """Write its arrays, and return the JSON that `load` needs with them."""
         profiles = {name: getattr(self.profiles, name) for name in ("data", "indices", "indptr")}
-        save_arrays(file, nested({"tfidf": self.tfidf.to_arrays(), "profiles": profiles}))
+        save_arrays(folder / _FILE_NAME, nested({"tfidf": vars(self.tfidf), "profiles": profiles}))
         return {"ngrams": vars(self.words), "coefficients": self.coefficients.tolist()}
 
     @classmethod
-    def load(cls, file: Location, description: Mapping[str, Any]) -> Self:
-        arrays = load_arrays(file)
+    def load(cls, folder: Location, description: Mapping[str, Any]) -> Self:
+        arrays = load_arrays(folder / _FILE_NAME)
         tfidf, stored = Tfidf.from_arrays(part(arrays, "tfidf")), part(arrays, "profiles")
         shape = len(stored["indptr"]) - 1, len(tfidf.keys)
         profiles = sparse.csr_matrix((stored["data"], stored["indices"], stored["indptr"]), shape)

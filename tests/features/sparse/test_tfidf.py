@@ -24,16 +24,12 @@ def test_weights_are_those_of_scikit_learn_fitted_on_the_training_texts():
     ("damping", "twice"), [("presence", 1), ("log", 1 + np.log(2)), ("root", np.sqrt(2))]
 )
 def test_values_worked_out_by_hand(damping, twice):
-    counts = TextNgrams("words", 1, lowercase=True).count(["a b b", "b", "a c", "a b new new", ""])
-    # The first two texts are one writer's, so that only "a" has two users.
-    users = counts.take(np.arange(3)).users(np.array([0, 0, 1]))
-    features = (
-        Tfidf.fit(counts.keys, users, 2, min_users=1).for_kernel(2, damping).transform(counts).toarray()
-    )
+    counts = TextNgrams("words", 1, lowercase=True).count(["a b b", "b c", "a c", "a", "a b c c", ""])
+    # The second and third texts are one writer's, so "a" has three writers, "b" two and "c" one.
+    tfidf = Tfidf.of_writers(counts.take(np.arange(4)), np.array([0, 1, 1, 2]), damping)
+    features = tfidf.transform(counts).toarray()
 
-    rare = 1 + np.log(3 / 2)
-    assert sorted(features[0]) == pytest.approx(np.array([0, 1, twice * rare]) / np.hypot(1, twice * rare))
-    assert sorted(features[3]) == pytest.approx(
-        np.array([0, 1, rare]) / np.linalg.norm([1, rare, twice * rare])
-    )
-    assert not features[4].any()
+    of_b, of_c = 1 + np.log(4 / 3), 1 + np.log(4 / 2)
+    assert sorted(features[0]) == pytest.approx(np.array([1, twice * of_b]) / np.hypot(1, twice * of_b))
+    assert sorted(features[4]) == pytest.approx(np.array([1, of_b]) / np.linalg.norm([1, of_b, twice * of_c]))
+    assert not features[5].any()

@@ -9,9 +9,11 @@ def noisy_scores(random, targets, signal):
     return signal * np.eye(targets.max() + 1)[targets] + random.normal(size=(len(targets), targets.max() + 1))
 
 
-def fitted(by_member, targets, groups=None, **options):
+def fitted(by_member, targets, groups=None):
     groups = np.arange(len(targets)) if groups is None else groups
-    return fit_combiner(np.array(by_member), targets, groups, [0.5] * len(by_member), seed=0, **options)
+    return fit_combiner(
+        np.array(by_member), targets, groups, [0.5] * len(by_member), 0, np.ones(len(targets))
+    )
 
 
 def test_a_useful_member_outweighs_noise_and_a_contrary_one_gets_no_weight():

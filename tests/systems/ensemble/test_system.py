@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nli_spark.features.sparse.text import TextNgrams
+from nli_spark.features.sparse.text import SINGLE_WORDS, TextNgrams
 from nli_spark.features.substitutions import Substitutions
 from nli_spark.features.terms import Question
 from nli_spark.storage.location import Location
@@ -30,10 +30,14 @@ def cut_short(essays):
     return essays.assign(text=essays["text"].str.split(".").str[0])
 
 
+def corpus_of(essays):
+    return parsed_corpus(essays.assign(prompt=essays.get("prompt")).reset_index(drop=True))
+
+
 @pytest.fixture
 def held_out(settings, cache, runner):
     def fit(essays, test, kernel_essays=6000, weights=None):
-        corpus = replace(parsed_corpus(essays.reset_index(drop=True)), weights=weights)
+        corpus = replace(corpus_of(essays), weights=weights)
         system = EnsembleSystem(
             settings.changed({"ensemble.kernel_essays": kernel_essays}), cache, runner, corpus
         )
@@ -61,7 +65,7 @@ def test_a_stored_model_scores_as_cross_validation_does_and_explains_exactly(
     essays = prepare(
         invented_essays(20, favoured_share=0.15).sample(frac=1, random_state=0, ignore_index=True)
     )
-    settings, corpus, folder = settings.changed(changes), parsed_corpus(essays), Location.parse(tmp_path)
+    settings, corpus, folder = settings.changed(changes), corpus_of(essays), Location.parse(tmp_path)
     split = Split("0", *np.split(np.arange(60), [45]))
     [held_out] = EnsembleSystem(settings, cache, runner, corpus).held_out([split])
     description, inner = EnsembleSystem(settings, cache, runner, first_essays(corpus, 45)).fit(folder)
@@ -149,7 +153,7 @@ def test_it_trains_and_answers_without_kenlm(run, tmp_path, monkeypatch, capsys)
 
 def test_a_substitution_has_the_expected_words_probability_and_needs_two_writers():
     texts = ["good at", "good at", "good at", "good for", "good for", "good with", "good with"]
-    substitutions = Substitutions.fit(texts, np.array([0, 1, 2, 3, 4, 5, 5]), min_writers=2)
+    substitutions = Substitutions.fit(SINGLE_WORDS, texts, np.array([0, 1, 2, 3, 4, 5, 5]))
     counts = substitutions.count(["", "good in", "good at", ""]).matrix
     # "at" and "for" are expected both after "good" and before the end of a text.
     assert sorted(counts[1].data) == pytest.approx([2 * 2 / 7, 2 * 3 / 7])

@@ -22,14 +22,13 @@ from scipy import sparse
 from nli_spark.annotate.corpus import Corpus
 from nli_spark.corpus.trainable import require_memory
 from nli_spark.features.sparse.counts import Columns, Keys, Values
-from nli_spark.features.sparse.text import TextNgrams
-from nli_spark.features.sparse.weighting import DAMPED, Damping, Tfidf, smooth_idf
+from nli_spark.features.sparse.weighting import DAMPED, MIN_WRITERS, Tfidf, smooth_idf
 from nli_spark.progress import progress
 from nli_spark.spark.runner import Runner, Shards
 from nli_spark.storage.batches import in_blocks
-from nli_spark.systems.ensemble.member import MIN_WRITERS
-from nli_spark.systems.interface import Rows, Scores, Split
+from nli_spark.systems.interface import Rows
 from nli_spark.systems.linear import Floats, LinearModel, solve_ridges
+from nli_spark.systems.member import Fit, Member, Plan, Recipe, weights_of
 
 _LEFT_OUT = -1
 ENTRIES_IN_SHARD = 6_000_000
@@ -40,61 +39,34 @@ _BYTES_OF_A_SCORE = 50  # in the solver's arrays together
 _BYTES_OF_WEIGHTS = 0.6  # for each word and label: about every 20th word brings an n-gram to the model
 
 Piece = tuple[Keys, sparse.csc_matrix]  # some n-grams of one block's essays, in the corpus's rows
-Model = tuple[tuple[Tfidf, ...], LinearModel]  # the weights' rows are the keys of each Tfidf in turn
-
-
-@dataclass(frozen=True)
-class Features:
-    ngrams: TextNgrams
-    damping: Damping
-    min_writers: int = MIN_WRITERS
-
-    @property
-    def name(self) -> str:
-        return f"{self.ngrams.name} up to {self.ngrams.order}"
-
-
-@dataclass(frozen=True)
-class Plan:
-    """A regression, and others within its training essays, whose scores a combiner or calibration needs."""
-
-    split: Split
-    inner: Sequence[Split]
-
-    @property
-    def inner_rows(self) -> Rows:
-        return np.concatenate([split.test for split in self.inner])
-
-
-@dataclass(frozen=True)
-class Fitted:
-    test: Scores
-    inner: Scores  # of `Plan.inner_rows`
-    model: Model | None  # for a plan that tests no essay
 
 
 def fit_ridges(
-    runner: Runner, corpus: Corpus, kinds: Sequence[Features], plans: Sequence[Plan], penalty: float
-) -> list[Fitted]:
-    """Regress the labels on these kinds of features side by side.
+    runner: Runner,
+    corpus: Corpus,
+    recipes: Sequence[Recipe],
+    plans: Sequence[Plan],
+    penalty: float,
+    min_writers: int = MIN_WRITERS,
+) -> list[Fit]:
+    """For each plan, regress the labels on the features of all these recipes together.
 
     A plan's vocabulary and idf come from its own training essays. Every label weighs the same in the loss.
     Scores are departures from the mean label, and -inf for one that the plan's training essays lack.
     """
-    _require_memory(runner, corpus, kinds, plans)
-    name, fitted, share = " and ".join(kind.name for kind in kinds), list[Fitted](), 0.0
-
-    def report(share_of_plan: float) -> None:
-        nonlocal share
-        share = (len(fitted) + share_of_plan) / len(plans)
-
+    _require_memory(runner, corpus, recipes, plans)
+    name = " and ".join(recipe.name for recipe in recipes)
+    shares_done = np.zeros(len(plans))
     with ExitStack() as kept:
         with progress(f"Counting {name}"):
-            matrices = [kept.enter_context(_sharded(runner, corpus, kind, plans)) for kind in kinds]
-        with progress(f"Fitting {name}", lambda: share):
-            for number, plan in enumerate(plans):
-                fitted.append(_fit(corpus, matrices, number, plan, penalty, report))
-    return fitted
+            matrices = [
+                kept.enter_context(_sharded(runner, corpus, each, plans, min_writers)) for each in recipes
+            ]
+        with progress(f"Fitting {name}", shares_done.mean):
+            return [
+                _fit(corpus, matrices, number, plan, penalty, report=partial(shares_done.put, number))
+                for number, plan in enumerate(plans)
+            ]
 
 
 @dataclass(frozen=True)
@@ -121,21 +93,22 @@ class _Shard:
 
 @dataclass(frozen=True)
 class _Matrix:
-    """The features of one kind. For a plan, X is scales * counts * idf."""
+    """The features of one recipe. For a plan, X is scales * counts * idf."""
 
     shards: Shards
     scales: Values  # [plans, essays, 1]; they give each row the length 1
-    damping: Damping
+    recipe: Recipe
 
     def kernel_times(self, plan: int, columns: Floats) -> Floats:
         step = partial(_Shard.kernel_times, plan=plan, columns=self.scales[plan] * columns)
         return self.scales[plan] * self.shards.sum(step)
 
-    def weights(self, plan: int, dual: Floats) -> tuple[Tfidf, Values]:
+    def member(self, plan: int, dual: Floats, intercepts: Floats) -> Member:
         by_shard = self.shards.map(partial(_Shard.weights, plan=plan, dual=self.scales[plan] * dual))
         keys, idf, weights = map(np.concatenate, zip(*by_shard, strict=True))
         ascending = np.argsort(keys)
-        return Tfidf(keys[ascending], idf[ascending], damping=self.damping), weights[ascending]
+        tfidf = Tfidf(keys[ascending], idf[ascending], damping=self.recipe.damping)
+        return Member(self.recipe.ngrams, tfidf, LinearModel(weights[ascending], intercepts))
 
 
 def _fit(
@@ -145,56 +118,53 @@ def _fit(
     plan: Plan,
     penalty: float,
     report: Callable[[float], None],
-) -> Fitted:
+) -> Fit:
     splits, labels = [plan.split, *plan.inner], len(corpus.labels)
     sizes = np.array([np.bincount(corpus.targets[split.train], minlength=labels) for split in splits])
-    penalties = np.full((len(splits), len(corpus.targets)), np.inf)
-    for own, split, own_sizes in zip(penalties, splits, sizes, strict=True):
-        # Weighing an essay's loss is the same as dividing its penalty.
+    weights = np.zeros((len(splits), len(corpus.targets)))
+    for own, split, own_sizes in zip(weights, splits, sizes, strict=True):
         balance = own_sizes[own_sizes > 0].mean() / own_sizes[corpus.targets[split.train]]
-        own[split.train] = penalty / balance
-    if corpus.weights is not None:
-        penalties /= corpus.weights
+        own[split.train] = balance * weights_of(corpus, split.train)
 
     def kernel_times(columns: Floats) -> Floats:
         return reduce(iadd, (matrix.kernel_times(number, columns) for matrix in matrices))
 
     wanted = np.eye(labels, dtype=np.float32)[corpus.targets]
-    duals, scores, intercepts = solve_ridges(kernel_times, wanted, penalties, report)
+    duals, scores, intercepts = solve_ridges(kernel_times, wanted, weights, penalty, report)
     # Leaving essays out moves the mean label away from theirs, by which a combiner could tell them.
     # The balanced mean is 1 / the labels present. A label that the plan lacks gets inf, and so scores -inf.
     means = np.where(sizes[0] > 0, (sizes > 0) / (sizes > 0).sum(axis=1, keepdims=True), np.inf)
     test, *inner = (own[split.test] - mean for split, own, mean in zip(splits, scores, means, strict=True))
-    model = None
-    if not len(test):
-        tfidfs, weights = zip(*(matrix.weights(number, duals[0]) for matrix in matrices), strict=True)
-        model = tfidfs, LinearModel(np.vstack(weights), intercepts[0] - means[0])
-    return Fitted(test, np.vstack([test[:0], *inner]), model)
+    share = (intercepts[0] - means[0]) / len(matrices)
+    members = [] if len(test) else [matrix.member(number, duals[0], share) for matrix in matrices]
+    return Fit(test, np.vstack([test[:0], *inner]), members)
 
 
 @contextmanager
-def _sharded(runner: Runner, corpus: Corpus, kind: Features, plans: Sequence[Plan]) -> Iterator[_Matrix]:
+def _sharded(
+    runner: Runner, corpus: Corpus, recipe: Recipe, plans: Sequence[Plan], min_writers: int
+) -> Iterator[_Matrix]:
     essays = len(corpus.groups)
     writers = np.full((len(plans), essays), _LEFT_OUT, dtype=np.int32)
     for own, plan in zip(writers, plans, strict=True):
         own[plan.split.train] = corpus.groups[plan.split.train]
     in_shard = max(ENTRIES_IN_SHARD, _LEAST_ENTRIES_OF_A_ROW * essays)
-    count = runner.cores * int(np.ceil(_entries(corpus, kind) / in_shard / runner.cores))
-    split = corpus.with_numbers(partial(_pieces, kind, essays, count))
-    with runner.shuffled(corpus.table, split, partial(_joined, writers, kind.min_writers), count) as shards:
+    count = runner.cores * int(np.ceil(_entries(corpus, recipe) / in_shard / runner.cores))
+    split = corpus.with_numbers(partial(_pieces, recipe, essays, count))
+    with runner.shuffled(corpus.table, split, partial(_joined, writers, min_writers), count) as shards:
         lengths = np.sqrt(shards.sum(_Shard.squared_lengths))[:, :, None]
         scales = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
-        yield _Matrix(shards, scales, kind.damping)
+        yield _Matrix(shards, scales, recipe)
 
 
-def _pieces(kind: Features, essays: int, shards: int, batch: pa.RecordBatch, rows: Rows) -> list[list[Piece]]:
+def _pieces(recipe: Recipe, essays: int, shards: int, batch: pa.RecordBatch, rows: Rows) -> list[list[Piece]]:
     """For each shard, its n-grams of these essays. A shard has an equal range of the keys."""
     pieces: list[list[Piece]] = [[] for _ in range(shards)]
     first_keys = np.arange(shards, dtype=np.uint64) * np.uint64(np.iinfo(np.uint64).max // shards)
     for block in in_blocks([pa.record_batch({"text": batch["text"], "row": rows})]):
-        counted = kind.ngrams.count(block["text"].to_pylist())
+        counted = recipe.ngrams.count(block["text"].to_pylist())
         counts = counted.matrix.tocsc()
-        content = DAMPED[kind.damping](counts.data), block["row"].to_numpy()[counts.indices], counts.indptr
+        content = DAMPED[recipe.damping](counts.data), block["row"].to_numpy()[counts.indices], counts.indptr
         damped = sparse.csc_matrix(content, (essays, len(counted.keys)))
         bounds = [*np.searchsorted(counted.keys, first_keys), len(counted.keys)]
         for own, (start, end) in zip(pieces, pairwise(bounds), strict=True):
@@ -235,17 +205,17 @@ def _writers_of_columns(starts: Columns, rows: Columns, writers: NDArray[np.int3
     return users
 
 
-def _entries(corpus: Corpus, kind: Features) -> float:
-    return corpus.words * kind.ngrams.order * _ENTRIES_OF_A_WORD[kind.ngrams.unit]
+def _entries(corpus: Corpus, recipe: Recipe) -> float:
+    return corpus.words * recipe.ngrams.order * _ENTRIES_OF_A_WORD[recipe.ngrams.unit]
 
 
-def _require_memory(runner: Runner, corpus: Corpus, kinds: Sequence[Features], plans: Sequence[Plan]) -> None:
+def _require_memory(runner: Runner, corpus: Corpus, recipes: Sequence[Recipe], plans: Sequence[Plan]) -> None:
     essays, labels = len(corpus.targets), len(corpus.labels)
     scores = essays * labels * max(1 + len(plan.inner) for plan in plans)
     of_driver = _BYTES_OF_A_SCORE * scores + _BYTES_OF_WEIGHTS * corpus.words * labels
     work = f"Fitting {essays:,} essays of {labels:,} L1s"
     require_memory(of_driver, work, "Use a larger driver, or leave out rare L1s with --min-essays.")
     if not runner.on_spark:
-        of_shards = _BYTES_OF_AN_ENTRY * sum(_entries(corpus, kind) for kind in kinds)
+        of_shards = _BYTES_OF_AN_ENTRY * sum(_entries(corpus, recipe) for recipe in recipes)
         remedy = "Lower spark.min_seconds, so that Spark keeps the features on disk."
         require_memory(of_driver + of_shards, f"{work} in this process", remedy)

@@ -7,7 +7,6 @@ Self-training lifts sentences from a new source by many points, and ruins long e
 topic. So it is first rehearsed on held-out training writers, and applied only if it keeps up there.
 """
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -20,7 +19,7 @@ from nli_spark.corpus.metadata import settings_for_test
 from nli_spark.errors import InputError
 from nli_spark.features.sparse.counts import Keys, NgramCounts
 from nli_spark.features.sparse.weighting import MIN_WRITERS, Tfidf
-from nli_spark.features.streams import Family
+from nli_spark.features.streams import ModelFiles
 from nli_spark.features.terms import Contributions, Question
 from nli_spark.progress import log, progress
 from nli_spark.settings import Settings
@@ -73,7 +72,7 @@ class AdaptedClassifier(Classifier):
         return cls(system, TfidfClassifier.load(settings, folder / _ADAPTER_FOLDER, adapter))
 
     @property
-    def kenlm_files(self) -> Mapping[Family, Sequence[Location]]:
+    def kenlm_files(self) -> ModelFiles:
         return self.system.kenlm_files
 
     @property

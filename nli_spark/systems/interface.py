@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nli_spark.annotate.schema import Layer
-from nli_spark.features.streams import Family
+from nli_spark.features.streams import Family, ModelFiles
 from nli_spark.lm.symbols import TokenScores
 from nli_spark.settings import Settings, SystemName
 from nli_spark.spark.runner import Runner
@@ -119,7 +119,7 @@ class Classifier(ABC):
         """Open what `System.fit` wrote."""
 
     @property
-    def kenlm_files(self) -> Mapping[Family, Sequence[Location]]:
+    def kenlm_files(self) -> ModelFiles:
         """The models whose scores it needs to be handed."""
         return {}
 

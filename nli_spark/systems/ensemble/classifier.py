@@ -1,13 +1,13 @@
 """A trained ensemble, and its files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from nli_spark.features.streams import Family
+from nli_spark.features.streams import ModelFiles
 from nli_spark.features.terms import BASELINE, Contributions, Floats, Question
 from nli_spark.settings import Settings
 from nli_spark.storage.location import Location
@@ -29,11 +29,11 @@ class EnsembleClassifier(Classifier):
 
     members: Sequence["AnyMember"]
     intercepts: Floats
-    language_models: Mapping[Family, Sequence[Location]] = field(default_factory=dict)  # of formats 1 and 2
+    language_models: ModelFiles = field(default_factory=dict)  # of formats 1 and 2
     prompts: KnownPrompts | None = None
 
     @property
-    def kenlm_files(self) -> Mapping[Family, Sequence[Location]]:
+    def kenlm_files(self) -> ModelFiles:
         return self.language_models
 
     def scores(self, block: pa.RecordBatch, kenlm_scores: KenlmScores) -> Scores:

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from nli_spark.features.cross_entropy import distance_terms, entropies, normalised
+from nli_spark.features.cross_entropy import cross_entropies, distance_terms, normalised
 from nli_spark.features.sparse.counts import Keys, NgramCounts, Values, columns_of, pair_keys, string_keys
 from nli_spark.features.sparse.text import TextNgrams
 from nli_spark.features.sparse.weighting import Tfidf
 from nli_spark.features.stored_models import open_models
-from nli_spark.features.streams import Family
+from nli_spark.features.streams import Family, ModelFiles
 from nli_spark.features.substitutions import Substitutions
 from nli_spark.features.terms import BASELINE, Contributions, Floats, Question, token_terms
 from nli_spark.features.tokens import Tokens
@@ -29,7 +29,7 @@ from nli_spark.systems.member import Member
 
 AnyMember: TypeAlias = "Member | _LanguageMember | _TokenSubstitutions"
 # The members, the ensemble's intercepts, and each family's language models: the L1s', then any background.
-Loaded = tuple[list[AnyMember], Floats, dict[Family, list[Location]]]
+Loaded = tuple[list[AnyMember], Floats, ModelFiles]
 _UNKNOWN_WORD = -2
 _CONTEXT_KINDS = 4
 
@@ -92,7 +92,7 @@ class _LanguageMember:
         inputs = np.zeros((len(block), labels))
         inputs[filled] = np.add.reduceat(terms, scored.offsets[filled], axis=1, dtype=np.float64).T
         if len(self.centre) > labels:
-            distances = normalised(entropies([scored]))
+            distances = normalised(cross_entropies(scored))
             inputs = np.column_stack([inputs, np.nan_to_num(distances).mean(axis=1)])
         return (inputs - self.centre) @ self.weights
 

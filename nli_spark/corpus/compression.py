@@ -2,13 +2,11 @@
 
 import bz2
 import gzip
-import io
 import lzma
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -52,15 +50,12 @@ def open_bytes(path: Path) -> BinaryIO:
     return _CODECS[ending(path.name)][1](path) if is_compressed(path.name) else path.open("rb")
 
 
-@contextmanager
-def open_unpacked(source: Path | bytes) -> Iterator[BinaryIO]:
+def open_unpacked(path: Path) -> BinaryIO:
     """The same by its first bytes, for a file that may have lost its name on the way to a worker."""
-    with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
+    with path.open("rb") as file:
         start = file.read(16)
-        file.seek(0)
-        openers = [opener for magic, opener in _CODECS.values() if re.match(magic, start)]
-        with io.BufferedReader(openers[0](file)) if openers else file as content:
-            yield content
+    openers = [opener for magic, opener in _CODECS.values() if re.match(magic, start)]
+    return openers[0](path) if openers else path.open("rb")
 
 
 def damaged(name: object, cause: object) -> InputError:

@@ -3,12 +3,12 @@
 import gzip
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,6 @@ from nli_spark.errors import ModelError
 from nli_spark.lm.symbols import END, START, UNKNOWN
 from nli_spark.settings.lm import MAX_ORDER
 from nli_spark.storage.location import Location
-from nli_spark.storage.outputs import writing_to
 
 LOWEST_LOG10 = -99  # how the format writes the logarithm of 0
 _COUNT = re.compile(rb"ngram\s+\d+\s*=\s*(\d+)")
@@ -30,25 +29,20 @@ _GZIP_LEVEL = 4  # twice as fast as zlib's default, for a file a few percent lar
 _REMEDY = "Copy or build it again."
 
 
-@dataclass(frozen=True)
-class Lines:
+class Lines(NamedTuple):
     """Some lines of one section."""
 
     order: int
-    count: int
+    number: int
     text: bytes
-
-    def packed_for(self, target: Location) -> "Lines":
-        """Compressed, if the target is. A gzip file may be a run of members, so each task packs its own."""
-        is_gzip = target.name.lower().endswith(".gz")
-        return replace(self, text=gzip.compress(self.text, _GZIP_LEVEL, mtime=0)) if is_gzip else self
 
 
 @dataclass(frozen=True)
 class Ngrams:
-    """Some parsed lines."""
+    """The same, parsed."""
 
-    words: pa.Array  # a list of strings for each line; the strings need not be UTF-8
+    order: int
+    words: pa.Array  # of one line after another; the strings need not be UTF-8
     log10: NDArray[np.float32]
     back_offs: NDArray[np.float32]  # 0 where a line has none
 
@@ -59,7 +53,6 @@ class Section:
 
     ids: NDArray[np.int32]  # n-grams x order, with the first word first
     log10: NDArray[np.float32]
-    back_offs: NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -68,101 +61,88 @@ class ArpaModel:
     sections: list[Section]  # the unigrams come first
 
 
+def packed(text: bytes, target: Location) -> bytes:
+    """Compressed, if the target is. A gzip file may be a run of members, so each task packs its own."""
+    return gzip.compress(text, _GZIP_LEVEL, mtime=0) if target.name.lower().endswith(".gz") else text
+
+
+def arpa_pieces(
+    counts: Sequence[int], blocks: Iterable[tuple[int, bytes]], pack: Callable[[bytes], bytes] = bytes
+) -> Iterator[bytes]:
+    """A file with this many n-grams of each order, from blocks of lines that come by order and name theirs.
+
+    `pack` does to the headings what has been done to the blocks.
+    """
+    # KenLM loads a unigram model only if it has an empty section of bigrams.
+    declared = list(enumerate([*counts, 0] if len(counts) == 1 else counts, 1))
+    titles, begun = [b"\n\\%d-grams:\n" % order for order, _ in declared], 0
+    yield pack(b"\\data\\\n" + b"".join(b"ngram %d=%d\n" % section for section in declared))
+    for order, text in blocks:
+        yield from map(pack, titles[begun:order])
+        yield text
+        begun = order
+    yield pack(b"".join(titles[begun:]) + b"\n\\end\\\n")
+
+
 def arpa_text(blocks: Iterable[Lines], order: int) -> bytes:
     """A whole file, for a model that fits in memory."""
     by_order = sorted(blocks, key=lambda lines: lines.order)
-    counts = [sum(lines.count for lines in by_order if lines.order == n) for n in range(1, order + 1)]
-    return b"".join(_pieces(by_order, _headings(counts)))
+    counts = [sum(lines.number for lines in by_order if lines.order == n) for n in range(1, order + 1)]
+    return b"".join(arpa_pieces(counts, ((lines.order, lines.text) for lines in by_order)))
 
 
-def write_arpa(counts: Sequence[int], blocks: Iterable[Lines], target: Location) -> None:
-    """Write a model with this many n-grams of each order. The blocks come by order, and are packed for it."""
-    headings = [Lines(0, 0, heading).packed_for(target).text for heading in _headings(counts)]
-    with writing_to(target), target.writing() as path, path.open("wb") as model:
-        model.writelines(_pieces(blocks, headings))
-
-
-def read_arpa(
-    source: Path | bytes, name: str, longest: int = MAX_ORDER, most: int | None = None
-) -> ArpaModel:
+def read_arpa(source: Path, name: str, longest: int = MAX_ORDER, most: int | None = None) -> ArpaModel:
     """A file's n-grams up to the order `longest`, or only about the first `most`. `name` is for messages."""
+    found: list[Ngrams] = []
     with _opened(source, name) as (counts, blocks):
-        parts: list[list[Ngrams]] = [[] for _ in counts[:longest]]
-        size = 0
-        for order, ngrams in blocks:
-            if order > longest or (most is not None and size >= most):
+        for ngrams in blocks:
+            if ngrams.order > longest or (most and sum(len(own.log10) for own in found) >= most):
                 break
-            parts[order - 1].append(ngrams)
-            size += len(ngrams.log10)
+            found.append(ngrams)
     special = pa.array([UNKNOWN, START, END], pa.large_string())
-    words = pa.concat_arrays([special, *(ngrams.words.flatten() for own in parts for ngrams in own)])
+    words = pa.concat_arrays([special, *(ngrams.words for ngrams in found)])
     encoded = words.cast(pa.large_binary()).dictionary_encode()
-    ids, sections, none = encoded.indices.to_numpy()[len(special) :], [], np.empty(0, np.float32)
-    for order, own in enumerate(parts, 1):
-        log10 = np.concatenate([none, *(ngrams.log10 for ngrams in own)])
-        back_offs = np.concatenate([none, *(ngrams.back_offs for ngrams in own)])
+    ids, sections = encoded.indices.to_numpy()[len(special) :], []
+    for order in range(1, min(len(counts), longest) + 1):
+        log10 = np.concatenate([np.empty(0, np.float32), *(own.log10 for own in found if own.order == order)])
         own_ids, ids = np.split(ids, [order * len(log10)])
-        sections.append(Section(own_ids.reshape(-1, order), log10, back_offs))
+        sections.append(Section(own_ids.reshape(-1, order), log10))
     return ArpaModel([symbol.decode(errors="replace") for symbol in encoded.dictionary.to_pylist()], sections)
 
 
 def repair_arpa(source: Path, target: Path, name: str) -> int:
     """Write the same model as KenLM wants it: with tabs and line feeds, unpacked. Returns its order."""
     with _opened(source, name) as (counts, blocks), target.open("wb") as repaired:
-        lines = (_formatted(ngrams, order, order == len(counts)) for order, ngrams in blocks)
-        repaired.writelines(_pieces(lines, _headings(counts)))
+        formatted = ((ngrams.order, _formatted(ngrams, ngrams.order == len(counts))) for ngrams in blocks)
+        repaired.writelines(arpa_pieces(counts, formatted))
     return len(counts)
 
 
-def parse_lines(lines: pa.Array, orders: NDArray[np.integer] | int) -> Ngrams:
-    """Trimmed lines of these orders. A ValueError says that one is not a number, words, and a number."""
+def parse_lines(lines: pa.Array, order: int) -> Ngrams:
+    """Trimmed lines of one order. A ValueError says that one is not a number, words, and perhaps a number."""
     spaced = pc.replace_substring(lines, "\t", " ")
     if b"  " in spaced.buffers()[2].to_pybytes():
         spaced = pc.replace_substring_regex(spaced, "  +", " ")
     by_line = pc.split_pattern(spaced, " ")
     fields, sizes = by_line.flatten(), pc.list_value_length(by_line).to_numpy()
-    starts, has_back_off = np.cumsum(sizes) - sizes, sizes == orders + 2
-    if not (has_back_off | (sizes == orders + 1)).all():
+    starts, has_back_off = np.cumsum(sizes) - sizes, sizes == order + 2
+    if not (has_back_off | (sizes == order + 1)).all():
         raise ValueError("a line has too few or too many fields")
-    last = (starts + sizes - 1)[has_back_off]
-    log10, back_offs = fields.take(starts).cast(pa.float64()).to_numpy(), np.zeros(len(lines), np.float32)
-    back_offs[has_back_off] = fields.take(last).cast(pa.float64()).to_numpy()
+    log10 = fields.take(starts).cast(pa.float64()).to_numpy()
+    back_offs = np.zeros(len(lines), np.float32)
+    back_offs[has_back_off] = fields.take(starts[has_back_off] + order + 1).cast(pa.float64()).to_numpy()
     if np.isnan(log10).any() or not (back_offs < np.inf).all():
         raise ValueError("a line has no usable number")
-    is_word = np.ones(len(fields), bool)
-    is_word[starts] = is_word[last] = False
-    words = fields.take(np.flatnonzero(is_word))
+    words = fields.take(np.add.outer(starts, np.arange(1, order + 1)).ravel())
     if (is_capital := pc.equal(words, "<UNK>")).true_count:  # KenLM takes both spellings.
         words = pc.if_else(is_capital, UNKNOWN, words)
-    offsets = np.append(0, np.cumsum(sizes - 1 - has_back_off))
     # Rounding leaves IRSTLM with probabilities just over 1, and KenLM refuses those and a weight of 0.
-    log10, back_offs = log10.clip(LOWEST_LOG10, 0).astype(np.float32), back_offs.clip(min=LOWEST_LOG10)
-    return Ngrams(pa.LargeListArray.from_arrays(offsets, words), log10, back_offs)
-
-
-def _headings(counts: Sequence[int]) -> list[bytes]:
-    """What stands before each order's lines, and then what ends the file."""
-    # KenLM loads a unigram model only if it has an empty section of bigrams.
-    declared = [*counts, 0] if len(counts) == 1 else counts
-    header = "".join(f"ngram {order}={count}\n" for order, count in enumerate(declared, 1))
-    titles = [f"\n\\{order}-grams:\n" for order in range(1, len(declared) + 1)]
-    titles[0] = f"\\data\\\n{header}{titles[0]}"
-    closing = "".join(titles[len(counts) :]) + "\n\\end\\\n"
-    return [heading.encode() for heading in [*titles[: len(counts)], closing]]
-
-
-def _pieces(blocks: Iterable[Lines], headings: list[bytes]) -> Iterator[bytes]:
-    begun = 0
-    for lines in blocks:
-        yield from headings[begun : lines.order]
-        yield lines.text
-        begun = lines.order
-    yield from headings[begun:]
+    return Ngrams(order, words, log10.clip(LOWEST_LOG10, 0).astype(np.float32), back_offs.clip(LOWEST_LOG10))
 
 
 @contextmanager
-def _opened(source: Path | bytes, name: str) -> Iterator[tuple[list[int], Iterator[tuple[int, Ngrams]]]]:
-    """A file's declared counts, and its blocks with their orders. No message quotes its words."""
+def _opened(source: Path, name: str) -> Iterator[tuple[list[int], Iterator[Ngrams]]]:
+    """A file's declared counts, and its blocks by order. No message quotes its words."""
     try:
         with open_unpacked(source) as content:
             counts, header_lines = _read_counts(content, name)
@@ -193,9 +173,8 @@ def _read_counts(content: BinaryIO, name: str) -> tuple[list[int], int]:
     )
 
 
-def _read_sections(
-    content: BinaryIO, seen: int, counts: list[int], name: str
-) -> Iterator[tuple[int, Ngrams]]:
+def _read_sections(content: BinaryIO, seen: int, counts: list[int], name: str) -> Iterator[Ngrams]:
+    """The rest of a file, of which this many lines have been `seen`."""
     order, found = 1, 0
     while block := (content.read(_BLOCK_BYTES) + content.readline()).removesuffix(b"\n"):
         whole = pa.array([block], pa.large_binary()).view(pa.large_string())
@@ -205,7 +184,7 @@ def _read_sections(
         titles = pc.indices_nonzero(pc.starts_with(lines, "\\")).to_pylist()
         for before, end in pairwise([-1, *titles, len(lines)]):
             if own := lines[before + 1 : end]:
-                yield order, _parsed(own, numbers[before + 1 :], order, name)
+                yield _parsed(own, numbers[before + 1 :], order, name)
                 found += len(own)
             if end == len(lines):
                 break
@@ -230,10 +209,11 @@ def _parsed(lines: pa.Array, line_numbers: NDArray[np.integer], order: int, name
     raise ModelError(f"{name}, line {line_numbers[first_bad]:,}: this is no {order}-gram. {_REMEDY}")
 
 
-def _formatted(ngrams: Ngrams, order: int, is_top: bool) -> Lines:
+def _formatted(ngrams: Ngrams, is_top: bool) -> bytes:
     space, tab, line_end = (pa.scalar(mark, pa.large_string()) for mark in " \t\n")
     log10, back_offs = (pa.array(own).cast(pa.large_string()) for own in (ngrams.log10, ngrams.back_offs))
+    words = pa.LargeListArray.from_arrays(np.arange(len(log10) + 1) * ngrams.order, ngrams.words)
     # The top order is no context, so its back-off would never be used.
-    fields = [log10, pc.binary_join(ngrams.words, space), *([] if is_top else [back_offs])]
+    fields = [log10, pc.binary_join(words, space), *([] if is_top else [back_offs])]
     lines = pa.LargeListArray.from_arrays([0, len(log10)], pc.binary_join_element_wise(*fields, tab))
-    return Lines(order, len(log10), pc.binary_join(lines, line_end)[0].as_buffer().to_pybytes() + b"\n")
+    return pc.binary_join(lines, line_end)[0].as_buffer().to_pybytes() + b"\n"

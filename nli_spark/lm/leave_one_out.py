@@ -4,6 +4,8 @@ All the n-grams of some texts are numbered once. A model is then the counts of s
 group of texts without itself, its counts are taken out, its probabilities are worked out straight from the
 remaining counts, and its counts are put back. That takes time in proportion to the group alone.
 
+It takes a hundredth of the time of rebuilding, or less (`python -m benchmarks.lm_scorers`).
+
 The loops run over flat lists of n-grams, and not along each chain of suffixes. Their reads then do not wait
 for each other, which is several times faster once the counts outgrow the processor's cache.
 """
@@ -25,6 +27,7 @@ from nli_spark.settings.lm import Smoothing
 
 Ints = NDArray[np.int32]
 Rows = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 # The first numbers of n-grams. The empty one is the context and the suffix of every unigram.
 _EMPTY, _START, _END, _FIRST_WORD = range(4)
@@ -32,8 +35,8 @@ _EMPTY, _START, _END, _FIRST_WORD = range(4)
 # From _TOTAL on they describe it as a context: the sum of its continuations' counts, and how many of those
 # have a count of 1, of 2, and of 3 or more.
 _SUFFIX, _CONTEXT, _LENGTH, _COUNT, _TOTAL, _ONES, _TWOS, _MORE = range(8)
-# The columns of `back_offs`: the results of `smoothing.back_off`, and the turn for which they hold.
-_SCALE, _WEIGHT, _TURN = range(3)
+# The columns of `back_offs`: the results of `smoothing.back_off`, and the `state` for which they hold.
+_SCALE, _WEIGHT, _STATE = range(3)
 
 
 class _Model(NamedTuple):
@@ -62,7 +65,8 @@ class CountedTexts:
         sentences = Sentences.encode(pc.list_flatten(texts))
         unigrams = _FIRST_WORD + len(sentences.symbols)
         unigram = sentences.by_position(np.arange(_FIRST_WORD, unigrams, dtype=np.int32), _END)
-        longest, self._ngrams = _number_ngrams(unigram, unigrams, order)
+        longest, links = _number_ngrams(unigram, unigrams, order)
+        self._ngrams = np.pad(links, [(0, 0), (0, _MORE - _LENGTH)])
         self._texts, self._order = _Texts(position_offsets(texts), unigram, longest), order
 
     def score(self, members: Rows, groups: Rows, smoothing: Smoothing, scored: Rows) -> TokenScores:
@@ -71,30 +75,16 @@ class CountedTexts:
         `groups` has an entry for every text. The result is that of KenLM on an unpruned model of the
         remaining members. Where none remains, every position is unknown and has the log-probability -99.
         """
-        members, scored, groups = (
-            np.asarray(members, np.int64),
-            np.asarray(scored, np.int64),
-            np.asarray(groups),
-        )
-        model = self._empty_model(METHODS[smoothing])
-        _change_counts(model, self._texts, members, 1)
-        offsets = np.append(0, np.cumsum(np.diff(self._texts.offsets)[scored]))
-        found = np.empty(offsets[-1]), np.empty(offsets[-1], np.bool_)
-
-        is_inside = np.isin(groups[scored], groups[members])
-        if not is_inside.all():
-            _score_outsiders(model, self._texts, scored[~is_inside], offsets[:-1][~is_inside], *found)
-        inside = np.flatnonzero(is_inside)
-        inside = inside[np.argsort(groups[scored[inside]], kind="stable")]
         members = members[np.argsort(groups[members], kind="stable")]
-        turns = np.unique(groups[scored[inside]])
-        ranges = np.hstack([_ranges(groups[members], turns), _ranges(groups[scored[inside]], turns)])
-        _score_groups(model, self._texts, ranges, members, scored[inside], offsets[inside], *found)
-        probabilities, unknown = found
-        return TokenScores(np.log10(probabilities, out=probabilities)[None], unknown[None], offsets)
+        starts, ends = (groups[members].searchsorted(groups[scored], side) for side in ("left", "right"))
+        offsets = np.append(0, np.cumsum(np.diff(self._texts.offsets)[scored]))
+        # Outsiders come first, and then one group after another.
+        turns = np.column_stack([scored, offsets[:-1], starts, ends])[np.lexsort((starts, starts < ends))]
+        found, unknown = np.empty(offsets[-1]), np.empty(offsets[-1], np.bool_)
+        _score(self._new_model(METHODS[smoothing]), self._texts, members, turns, found, unknown)
+        return TokenScores(np.log10(found, out=found)[None], unknown[None], offsets)
 
-    def _empty_model(self, method: Method) -> _Model:
-        _clear_counts(self._ngrams)
+    def _new_model(self, method: Method) -> _Model:
         counts_of_counts, none = np.zeros((self._order + 1, 6), np.int64), np.zeros(0, np.int32)
         if method.interpolated:
             return _Model(method, self._ngrams, counts_of_counts, np.zeros((0, 3)), none, none)
@@ -108,43 +98,35 @@ class CountedTexts:
         return np.argsort(context, kind="stable").astype(np.int32), bounds.astype(np.int32)
 
 
-def _ranges(sorted_groups: Rows, groups: Rows) -> Rows:
-    """Where each group starts and ends: groups x 2."""
-    return np.column_stack([sorted_groups.searchsorted(groups), sorted_groups.searchsorted(groups, "right")])
-
-
 def _number_ngrams(unigram: Ints, unigrams: int, order: int) -> tuple[Ints, Ints]:
-    """Each position's longest n-gram, and the table `ngrams` with no counts.
+    """Each position's longest n-gram, and the columns of `ngrams` up to _LENGTH.
 
     N-grams are numbered as they first occur, each after its suffix. A text's rare ones thus lie together.
     """
     longest, position, size = np.empty_like(unigram), 0, unigrams
     # A longer n-gram's key is its context and its last word. The unigrams' are negative, and match none.
-    keys, suffix, length = -1 - np.arange(size), np.zeros(size, np.int32), np.arange(size).clip(max=1)
-    length = length.astype(np.int8)
+    keys, links = -1 - np.arange(size), np.zeros((size, _LENGTH + 1), np.int32)
+    links[_START:, _LENGTH] = 1
     while position < len(unigram):
-        room = (0, (1 << max(2 * size, 1 << 12).bit_length()) - size)
-        keys, suffix, length = (np.pad(column[:size], room) for column in (keys, suffix, length))
-        position, size = _add_ngrams(unigram, longest, position, order, keys, suffix, length, size)
-    ngrams = np.zeros((size, _MORE + 1), np.int32)
-    ngrams[:, _SUFFIX], ngrams[:, _LENGTH] = suffix[:size], length[:size]
-    ngrams[unigrams:, _CONTEXT] = keys[unigrams:size] >> 32
-    return longest, ngrams
+        room = (0, (1 << max(2 * size, 1 << 12).bit_length()) - len(keys))
+        keys, links = np.pad(keys, room), np.pad(links, [room, (0, 0)])
+        position, size = _add_ngrams(unigram, longest, position, order, keys, links, size)
+    return longest, links[:size]
 
 
 @njit(cache=True, nogil=True)
 def _add_ngrams(
-    unigram: Ints, longest: Ints, start: int, order: int, keys: Keys, suffix: Ints, length: NDArray, size: int
+    unigram: Ints, longest: Ints, start: int, order: int, keys: Keys, links: Ints, size: int
 ) -> tuple[int, int]:
-    """Go on from position `start` until the columns are full. Return the next position, and their size."""
+    """Go on from position `start` until the tables are full. Return the next position, and their size."""
     slots, new_contexts = slots_of(keys[:size], len(keys)), np.empty(order, np.int32)
     for position in range(start, len(unigram)):
         if size + order > len(keys):
             return position, size
         word = unigram[position]
         context = _START if position == 0 or unigram[position - 1] == _END else longest[position - 1]
-        if length[context] == order:
-            context = suffix[context]
+        if links[context, _LENGTH] == order:
+            context = links[context, _SUFFIX]
         # Down to the longest n-gram that is known, whose suffixes are then known too, and up again.
         ngram, new = word, 0
         while context != _EMPTY:
@@ -153,10 +135,12 @@ def _add_ngrams(
                 ngram = known
                 break
             new_contexts[new], new = context, new + 1
-            context = suffix[context]
+            context = links[context, _SUFFIX]
         for step in range(new - 1, -1, -1):
             context = new_contexts[step]
-            keys[size], suffix[size], length[size] = pair_key(context, word), ngram, length[context] + 1
+            keys[size] = pair_key(context, word)
+            links[size, _SUFFIX], links[size, _CONTEXT] = ngram, context
+            links[size, _LENGTH] = links[context, _LENGTH] + 1
             slots[find_slot(slots, keys, keys[size])] = size
             ngram, size = size, size + 1
         longest[position] = ngram
@@ -164,10 +148,35 @@ def _add_ngrams(
 
 
 @njit(cache=True, nogil=True)
-def _clear_counts(ngrams: Ints) -> None:
-    for ngram in range(len(ngrams)):
-        for column in range(_COUNT, _MORE + 1):
-            ngrams[ngram, column] = 0
+def _score(model: _Model, texts: _Texts, members: Rows, turns: Rows, found: Floats, unknown: Mask) -> None:
+    """Count the members, and fill in the probabilities of some texts and whether their words are unknown.
+
+    `turns` (texts x 4) has each one's row, its start in the results, and where its group starts and ends in
+    `members`. The group is taken out of the model until another one's turn comes.
+    """
+    ngrams, order = model.ngrams, len(model.counts_of_counts) - 1
+    ngrams[:, _COUNT:] = 0
+    _change_counts(model, texts, members, 1)
+    left_out, last_end = members[:0], 0
+    of_whole_model = np.empty(0)
+    for row, start, group_start, group_end in turns:
+        first, end = texts.offsets[row], texts.offsets[row + 1]
+        if group_start < group_end:
+            if group_end != last_end:
+                _change_counts(model, texts, left_out, 1)
+                left_out, last_end = members[group_start:group_end], group_end
+                _change_counts(model, texts, left_out, -1)
+            listed, suffix_places = _with_suffixes(texts.longest[first:end], ngrams, order)
+            places = np.arange(len(listed) - (end - first), len(listed)).astype(np.int32)
+            by_place = _probabilities(model, listed, suffix_places, group_end)
+        else:
+            if len(of_whole_model) == 0:  # Outsiders are many, so every n-gram is done once for them all.
+                everything = np.arange(len(ngrams), dtype=np.int32)
+                of_whole_model = _probabilities(model, everything, ngrams[:, _SUFFIX].copy(), -1)
+            by_place, places = of_whole_model, texts.longest[first:end]
+        for position, place in enumerate(places):
+            found[start + position] = by_place[place]
+            unknown[start + position] = ngrams[texts.unigram[first + position], _COUNT] == 0
 
 
 @njit(cache=True, nogil=True)
@@ -197,49 +206,6 @@ def _change_counts(model: _Model, texts: _Texts, rows: Rows, step: int) -> None:
 
 
 @njit(cache=True, nogil=True)
-def _score_outsiders(
-    model: _Model, texts: _Texts, rows: Rows, starts: Rows, probabilities: Floats, unknown: NDArray[np.bool_]
-) -> None:
-    """Score texts under the whole model, each from its start in the results. Every n-gram is done once."""
-    ngrams = model.ngrams
-    found = _probabilities(model, np.arange(len(ngrams), dtype=np.int32), ngrams[:, _SUFFIX].copy(), -1)
-    for number, row in enumerate(rows):
-        shift = starts[number] - texts.offsets[row]
-        for position in range(texts.offsets[row], texts.offsets[row + 1]):
-            probabilities[shift + position] = found[texts.longest[position]]
-            unknown[shift + position] = ngrams[texts.unigram[position], _COUNT] == 0
-
-
-@njit(cache=True, nogil=True)
-def _score_groups(
-    model: _Model,
-    texts: _Texts,
-    ranges: Rows,
-    members: Rows,
-    rows: Rows,
-    starts: Rows,
-    probabilities: Floats,
-    unknown: NDArray[np.bool_],
-) -> None:
-    """The same for texts whose group is in the model. Each group in turn is taken out and put back.
-
-    `ranges` (groups x 4) has where each group starts and ends in `members`, and then in `rows`.
-    """
-    ngrams, order = model.ngrams, len(model.counts_of_counts) - 1
-    for turn in range(len(ranges)):
-        left_out = members[ranges[turn, 0] : ranges[turn, 1]]
-        _change_counts(model, texts, left_out, -1)
-        for number in range(ranges[turn, 2], ranges[turn, 3]):
-            first, end = texts.offsets[rows[number]], texts.offsets[rows[number] + 1]
-            listed, suffix_places = _with_suffixes(texts.longest[first:end], ngrams, order)
-            found, shift = _probabilities(model, listed, suffix_places, turn + 1), starts[number] - first
-            for position in range(first, end):
-                probabilities[shift + position] = found[len(found) - end + position]
-                unknown[shift + position] = ngrams[texts.unigram[position], _COUNT] == 0
-        _change_counts(model, texts, left_out, 1)
-
-
-@njit(cache=True, nogil=True)
 def _with_suffixes(longest: Ints, ngrams: Ints, order: int) -> tuple[Ints, Ints]:
     """The empty n-gram, all suffixes of `longest` and then those, with the place of each one's suffix."""
     width = len(longest)
@@ -252,10 +218,11 @@ def _with_suffixes(longest: Ints, ngrams: Ints, order: int) -> tuple[Ints, Ints]
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _probabilities(model: _Model, listed: Ints, suffix_places: Ints, turn: int) -> Floats:
+def _probabilities(model: _Model, listed: Ints, suffix_places: Ints, state: int) -> Floats:
     """p(last word | context) for each listed n-gram, by the equations at the top of `smoothing`.
 
-    The list starts with the empty n-gram, and has each other one after its suffix.
+    The list starts with the empty n-gram, and has each other one after its suffix. `state` is a number other
+    than 0 that changes when the counts do.
     """
     ngrams, back_offs, (formula, interpolated, _) = model.ngrams, model.back_offs, model.method
     taken_from, _ = discounts(model.method, model.counts_of_counts[:, 1:5])  # [n, count]
@@ -278,10 +245,10 @@ def _probabilities(model: _Model, listed: Ints, suffix_places: Ints, turn: int) 
         if interpolated:
             found[place] = share + spare * shorter
             continue
-        if back_offs[context, _TURN] != turn:
+        if back_offs[context, _STATE] != state:
             seen_below = _seen_below(model, context, taken_from[n - 1]) if context != _EMPTY else 0.0
             back_offs[context, _SCALE], back_offs[context, _WEIGHT] = back_off(spare, seen_below)
-            back_offs[context, _TURN] = turn
+            back_offs[context, _STATE] = state
         found[place] = share * back_offs[context, _SCALE] if count else back_offs[context, _WEIGHT] * shorter
     return found
 

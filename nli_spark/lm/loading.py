@@ -36,15 +36,12 @@ _ORDER_TOO_HIGH = re.compile(r"has order (\d+) but KenLM was compiled to support
 class KenlmModels:
     """KenLM's models by their files, each loaded on first use.
 
-    On the driver they are read from those files. A worker is given their `contents`, since a pickled
-    model holds only its path, or for large binary ones the names of the files that were `added` to Spark.
+    On the driver they are read from those files. A pickled model holds only its path, so a worker is
+    `shipped` each file's content, or for a large binary one its name among the files that Spark hands out.
     """
 
-    def __init__(
-        self, contents: Mapping[Location, bytes] | None = None, added: Mapping[Location, str] | None = None
-    ) -> None:
-        self._contents = dict(contents or {})
-        self._added = dict(added or {})
+    def __init__(self, shipped: Mapping[Location, bytes | str] | None = None) -> None:
+        self._shipped = dict(shipped or {})
         self._loaded: dict[Location, kenlm.Model] = {}
         self._loading = threading.Lock()
 
@@ -55,17 +52,18 @@ class KenlmModels:
         return self._loaded[file]
 
     def _load(self, file: Location) -> kenlm.Model:
-        if file in self._contents:
-            return load_model(self._contents[file], str(file))
-        if file in self._added:
+        shipped = self._shipped.get(file)
+        if isinstance(shipped, bytes):
+            return load_model(shipped, str(file))
+        if shipped:
             from pyspark import SparkFiles
 
-            return load_file(Path(SparkFiles.get(self._added[file])), str(file))
+            return load_file(Path(SparkFiles.get(shipped)), str(file))
         with file.reading() as path:
             return load_file(path, str(file))
 
-    def __reduce__(self) -> tuple[type, tuple[dict[Location, bytes], dict[Location, str]]]:
-        return KenlmModels, (self._contents, self._added)
+    def __reduce__(self) -> tuple[type, tuple[object]]:
+        return KenlmModels, (self._shipped,)
 
 
 def require_loadable(order: int) -> None:
@@ -146,9 +144,7 @@ def as_lines(sentences: Sentences) -> list[bytes]:
 
 
 def are_unknown(model: kenlm.Model, symbols: pa.Array) -> NDArray[np.bool_]:
-    return ~np.fromiter(
-        map(model.__contains__, symbols.cast(pa.large_binary()).to_pylist()), bool, len(symbols)
-    )
+    return np.array([symbol not in model for symbol in symbols.cast(pa.large_binary()).to_pylist()], bool)
 
 
 def _write_loadable(source: Path, target: Path, name: str) -> int | None:

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from nli_spark.lm.counts import Counts, Integers, Level, Mask, Words
-from nli_spark.lm.hash_table import ABSENT, empty_slots, find_slot, pair_key
+from nli_spark.lm.hash_table import ABSENT, find_slot, pair_key, slots_of
 from nli_spark.lm.smoothing import Floats, ModelSpec, back_off, discounted, spare_mass
 from nli_spark.lm.symbols import END_ID, START_ID, UNKNOWN_ID
 
@@ -101,7 +101,7 @@ def _number_contexts(below: Integers, suffix: Integers, first_word: Words) -> tu
     A context is the n-gram's first word and then its suffix's context, whose number is in `below`.
     """
     numbers, examples, keys = np.empty_like(suffix), np.empty_like(suffix), np.empty_like(suffix)
-    slots, size = empty_slots(len(suffix)), 0
+    slots, size = slots_of(keys[:0], len(suffix)), 0
     for rank in range(len(suffix)):
         key = pair_key(below[np.uint64(suffix[rank])], first_word[rank])
         slot = find_slot(slots, keys, key)

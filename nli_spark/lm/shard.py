@@ -8,32 +8,25 @@ another shard: that of its last word. There are three ways to it:
 
 - In an interpolated model the weight needs only their counts. So each window carries the word after it, and
   a shard counts the continuations of its own n-grams too.
-- In a back-off model the weight needs their probabilities, so the other shard sends it.
+- In a back-off model the weight needs their probabilities, so whoever estimates them sends it.
 - The line of a shared n-gram is written by whoever estimates its continuations.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
-import pyarrow as pa
 
+from nli_spark.errors import InputError
 from nli_spark.lm.arpa import Lines
-from nli_spark.lm.counts import (
-    Integers,
-    Mask,
-    NgramIndex,
-    PartialCounts,
-    Windows,
-    count,
-    padded_text,
-    windows_at,
-)
+from nli_spark.lm.counts import Integers, NgramIndex, PartialCounts, Windows, count, padded_text, windows_at
 from nli_spark.lm.line_writer import LineWriter
 from nli_spark.lm.probabilities import Estimate, counts_of_counts, discount_counts, estimate_levels
-from nli_spark.lm.routing import Router, by_shard
+from nli_spark.lm.routing import Router
 from nli_spark.lm.smoothing import Floats, ModelSpec, discounts
-from nli_spark.lm.symbols import END_ID, START_ID, UNKNOWN_ID, Frequencies, Sentences, Vocabulary
+from nli_spark.lm.symbols import END_ID, START_ID, UNKNOWN_ID, Sentences, Vocabulary
+from nli_spark.progress import log
 
 _WINDOWS_AT_ONCE = 1 << 22
 
@@ -68,85 +61,78 @@ class SharedNgrams:
     """Their estimate, which every shard needs. The lists have an entry for each level."""
 
     discounts: Floats  # orders x 4
-    fell_back: Mask  # by order: whether its counts gave no usable discounts
     index: NgramIndex
-    probabilities: list[Floats]
-    kept: list[Mask]
-
-
-def choose_vocabulary(frequencies: Frequencies, spec: ModelSpec) -> Vocabulary:
-    if isinstance(spec.vocabulary, tuple):
-        return Vocabulary(pa.array(spec.vocabulary, pa.large_string()))
-    return Vocabulary(frequencies.ranked()[: spec.vocabulary])
-
-
-def estimate_shared(
-    found: ShardCounts, vocabulary: Vocabulary, spec: ModelSpec
-) -> tuple[SharedNgrams, Iterator[Lines]]:
-    """The shared n-grams' estimate, and the lines of those that no shard continues."""
-    # Every word needs a unigram, also <s>, <unk> and any other that the text lacks.
-    unigrams, zeros = (
-        np.zeros((spec.order, len(vocabulary) - 1), np.uint32),
-        np.zeros(len(vocabulary) - 1, int),
-    )
-    unigrams[0] = np.arange(UNKNOWN_ID, len(vocabulary))
-    counts = count(PartialCounts.join([found.shared, PartialCounts(unigrams, zeros, zeros)]))
-    of_shared = np.array([counts_of_counts(level.adjusted) for level in counts.levels])
-    taken, fell_back = discounts(spec.method, of_shared + found.counts_of_counts)
-    estimates, index = list(estimate_levels(counts, spec, taken)), counts.index()
-
-    def lines() -> Iterator[Lines]:
-        writer = LineWriter(vocabulary)
-        for depth, (level, estimate) in enumerate(zip(counts.levels, estimates, strict=True)):
-            chosen, weights = estimate.kept, None
-            if depth + 1 < spec.order:
-                last_word, above = counts.windows[0][level.window], estimates[depth + 1]
-                is_no_context = (last_word == END_ID) | ((level.occurrences == 0) & (last_word != START_ID))
-                weights = np.where(is_no_context, 1.0, np.nan)
-                weights[index.find(counts.ngrams(depth + 1, above.examples)[1:])] = above.weights
-                chosen = estimate.kept & ~np.isnan(weights)
-                weights = weights[chosen]
-            yield from writer.lines(counts.ngrams(depth, chosen), estimate.probabilities[chosen], weights)
-
-    probabilities, kept = [level.probabilities for level in estimates], [level.kept for level in estimates]
-    return SharedNgrams(taken, fell_back, index, probabilities, kept), lines()
+    estimates: list[Estimate]
+    weights: list[Weights]  # of the split contexts
 
 
 @dataclass(frozen=True)
 class Plan:
     """All that the tasks know of a model before they count."""
 
+    name: str
     spec: ModelSpec
+    positions: int
     vocabulary: Vocabulary
     router: Router
 
-    def distribute(self, sentences: Sentences, relay: int) -> Iterator[tuple[int, Message]]:
+    def distribute(self, blocks: Iterable[Sentences]) -> Iterator[tuple[int, Message]]:
         """Each shard with its windows. In an interpolated model, their first row is the word after each.
 
-        A window that is itself a shared n-gram belongs to no shard. Those are counted here, and their counts
-        reach the driver through the shard `relay`.
+        A window that is itself a shared n-gram belongs to no shard. Those are counted here, and any shard can
+        pass on their counts. The words choose which, so that a task which runs again chooses the same.
         """
         order, ahead = self.spec.order, int(self.spec.method.interpolated)
-        text, places = padded_text(sentences, self.vocabulary.ids(sentences.symbols), order)
-        for start in range(0, len(places), _WINDOWS_AT_ONCE):
-            block = places[start : start + _WINDOWS_AT_ONCE]
-            for shard, own in by_shard(self.router.route_text(text, block, order), block):
-                if shard < self.router.shards:
-                    yield shard, windows_at(text, own + ahead, order + ahead)
-                else:
-                    yield relay, count(windows_at(text, own, order)).partial()
+        for sentences in blocks:
+            text, places = padded_text(sentences, self.vocabulary.ids(sentences.symbols), order)
+            for ends in np.split(places, range(_WINDOWS_AT_ONCE, len(places), _WINDOWS_AT_ONCE)):
+                for shard, own in self.router.by_shard(windows_at(text, ends, order)).items():
+                    if shard < self.router.shards:
+                        yield shard, windows_at(text, ends.take(own) + ahead, order + ahead)
+                    else:
+                        shared = windows_at(text, ends.take(own), order)
+                        yield int(shared.sum()) % self.router.shards, count(shared).partial()
+
+
+def estimate_shared(plan: Plan, found: ShardCounts) -> tuple[SharedNgrams, list[Lines]]:
+    """The shared n-grams' estimate, and the lines of those that no shard continues."""
+    name, spec, vocabulary = plan.name, plan.spec, plan.vocabulary
+    if found.shared.occurrences.sum() != plan.positions:
+        raise InputError(f"The text of {name} changed while it was read. Run the job again once it rests.")
+    # Every word needs a unigram, also <s>, <unk> and any other that the text lacks.
+    unigrams = np.zeros((spec.order, len(vocabulary) - UNKNOWN_ID), np.uint32)
+    unigrams[0] = np.arange(UNKNOWN_ID, len(vocabulary))
+    never = np.zeros(unigrams.shape[1], np.int64)
+    counts = count(PartialCounts.join([found.shared, PartialCounts(unigrams, never, never)]))
+    of_shared = np.array([counts_of_counts(level.adjusted) for level in counts.levels])
+    taken, fell_back = discounts(spec.method, of_shared + found.counts_of_counts)
+    if orders := ", ".join(map(str, np.flatnonzero(fell_back) + 1)):
+        log.info("%s: the counts give no discounts at order %s, so fixed ones are used", name, orders)
+    estimates = list(estimate_levels(counts, spec, taken))
+    split = [Weights(counts.ngrams(n, own.examples)[1:], own.weights) for n, own in enumerate(estimates)]
+    index, writer, lines = counts.index(), LineWriter(vocabulary), list[Lines]()
+    for depth, (level, estimate) in enumerate(zip(counts.levels, estimates, strict=True)):
+        chosen, weights = estimate.kept, None
+        if depth + 1 < spec.order:
+            last_word = counts.windows[0][level.window]
+            is_no_context = (last_word == END_ID) | ((level.occurrences == 0) & (last_word != START_ID))
+            weights = _filled_in(np.where(is_no_context, 1.0, np.nan), index, [split[depth + 1]])
+            chosen = estimate.kept & ~np.isnan(weights)
+            weights = weights[chosen]
+        lines += writer.lines(counts.ngrams(depth, chosen), estimate.probabilities[chosen], weights)
+    return SharedNgrams(taken, index, estimates, split), lines
 
 
 class Shard:
     """The counted windows of one shard. Each pass counts them anew, so that none stays in memory."""
 
-    def __init__(self, plan: Plan, messages: Sequence[Message]) -> None:
+    def __init__(self, plan: Plan, messages: Iterable[Message]) -> None:
         self._spec, self._router, self._vocabulary = plan.spec, plan.router, plan.vocabulary
-        self._messages = messages
+        self._messages = list(messages)
         empty = np.empty((plan.spec.order + plan.spec.method.interpolated, 0), np.uint32)
-        self._windows = np.concatenate([empty, *(m for m in messages if isinstance(m, np.ndarray))], axis=1)
+        self._windows = np.hstack([empty, *(own for own in self._messages if isinstance(own, np.ndarray))])
         self._counts = count(self._windows[-plan.spec.order :])
-        self._is_shared: list[Mask] = [np.ones(len(self._counts.levels[0]), bool)]
+        self._is_shared = [np.ones(len(self._counts.levels[0]), bool)]
         for depth, level in enumerate(self._counts.levels[1:], 1):
             # Only an n-gram whose suffix is shared can be.
             is_shared = self._is_shared[-1].take(level.suffix)
@@ -164,71 +150,60 @@ class Shard:
 
     def weights_to_send(self, shared: SharedNgrams) -> Iterator[tuple[int, Message]]:
         """For a back-off model: the weights of this shard's contexts, each for the shard with its line."""
-        for depth, estimate in self._estimates(shared):
-            weights = self._context_weights(depth, estimate)
-            for shard, own in by_shard(self._router.route(weights.contexts), np.arange(len(weights.values))):
+        for _, _, weights in self._estimates(shared):
+            for shard, own in self._router.by_shard(weights.contexts).items():
                 if shard < self._router.shards:
                     yield shard, Weights(weights.contexts[:, own], weights.values[own])
 
     def lines(self, shared: SharedNgrams) -> Iterator[Lines]:
         """The lines of this shard's own n-grams, and of the shared ones that they continue."""
         writer = LineWriter(self._vocabulary)
-        for depth, estimate in self._estimates(shared):
-            ranks, weights = np.flatnonzero(estimate.kept & ~self._is_shared[depth]), None
-            if depth + 1 < self._spec.order and self._spec.method.interpolated:
-                weights = self._counted_weights(depth, shared.discounts)[ranks]
-            elif depth + 1 < self._spec.order:
-                weights = self._received_weights(depth)[ranks]
+        for depth, estimate, of_contexts in self._estimates(shared):
+            ranks = np.flatnonzero(estimate.kept & ~self._is_shared[depth])
+            weights = self._weights(depth, shared)[ranks] if depth + 1 < self._spec.order else None
             yield from writer.lines(self._counts.ngrams(depth, ranks), estimate.probabilities[ranks], weights)
-            if len(shared.kept[depth - 1]):
-                yield from self._shared_lines(depth, estimate, shared, writer)
+            # Of the level's contexts, the shared ones that are not pruned.
+            chosen = np.flatnonzero(self._router.are_shared(of_contexts.contexts))
+            contexts, below = of_contexts.contexts[:, chosen], shared.estimates[depth - 1]
+            ranks = shared.index.find(contexts)
+            kept, probabilities = below.kept[ranks], below.probabilities[ranks]
+            yield from writer.lines(contexts[:, kept], probabilities[kept], of_contexts.values[chosen][kept])
 
-    def _estimates(self, shared: SharedNgrams) -> Iterator[tuple[int, Estimate]]:
-        """Each level above the unigrams, with its depth."""
+    def _estimates(self, shared: SharedNgrams) -> Iterator[tuple[int, Estimate, Weights]]:
+        """Each level above the unigrams: its depth, its estimate, and the weights of its unsplit contexts."""
         if self._windows.size == 0:
             return
         given = []
         for depth, is_shared in enumerate(self._is_shared):
             ranks = np.flatnonzero(is_shared)
             among_shared = shared.index.find(self._counts.ngrams(depth, ranks))
-            given.append((ranks, shared.probabilities[depth][among_shared]))
-        estimates = estimate_levels(self._counts, self._spec, shared.discounts, given)
-        next(estimates)
-        yield from enumerate(estimates, 1)
+            given.append((ranks, shared.estimates[depth].probabilities[among_shared]))
+        estimates = enumerate(estimate_levels(self._counts, self._spec, shared.discounts, given))
+        for depth, estimate in islice(estimates, 1, None):
+            whole = ~self._is_shared[depth][estimate.examples]
+            contexts = self._counts.ngrams(depth, estimate.examples[whole])[1:]
+            yield depth, estimate, Weights(contexts, estimate.weights[whole])
 
-    def _context_weights(self, depth: int, estimate: Estimate) -> Weights:
-        """Of the contexts of one level that are not split, and so have all their n-grams here."""
-        whole = ~self._is_shared[depth][estimate.examples]
-        return Weights(self._counts.ngrams(depth, estimate.examples[whole])[1:], estimate.weights[whole])
-
-    def _shared_lines(
-        self, depth: int, estimate: Estimate, shared: SharedNgrams, writer: LineWriter
-    ) -> Iterator[Lines]:
-        """The lines of those of a level's contexts that are shared n-grams."""
-        weights = self._context_weights(depth, estimate)
-        chosen = np.flatnonzero(self._router.are_shared(weights.contexts))
-        ranks = shared.index.find(weights.contexts[:, chosen])
-        kept = shared.kept[depth - 1][ranks]
-        probabilities = shared.probabilities[depth - 1][ranks[kept]]
-        return writer.lines(weights.contexts[:, chosen[kept]], probabilities, weights.values[chosen[kept]])
-
-    def _counted_weights(self, depth: int, discounts: Floats) -> Floats:
-        """The weights of one level's n-grams, from the word after each window. Nothing continues </s>."""
+    def _weights(self, depth: int, shared: SharedNgrams) -> Floats:
+        """The weights of one level's n-grams: as they were sent, or from the word after each window."""
         level, method = self._counts.levels[depth], self._spec.method
+        if not method.interpolated:
+            sent = [own for own in [*shared.weights, *self._messages] if isinstance(own, Weights)]
+            of_level = [own for own in sent if len(own.contexts) == depth + 1]
+            return _filled_in(np.ones(len(level)), self._counts.index(), of_level)
         next_words = self._windows[0].take(self._counts.sources)
         context, occurrences, adjusted = self._counts.continuations(depth, next_words)
-        used, kept = (
-            adjusted if method.adjusted else occurrences,
-            occurrences > self._spec.threshold(depth + 2),
-        )
-        _, weights = discount_counts(method.formula, discounts[depth + 1], used, kept, context, len(level))
-        weights[self._counts.windows[0].take(level.window) == END_ID] = 1
+        used = adjusted if method.adjusted else occurrences
+        kept = occurrences > self._spec.threshold(depth + 2)
+        taken = shared.discounts[depth + 1]
+        _, weights = discount_counts(method.formula, taken, used, kept, context, len(level))
+        weights[self._counts.windows[0].take(level.window) == END_ID] = 1  # Nothing continues </s>.
         return weights
 
-    def _received_weights(self, depth: int) -> Floats:
-        """The same, as the other shards sent them."""
-        index, weights = self._counts.index(), np.ones(len(self._counts.levels[depth]))
-        for message in self._messages:
-            if isinstance(message, Weights) and len(message.contexts) == depth + 1:
-                weights[index.find(message.contexts)] = message.values
-        return weights
+
+def _filled_in(by_rank: Floats, index: NgramIndex, known: Iterable[Weights]) -> Floats:
+    """A level's weights, with the known ones of those contexts that it has."""
+    for weights in known:
+        ranks = index.find(weights.contexts)
+        by_rank[ranks[ranks >= 0]] = weights.values[ranks >= 0]
+    return by_rank

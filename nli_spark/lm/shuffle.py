@@ -1,6 +1,9 @@
 """How blocks of arrays get from one task to another.
 
-On one machine they go through spill files, and the tasks are the runner's. Only a cluster uses Spark's own
+A task works on one *pile* of items of one model. At first the piles are the blocks of its text. Once items
+have been sent, each pile is all that one shard has received.
+
+On one machine the piles are in spill files, and the tasks are the runner's. Only a cluster uses Spark's own
 shuffle: its way between two Python processes leads through the JVM, and takes longer than the counting does.
 It works on RDDs because it must choose each block's partition, and read one shuffle in several jobs.
 """
@@ -10,15 +13,14 @@ from __future__ import annotations
 import os
 import pickle
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, groupby, islice
+from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from nli_spark.lm.arpa import Lines
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import writing_to
@@ -29,17 +31,15 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 Item = TypeVar("Item")
-# A task's work takes a number, of a block of text or of a shard, and what it is given under that number.
-Work = Callable[[int, Iterable[Any]], Item]
-Addressed = Iterable[tuple[int, Any]]  # messages, each after the number of its shard
-Named = Iterable[tuple[str, Lines]]  # lines, each after the name of their model
+Labelled = Iterable[tuple[Any, Any]]  # items, each after its label
+Work = Callable[[str, Iterable[Any]], Labelled]  # It takes a model's name and one of its piles.
+Address = tuple[str, Any]  # a model's name and a label, such as the number of a shard
 
 _SMALLEST_WAVE = 32
 _BLOCKS_IN_PART = 64
 
 
-@dataclass(frozen=True, slots=True)
-class Spilled:
+class Spilled(NamedTuple):
     """Where an item lies in a spill file."""
 
     file: str
@@ -60,93 +60,76 @@ class Spilled:
             return pickle.load(file)
 
 
-@dataclass(frozen=True)
-class SpilledLines:
-    model: str
-    order: int
-    count: int
-    lines: Spilled
-
-    @staticmethod
-    def write(blocks: Named, folder: Path) -> list[SpilledLines]:
-        return [SpilledLines(name, own.order, own.count, Spilled.write(own, folder)) for name, own in blocks]
-
-
 class FileShuffle:
-    """For one machine. The driver holds only the offsets of each shard's messages."""
+    """For one machine. The driver holds only the items' offsets."""
 
-    def __init__(self, runner: Runner, shards: int, folder: Path, text: Sequence[Spilled]) -> None:
-        self._runner, self._folder, self._text = runner, folder, [[block] for block in text]
-        self._messages: list[list[Spilled]] = [[] for _ in range(shards)]
+    def __init__(
+        self, runner: Runner, shards: list[Address], folder: Path, text: list[tuple[str, Spilled]]
+    ) -> None:
+        self._runner, self._folder = runner, folder
+        self._received: dict[Address, list[Spilled]] = {shard: [] for shard in shards}
+        self._piles = [(name, [block]) for name, block in text]
 
-    def send_from_text(self, work: Work[Addressed]) -> None:
-        self._send(work, self._text)
+    def send(self, work: Work) -> None:
+        """Add each item of `work` to the shard that its label names."""
+        for shard, item in self.spilled(work):
+            self._received[shard].append(item)
+        self._piles = [(name, items) for (name, _), items in self._received.items()]
 
-    def send_from_shards(self, work: Work[Addressed]) -> None:
-        self._send(work, self._messages)
+    def results(self, work: Work) -> Iterator[tuple[Address, Any]]:
+        """The items of `work`, pile by pile."""
+        return ((address, item.read()) for address, item in self.spilled(work))
 
-    def results(self, work: Work[Item]) -> Iterator[Item]:
-        """The result of each shard in turn."""
-        return map(Spilled.read, self._run(work, self._messages, Spilled.write))
-
-    def lines(self, work: Work[Named]) -> list[SpilledLines]:
-        return list(chain.from_iterable(self._run(work, self._messages, SpilledLines.write)))
-
-    def _send(self, work: Work[Addressed], inputs: list[list[Spilled]]) -> None:
-        def spill(messages: Addressed, folder: Path) -> Addressed:
-            return [(shard, Spilled.write(message, folder)) for shard, message in messages]
-
-        for shard, message in list(chain.from_iterable(self._run(work, inputs, spill))):
-            self._messages[shard].append(message)
-
-    def _run(
-        self, work: Work, inputs: list[list[Spilled]], spill: Callable[[Any, Path], Item]
-    ) -> Iterator[Item]:
+    def spilled(self, work: Work) -> list[tuple[Address, Spilled]]:
+        """The same, left on the driver's disk."""
         folder = self._folder  # A task must not hold the runner.
 
-        def task(numbered: tuple[int, list[Spilled]]) -> Item:
-            number, given = numbered
-            return spill(work(number, map(Spilled.read, given)), folder)
+        def task(pile: tuple[str, list[Spilled]]) -> list[tuple[Address, Spilled]]:
+            name, items = pile
+            found = work(name, map(Spilled.read, items))
+            return [((name, label), Spilled.write(item, folder)) for label, item in found]
 
-        return self._runner.map_batches(task, list(enumerate(inputs)))
+        return list(chain.from_iterable(self._runner.map_batches(task, self._piles)))
 
 
-@dataclass
 class SparkShuffle:
-    """The same for a cluster."""
+    """The same for a cluster. A pile is a run of items with one address, and a shard's is a partition."""
 
-    _spark: SparkSession
-    _shards: int
-    _folder: Path  # on the driver's disk
-    _text: RDD
-    _scratch: Location  # in a store
+    def __init__(
+        self, spark: SparkSession, shards: list[Address], folder: Path, text: RDD, in_store: Location
+    ) -> None:
+        self._spark, self._folder, self._in_store = spark, folder, in_store
+        self._partitioning = len(shards), {shard: number for number, shard in enumerate(shards)}.__getitem__
+        self._piles = text.map(lambda named: ((named[0], "text"), named[1]))
 
-    def send_from_text(self, work: Work[Addressed]) -> None:
-        shipped = self._spark.sparkContext.broadcast(work)
-        sent = self._text.mapPartitionsWithIndex(lambda number, blocks: shipped.value(number, blocks))
-        self._messages = sent.partitionBy(self._shards, int)
-
-    def send_from_shards(self, work: Work[Addressed]) -> None:
-        sent = self._run(work).flatMap(iter).partitionBy(self._shards, int)
+    def send(self, work: Work) -> None:
+        sent = self._run(work).partitionBy(*self._partitioning)
         # Both sides of the union are partitioned alike, so the last step moves nothing.
-        self._messages = self._messages.union(sent).partitionBy(self._shards, int)
+        held = self._piles.union(sent) if self._piles.partitioner else sent
+        self._piles = held.partitionBy(*self._partitioning)
 
-    def results(self, work: Work[Item]) -> Iterator[Item]:
-        return collect_in_waves(self._run(work))
+    def results(self, work: Work) -> Iterator[tuple[Address, Any]]:
+        return _collect_in_waves(self._run(work))
 
-    def lines(self, work: Work[Named]) -> list[SpilledLines]:
-        """They reach the driver by way of the store, as one task's lines may not fit in the JVM's heap."""
-        blocks = self._run(work).flatMap(lambda named: ((n, b.order, b.count, b.text) for n, b in named))
-        table = self._spark.createDataFrame(blocks, "model string, order int, count int, text binary")
-        table.write.option("maxRecordsPerFile", _BLOCKS_IN_PART).parquet(self._scratch.spark_uri)
-        rows = (row for batch in read_parts(self._scratch) for row in batch.to_pylist())
-        return SpilledLines.write(((row.pop("model"), Lines(**row)) for row in rows), self._folder)
+    def spilled(self, work: Work) -> list[tuple[Address, Spilled]]:
+        """Only of bytes, labelled with numbers. They pass through the store, as the JVM's heap is small."""
+        rows = self._run(work).map(lambda addressed: (*addressed[0], addressed[1]))
+        table = self._spark.createDataFrame(rows, "name string, label array<long>, item binary")
+        table.write.option("maxRecordsPerFile", _BLOCKS_IN_PART).parquet(self._in_store.spark_uri)
+        stored = (row.values() for batch in read_parts(self._in_store) for row in batch.to_pylist())
+        return [((name, label), Spilled.write(item, self._folder)) for name, label, item in stored]
 
-    def _run(self, work: Work[Item]) -> RDD[Item]:
-        shipped = self._spark.sparkContext.broadcast(work)
-        return self._messages.mapPartitionsWithIndex(
-            lambda shard, received: [shipped.value(shard, [message for _, message in received])]
-        )
+    def _run(self, work: Work) -> RDD[tuple[Address, Any]]:
+        from nli_spark.spark.shipping import ship  # It imports PySpark.
+
+        shipped = ship(self._spark, "step", work)
+
+        def task(partition: Iterable[tuple[Address, Any]]) -> Iterator[tuple[Address, Any]]:
+            for (name, _), pile in groupby(partition, itemgetter(0)):
+                for label, item in shipped()(name, map(itemgetter(1), pile)):
+                    yield (name, label), item
+
+        return self._piles.mapPartitions(task)
 
 
 def tasks_share_disk(spark: SparkSession) -> bool:
@@ -179,17 +162,22 @@ def resized(batches: Iterable[pa.RecordBatch], size: int) -> Iterator[pa.RecordB
         yield pa.concat_batches(pending)
 
 
-def collect_in_waves(results: RDD[Item]) -> Iterator[Item]:
-    """Collect a few partitions at a time, so that the driver can merge them before the next ones come."""
-    context, partitions = results.context, range(results.getNumPartitions())
-    size = max(_SMALLEST_WAVE, 2 * context.defaultParallelism)
-    for start in partitions[::size]:
-        yield from context.runJob(results, iter, list(partitions[start : start + size]))
-
-
 def fold(items: Iterable[Item], merge: Callable[[list[Item]], Item], at_once: int = 32) -> list[Item]:
     """A list of all the items merged into one, or an empty list. Only a few are held at a time."""
     remaining, merged = iter(items), list[Item]()
     while more := list(islice(remaining, at_once)):
         merged = [merge(merged + more)]
     return merged
+
+
+def fold_on_spark(items: RDD[Item], merge: Callable[[list[Item]], Item], at_once: int = 32) -> list[Item]:
+    """The same, first in each task and then on the driver."""
+    return fold(_collect_in_waves(items.mapPartitions(lambda own: fold(own, merge, at_once))), merge, at_once)
+
+
+def _collect_in_waves(results: RDD[Item]) -> Iterator[Item]:
+    """Collect a few partitions at a time, so that the driver can merge them before the next ones come."""
+    context, partitions = results.context, range(results.getNumPartitions())
+    size = max(_SMALLEST_WAVE, 2 * context.defaultParallelism)
+    for start in partitions[::size]:
+        yield from context.runJob(results, iter, list(partitions[start : start + size]))

@@ -5,7 +5,6 @@ would meet one of these are escaped, so any other can be looked up in a model as
 """
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -84,27 +83,6 @@ class Sentences:
     def by_position(self, of_symbols: NDArray, of_end: int) -> NDArray:
         """A value for each position, given one for each of `symbols` and one for </s>."""
         return np.insert(of_symbols.take(self.indices), np.cumsum(self.lengths), of_end)
-
-    def frequencies(self) -> "Frequencies":
-        return Frequencies(self.symbols, np.bincount(self.indices, minlength=len(self.symbols)))
-
-
-@dataclass(frozen=True)
-class Frequencies:
-    symbols: pa.Array  # distinct
-    counts: NDArray[np.int64]
-
-    @staticmethod
-    def merge(parts: Iterable["Frequencies"]) -> "Frequencies":
-        symbols, counts = zip(*((part.symbols, part.counts) for part in parts), strict=True)
-        encoded = pa.concat_arrays(symbols).dictionary_encode()
-        totals = np.bincount(encoded.indices.to_numpy(), np.concatenate(counts), len(encoded.dictionary))
-        return Frequencies(encoded.dictionary, totals.astype(np.int64))
-
-    def ranked(self) -> pa.Array:
-        """The symbols by frequency and then by spelling, which does not depend on the order of the text."""
-        table = pa.table({"count": self.counts, "symbol": self.symbols})
-        return self.symbols.take(pc.sort_indices(table, [("count", "descending"), ("symbol", "ascending")]))
 
 
 class Vocabulary:

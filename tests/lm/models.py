@@ -6,11 +6,15 @@ import re
 from collections import Counter
 from typing import get_args
 
+import numpy as np
 import pyarrow as pa
 from hypothesis import strategies
 
-from nli_spark.lm.estimation import estimate_arpa
+from nli_spark.lm.arpa import arpa_text
+from nli_spark.lm.counts import PartialCounts, padded_text, windows_at
+from nli_spark.lm.shard import Plan, ShardCounts, estimate_shared
 from nli_spark.lm.smoothing import ModelSpec
+from nli_spark.lm.symbols import Sentences, Vocabulary
 from nli_spark.settings.lm import Smoothing
 
 METHODS = get_args(Smoothing)
@@ -34,6 +38,20 @@ def zipf_sentences(count, words=300, seed=0):
     generator = random.Random(seed)
     names, weights = [f"w{rank}" for rank in range(words)], [1 / (rank + 1) for rank in range(words)]
     return [generator.choices(names, weights, k=generator.randrange(15)) for _ in range(count)]
+
+
+def estimate_arpa(sentences, spec):
+    """The ARPA file of a list<string> array, with no shards: every n-gram is estimated as a shared one."""
+    encoded, words = Sentences.encode(sentences), spec.vocabulary
+    if not isinstance(words, tuple):
+        frequency = dict(zip(encoded.symbols.to_pylist(), np.bincount(encoded.indices), strict=True))
+        words = sorted(frequency, key=lambda word: (-frequency[word], word))[:words]
+    vocabulary = Vocabulary(pa.array(words, pa.large_string()))
+    windows = windows_at(*padded_text(encoded, vocabulary.ids(encoded.symbols), spec.order), spec.order)
+    once = np.ones(encoded.positions, np.int64)
+    counts = ShardCounts(PartialCounts(windows, once, once), np.zeros((spec.order, 4), np.int64))
+    _, lines = estimate_shared(Plan("model", spec, encoded.positions, vocabulary, router=None), counts)
+    return arpa_text(lines, spec.order)
 
 
 def local_model(sentences, spec):

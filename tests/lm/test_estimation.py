@@ -17,6 +17,7 @@ from nli_spark.lm.smoothing import ModelSpec
 from nli_spark.lm.symbols import Sentences, Vocabulary
 from nli_spark.storage.location import Location
 from nli_spark.storage.parts import write_parts
+from nli_spark.storage.stages import StageCache
 from tests.lm.models import METHODS, SENTENCES, corpora, local_model, read_arpa, specs, zipf_sentences
 
 TEXT = zipf_sentences(400)
@@ -31,16 +32,16 @@ def as_batches(sentences):
 
 
 @pytest.fixture
-def built(runner, tmp_path, monkeypatch):
+def built(runner, cache, tmp_path, monkeypatch):
     def model(sentences, spec, shard_size=1100, sample=300, streams=words_of, runner=runner):
         monkeypatch.setattr(estimation, "SMALLEST_SHARD", shard_size)
         monkeypatch.setattr(estimation, "_SAMPLE_PER_SHARD", sample)
         monkeypatch.setattr(estimation, "_BATCH_BYTES", 10_000)
         folder = Location.parse(tmp_path)
         write_parts(as_batches(sentences), folder / "texts")
-        estimation.estimate(
-            runner, folder / "texts", streams, {"model": spec}, {"model": folder / "lm"}, folder
-        )
+        with cache.scratch() as scratch:
+            targets = {"model": folder / "lm"}
+            estimation.estimate(runner, folder / "texts", streams, {"model": spec}, targets, scratch)
         return read_arpa((folder / "lm").read_bytes())
 
     return model
@@ -48,7 +49,7 @@ def built(runner, tmp_path, monkeypatch):
 
 @pytest.fixture
 def as_on_a_cluster(monkeypatch):
-    monkeypatch.setattr("nli_spark.lm.shuffle.tasks_share_disk", lambda spark: False)
+    monkeypatch.setattr(estimation, "tasks_share_disk", lambda spark: False)
 
 
 @pytest.mark.parametrize("smoothing", METHODS)
@@ -69,6 +70,23 @@ def test_shards_give_the_same_model(built, smoothing, sentences, shards, sample,
 def test_shards_give_the_same_model_where_long_contexts_are_split(built, smoothing, words):
     sentences, spec = zipf_sentences(300, words), ModelSpec(5, smoothing, (0, 0, 0, 1))
     assert built(sentences, spec, shard_size=120) == local_model(sentences, spec)
+
+
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(sentences=corpora, shuffler=strategies.randoms(), data=strategies.data())
+def test_the_file_does_not_depend_on_the_order_of_the_lines(built, tmp_path, sentences, shuffler, data):
+    spec = data.draw(strategies.sampled_from(METHODS).flatmap(specs))
+    built(sentences, spec)
+    first = (tmp_path / "lm").read_bytes()
+    built(shuffler.sample(sentences, len(sentences)), spec)
+    assert (tmp_path / "lm").read_bytes() == first
+
+
+@pytest.mark.parametrize("smoothing", ["kneser-ney", "chen-goodman"])
+def test_contexts_that_are_split_by_chance_change_nothing(built, monkeypatch, smoothing):
+    monkeypatch.setattr("nli_spark.lm.routing._BUCKETS_PER_SHARD", 2)
+    spec = ModelSpec(5, smoothing, (0, 0, 0, 1))
+    assert built(TEXT, spec, shard_size=200) == local_model(TEXT, spec)
 
 
 def shard_sizes(sentences, order, shards):
@@ -110,7 +128,8 @@ def test_several_models_are_built_at_once(request, tmp_path, monkeypatch, where)
     folder = Location.parse(tmp_path / "odd [name] 100%")
     write_parts(as_batches(TEXT), folder / "texts")
     targets = {"all": folder / "all.arpa", "short": folder / "short.arpa", "gzipped": folder / "all.arpa.gz"}
-    counts = estimation.estimate(runner, folder / "texts", streams, wanted, targets, folder / "scratch")
+    with StageCache(folder / "scratch").scratch() as scratch:
+        counts = estimation.estimate(runner, folder / "texts", streams, wanted, targets, scratch)
     for name, spec in wanted.items():
         expected = local_model([s for s in TEXT if name != "short" or len(s) == 1], spec)
         assert read_arpa(targets[name].read_bytes()) == expected

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nli_spark.lm.estimation import estimate_arpa
 from nli_spark.lm.leave_one_out import CountedTexts
 from nli_spark.lm.smoothing import ModelSpec
 from nli_spark.settings.lm import Smoothing
+from tests.lm.models import estimate_arpa
 
 METHODS = get_args(Smoothing)
 TEXTS = pa.list_(pa.list_(pa.string()))

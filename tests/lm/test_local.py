@@ -2,14 +2,13 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings, strategies
 
-from nli_spark.errors import InputError
-from nli_spark.lm.estimation import estimate_arpa
 from nli_spark.lm.loading import load_model
 from nli_spark.lm.smoothing import ModelSpec
 from tests.lm.models import (
     METHODS,
     SENTENCES,
     corpora,
+    estimate_arpa,
     largest_difference,
     local_model,
     log10_probability,
@@ -68,22 +67,8 @@ def test_a_context_that_has_seen_every_word_is_renormalised():
     assert after_a == pytest.approx([1 / 4, 1 / 4, 2 / 4])
 
 
-@given(sentences=corpora, shuffler=strategies.randoms(), data=strategies.data())
-def test_the_file_does_not_depend_on_the_order_of_the_lines(sentences, shuffler, data):
-    spec = data.draw(strategies.sampled_from(METHODS).flatmap(specs))
-    shuffled = shuffler.sample(sentences, len(sentences))
-    assert estimate_arpa(pa.array(shuffled, SENTENCES), spec) == estimate_arpa(
-        pa.array(sentences, SENTENCES), spec
-    )
-
-
 def test_vocabulary_and_order_may_outgrow_a_64_bit_key():
     sentences = [[f"w{(start + step) % 300}" for step in range(10)] for start in range(0, 400, 3)]
     spec = ModelSpec(8, "kneser-ney")
     assert 300**spec.order > 2**64
     assert largest_difference(local_model(sentences, spec), reference_model(sentences, spec)) < 1e-6
-
-
-def test_no_sentences_are_refused():
-    with pytest.raises(InputError, match="at least one sentence"):
-        estimate_arpa(pa.array([], SENTENCES), ModelSpec(3, "kneser-ney"))

@@ -4,13 +4,12 @@ import pyarrow as pa
 import pytest
 
 from nli_spark.errors import ModelError
-from nli_spark.lm.estimation import estimate_arpa
 from nli_spark.lm.loading import load_model, score
 from nli_spark.lm.scoring import Limits, map_with_models
 from nli_spark.lm.smoothing import ModelSpec
 from nli_spark.storage.location import Location
 from nli_spark.storage.parts import read_parts, write_parts
-from tests.lm.models import SENTENCES, zipf_sentences
+from tests.lm.models import SENTENCES, estimate_arpa, zipf_sentences
 
 SPECS = {"whole.arpa": ModelSpec(4, "kneser-ney"), "capped.arpa.gz": ModelSpec(3, "ristad", vocabulary=20)}
 TEXTS = [zipf_sentences(number % 4, words=400, seed=number) for number in range(12)]

@@ -1,11 +1,10 @@
 import pyarrow as pa
 from hypothesis import given, settings, strategies
 
-from nli_spark.lm.estimation import estimate_arpa
 from nli_spark.lm.loading import load_model, score
 from nli_spark.lm.smoothing import ModelSpec
 from nli_spark.lm.symbols import MARK, escape, unescape
-from tests.lm.models import SENTENCES
+from tests.lm.models import SENTENCES, estimate_arpa
 
 AWKWARD = [
     "<s>",

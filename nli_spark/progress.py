@@ -59,6 +59,11 @@ def current_step() -> str | None:
     return ": ".join(title for title, _ in _open_steps.get(threading.get_ident(), [])) or None
 
 
+def counted(count: int, noun: str) -> str:
+    """As in "1 text" and "1,200 texts"."""
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
 def describe_share(share: float | None, seconds: float) -> str:
     """The time left supposes that the rest goes at the pace of the `seconds` so far."""
     if share is None:

@@ -5,12 +5,11 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
 from nli_spark.corpus.labels import SPLITS, some_of
-from nli_spark.corpus.published import INDEXED, LAYOUTS, Indexes
+from nli_spark.corpus.published import INDEXED, Chosen, Indexes, corpus_root, published_files
 from nli_spark.corpus.schema import METADATA, Labels
 from nli_spark.corpus.text_files import encoding_of, entry_problem, is_loose
 from nli_spark.errors import InputError
@@ -22,8 +21,6 @@ from nli_spark.storage.outputs import MANIFEST_NAME, is_output
 
 # As in train.csv, train/0000.parquet and Hugging Face's train-00000-of-00001.parquet.
 _SPLIT_IN_NAME = re.compile(rf"(?i)(?:^|/)({'|'.join(SPLITS)})(?:-\d{{5}}-of-\d{{5}}|\.|/)[^/]*$")
-# A file to read, its layout's name, and its labels.
-_Chosen = tuple[Entry, str, Labels]
 
 # What systems, jobs and editors leave beside a person's files.
 _OF_SYSTEMS = {"__MACOSX", "lost+found", "Thumbs.db", "desktop.ini"}
@@ -79,16 +76,15 @@ def discover(settings: EssaySettings, *, labelled: bool) -> Discovery:
     """List `settings.paths`. A file that two of them reach is read once."""
     if not settings.paths:
         raise InputError("No essays were given. Name them with --essays.")
-    roots = {path: _corpus_root(Location.parse(path)) for path in settings.paths}
-    listings = {path: visible_entries(root, "--essays") for path, root in roots.items()}
-    named = {path for path, root in roots.items() if [file.location for file in listings[path][:1]] == [root]}
-    folders = [root.parent if path in named else root for path, root in roots.items()]
-    found = Discovery(_common_folder(folders))
+    roots = [corpus_root(Location.parse(path)) for path in settings.paths]
+    listings = {root: visible_entries(root, "--essays") for root in roots}
+    named = {root for root, listed in listings.items() if listed and listed[0].location == root}
+    found = Discovery(base=_common_folder([root.parent if root in named else root for root in roots]))
+    indexes = Indexes(settings)
     seen = {Location.parse(settings.metadata)} if settings.metadata else set()
-    for path, root in roots.items():
-        listed = [entry for entry in listings[path] if entry.location not in seen]
-        indexes = Indexes(settings)
-        published, others = _published_files(root, listed, indexes, labelled)
+    for root, listing in listings.items():
+        listed = [entry for entry in listing if entry.location not in seen]
+        published, others = published_files(root, listed, indexes, labelled)
         chosen = [*published, *_own_files(root, others, settings)]
         # Scoring needs no labels, so there such an index is only one more file that cannot be read.
         if labelled and indexes.broken:
@@ -96,7 +92,7 @@ def discover(settings: EssaySettings, *, labelled: bool) -> Discovery:
             raise InputError(f"{index} is not as it was published. Restore it: {cause}.")
         for entry, layout, labels in sorted(chosen, key=lambda choice: choice[0].location.uri):
             file = entry.location
-            if file in seen or (path in named and file != root):  # An index lists other files too.
+            if file in seen or (root in named and file != root):  # An index lists other files too.
                 continue
             if labelled and layout in INDEXED and labels["split"] == "test" and not labels["l1"]:
                 found.unlabelled += 1
@@ -106,7 +102,7 @@ def discover(settings: EssaySettings, *, labelled: bool) -> Discovery:
             source = file.uri.removeprefix(found.base).encode(errors="backslashreplace").decode()
             encoding = encoding_of(settings, found.base + source)
             problem = entry_problem(entry) or indexes.broken.get(file)
-            found.files.append(EssayFile(entry, source, encoding, layout, labels, problem, path in named))
+            found.files.append(EssayFile(entry, source, encoding, layout, labels, problem, root in named))
         used = seen | indexes.read
         found.passed_over += [entry for entry in listed if entry.location not in used]
     return found
@@ -114,47 +110,11 @@ def discover(settings: EssaySettings, *, labelled: bool) -> Discovery:
 
 def _common_folder(folders: list[Location]) -> str:
     """With its last slash. Folders in different stores have none."""
-    levels = zip(*(folder.uri.removesuffix("/").split("/") for folder in folders), strict=False)
-    return "".join(f"{names[0]}/" for names in takewhile(lambda names: len(set(names)) == 1, levels))
+    common = os.path.commonprefix([str(folder / "") for folder in folders])  # noqa: RUF071
+    return common[: common.rfind("/") + 1]
 
 
-def _corpus_root(location: Location) -> Location:
-    """TOEFL11's index stands for the corpus around it, and so does a split's where there is no other."""
-    folder = location.parent
-    if not re.fullmatch(r"index(-\w+)?\.csv", location.name) or not (folder / "responses").exists():
-        return location
-    return folder if location.name == "index.csv" or not (folder / "index.csv").exists() else location
-
-
-def _published_files(
-    root: Location, listed: list[Entry], indexes: Indexes, labelled: bool
-) -> tuple[list[_Chosen], list[Entry]]:
-    """The essays of published corpora, and the files that belong to none.
-
-    For training, a published corpus owns its folder, whatever else its archive holds. For scoring it owns
-    only the files that it is known to bring, so that it hides no other essay in an inbox.
-    """
-    chosen: list[_Chosen] = []
-    for layout in LAYOUTS:
-        pattern = re.compile(layout.pattern)
-        matches = {file: found for file in listed if (found := pattern.search(file.location.uri))}
-        essays = dict(layout.labelled(matches, indexes))
-        chosen += [(file, layout.name, labels) for file, labels in essays.items()]
-        homes = tuple({file.location.uri[: matches[file].start() + 1] for file in essays.keys() & matches})
-        if essays and layout.name == "icnale":
-            homes = ("",)  # Its archive's folders change with each release.
-        companion = re.compile(rf"(?i)(^|/)({layout.companions})")
-        listed = [
-            file
-            for file in listed
-            if not file.location.uri.startswith(homes)
-            or file.location in indexes.broken
-            or not (labelled or file in matches or companion.search(file.location.relative_to(root)))
-        ]
-    return chosen, listed
-
-
-def _own_files(root: Location, listed: list[Entry], settings: EssaySettings) -> Iterator[_Chosen]:
+def _own_files(root: Location, listed: list[Entry], settings: EssaySettings) -> Iterator[Chosen]:
     """The user's own tables and texts, with the labels that their paths give."""
     paths = {file: file.location.relative_to(root) for file in listed}
     paths = {file: path for file, path in paths.items() if not (path and is_documentation(file.location))}
@@ -171,7 +131,8 @@ def _own_files(root: Location, listed: list[Entry], settings: EssaySettings) -> 
 
 def _folder_labels(path: str) -> Labels:
     """Those of <L1>/ or <split>/<L1>/."""
-    folders, labels = path.split("/")[:-1], {}
+    folders = path.split("/")[:-1]
+    labels = {}
     if folders and folders[0].lower() in SPLITS:
         labels["split"] = folders.pop(0)
     if len(folders) == 1:

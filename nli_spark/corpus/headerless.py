@@ -8,16 +8,17 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from nli_spark.corpus.schema import EMPTY_FILE, Essay, UnreadableError
-from nli_spark.corpus.text_files import WRONG_ENCODING, is_misread, line_problem, read_lines
+from nli_spark.corpus.columns import HEADER_SEARCH_ROWS, Wanted
+from nli_spark.corpus.schema import EMPTY_FILE, Essay, UnreadableError, longest_as_saved
+from nli_spark.corpus.text_files import WRONG_ENCODING, is_misread, line_problem, open_text, read_lines
 
+DELIMITERS = ",;\t|"
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 _QUOTED_CELL = re.compile(r'"((?:[^"]|"")*+)"')
 _LIST_MARK = re.compile(r"\(?\w{1,2}[.)]|\W|.*:")
 # A JSON object, or the header of a table of one column.
 _START_OF_A_TABLE = re.compile(r'\s*(\{\s*"|"?text"?\n.+\n.)', re.IGNORECASE)
 _HEADER = re.compile(r'"?(text|sentence|label|l1)"?\t"?(text|sentence|label|l1)"?\s*', re.IGNORECASE)
-_HEAD_LINES = 50
 # Student papers and transcripts reach 200 lines. In an inbox, nobody is at hand to say what a file is.
 _MOST_LINES_IF_NAMED, _MOST_LINES_IN_A_FOLDER = 100, 300
 # So many lines with one number of cells are a table. Prose often has a comma on each of a few lines.
@@ -32,8 +33,9 @@ def read_text_lines(path: Path, encoding: str, form: str) -> Iterator[Essay]:
     In the other formats, a file may have no labels at all, as the test file that a model adapts to.
     """
     lines = read_lines(path, encoding)
-    head = list(islice(lines, _HEAD_LINES))
-    filled, mark = [line for line in head if line.strip()], "__label__" if form == "fasttext" else "\t"
+    head = list(islice(lines, HEADER_SEARCH_ROWS))
+    filled = [line for line in head if line.strip()]
+    mark = "__label__" if form == "fasttext" else "\t"
     has_labels = form != "lines" and 2 * sum(mark in line for line in filled) >= len(filled)
     _check_head(head, form, has_labels=has_labels)
     for number, line in enumerate(chain(head, lines), 1):
@@ -72,13 +74,31 @@ def plain_format(head: list[str]) -> str | None:
     return "text-label" if left > right else "label-text"
 
 
+def read_as_one_essay(path: Path, encoding: str, max_characters: int) -> Essay:
+    with open_text(path, encoding) as content:
+        text = content.read(longest_as_saved(max_characters) + 1)  # or enough to refuse it
+    return Essay(text, problem=WRONG_ENCODING if is_misread(text) else None)
+
+
+def has_header(text: str, wanted: Wanted) -> bool:
+    """Whether one of a text file's first lines is a header of several names, with the text's among them."""
+    for number, line in enumerate(text.lstrip().split("\n", HEADER_SEARCH_ROWS)[:HEADER_SEARCH_ROWS]):
+        cells = [cell.strip(' "') for cell in re.split(f"[{DELIMITERS}]", line) if cell.strip()]
+        has_text, named = wanted.likeness(cells) if len(cells) > 1 else (False, 0)
+        # Prose can have "text" between commas, but seldom beside "id", or in a first line with no space.
+        if has_text and (named > 1 or "\t" in line.strip() or (number == 0 and " " not in line)):
+            return True
+    return False
+
+
 def check_is_one_essay(text: str, *, may_be_long: bool, is_named: bool) -> None:
     """Refuse a text file that may well hold many texts, so that they never get one answer."""
     lines = text.strip().split("\n")
-    head, most = lines[:_HEAD_LINES], _MOST_LINES_IF_NAMED if is_named else _MOST_LINES_IN_A_FOLDER
+    head = lines[:HEADER_SEARCH_ROWS]
+    most = _MOST_LINES_IF_NAMED if is_named else _MOST_LINES_IN_A_FOLDER
     if plain := plain_format(head):
         problem = f"it has a text and a label on each line. Give --format {plain}"
-    elif _START_OF_A_TABLE.match(text) or any(_even_width(head, delimiter) for delimiter in _FEWEST_ROWS):
+    elif _START_OF_A_TABLE.match(text) or any(_even_width(head, delimiter) for delimiter in DELIMITERS):
         problem = (
             "it looks like a table. Rename it to .csv, .tsv or .jsonl, with a header that names its text "
             "column, or give --format text-label or label-text"

@@ -1,23 +1,17 @@
 """What a corpus holds, and what is wrong with it. It reads on where training would stop."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
 
 from nli_spark.corpus.discovery import discover
-from nli_spark.corpus.labels import LABEL_COLUMNS, allows_no_l1, l1_names, similar_labels, usual_spellings
-from nli_spark.corpus.reading import plain_text
-from nli_spark.corpus.schema import EMPTY, Essay
-from nli_spark.corpus.stage import (
-    NO_L1,
-    Selection,
-    first_words,
-    is_foreign,
-    repeated_id_problem,
-    training_problem,
-)
+from nli_spark.corpus.labels import shown, similar_labels, usual_spellings
+from nli_spark.corpus.reading import EssayReader, plain_text
+from nli_spark.corpus.schema import Essay
+from nli_spark.corpus.selection import Selection
+from nli_spark.corpus.stage import first_words, is_foreign
 from nli_spark.corpus.trainable import obstacles
 from nli_spark.corpus.words import digest_of_words, lower_case_words
 from nli_spark.errors import InputError
@@ -25,6 +19,10 @@ from nli_spark.settings.corpus import EssaySettings
 
 INSPECTION_FORMAT = 1
 GROUPINGS = ("l1", "prompt", "split", "proficiency", "fold")
+_MOST_ROWS = 20
+_MOST_EXAMPLES = 5
+_MOST_L1_COLUMNS = 14
+_FIGURES = {"texts": "texts", "authors": "authors", "words": "words", "median_words": "median words"}
 
 # Takes the essays that can be trained on, and raises what would stop their evaluation.
 EvaluationCheck = Callable[[pd.DataFrame], object]
@@ -35,19 +33,23 @@ def inspect_corpus(
 ) -> dict[str, Any]:
     """Counts and findings as JSON. No text is held, and none is in the result."""
     found = discover(settings, labelled=True)
-    selection = Selection(found, settings, labelled=True)
+    reader = EssayReader(settings, found.files, labelled=True)
+    selection = Selection(found, reader)
     sample = Counter[str]()
-    rows = pd.DataFrame(_describe(essay, settings, sample) for essay in selection.essays())
-    if rows.empty:
-        raise selection.nothing_left()
+    rows = pd.DataFrame(_describe(essay, selection, sample) for essay in selection.essays())
     texts = rows[rows["problem"].isna()].copy()
     if texts.empty:
         raise InputError(f"{found.base}{rows['place'][0]}: {rows['problem'][0]}.")
-    merged = {name: _merge_spellings(texts, name) for name in LABEL_COLUMNS}
-    is_labelled = bool(texts["l1"].notna().any())
-    problems = rows["problem"].combine_first(rows["training_problem"]) if is_labelled else rows["problem"]
-    kept = _choose_l1s(texts, settings, selection) if is_labelled else texts.iloc[:0]
-    authored, worded = texts.dropna(subset="author"), texts[texts["words"] > 0]
+    names = selection.label_names()
+    is_labelled = bool(names["l1"])
+    if is_labelled:
+        rows["problem"] = rows["problem"].combine_first(rows["training_problem"])
+    is_kept = texts["l1"].isin(list(selection.choose_l1s(names["l1"])) if is_labelled else [])
+    for column, of_labels in names.items():
+        texts[column] = texts[column].map(of_labels)
+    kept = texts[is_kept]
+    authored = texts.dropna(subset="author")
+    worded = texts[texts["words"] > 0]
     return {
         "path": settings.name,
         "layout": found.layout,
@@ -59,13 +61,13 @@ def inspect_corpus(
         "needs_language": is_foreign(sample),
         "left_out": dict(selection.left_out),
         "warnings": selection.warnings,
-        "texts_without_row": selection.sheet.texts_without_row if selection.sheet else [],
-        "rows_without_text": selection.sheet.rows_without_text if selection.sheet else [],
+        "texts_without_row": reader.sheet.texts_without_row if reader.sheet else [],
+        "rows_without_text": reader.sheet.rows_without_text if reader.sheet else [],
         "empty": texts["id"][texts["words"] == 0].tolist(),
         "duplicate_texts": _repeats(worded, "digest", "id"),
         "duplicate_texts_across_l1s": _repeats(_in_several(worded, "digest", "l1"), "digest", "id"),
         "duplicate_ids": _repeats(texts, "id", "place"),
-        "merged_labels": [spellings for name in LABEL_COLUMNS for spellings in merged[name]],
+        "merged_labels": [spellings for counts in selection.counts.values() for spellings in _merged(counts)],
         "similar_labels": [
             pair for name in ("l1", "prompt") for pair in similar_labels(texts[name].dropna())
         ],
@@ -73,55 +75,36 @@ def inspect_corpus(
             name: sorted(set(_in_several(authored, "author", name)["author"]))
             for name in ("l1", "split", "fold")
         },
-        "problems": [
-            {"place": place, "problem": problem}
-            for place, problem in zip(rows["place"], problems, strict=True)
-            if pd.notna(problem)
-        ],
+        "problems": rows[["place", "problem"]].dropna().to_dict("records"),
         "usable_texts": int((kept["words"] > 0).sum()),
-        "obstacles": _obstacles(texts, kept, check_evaluation) if is_labelled else [],
+        "obstacles": _obstacles(kept, selection.repeated_id, check_evaluation) if is_labelled else [],
     }
 
 
-def _describe(essay: Essay, settings: EssaySettings, sample: Counter[str]) -> dict[str, Any]:
+def _describe(essay: Essay, selection: Selection, sample: Counter[str]) -> dict[str, Any]:
     """An essay's row of the inspection. Its first words are added to `sample`."""
     text = plain_text(essay.text, essay.form)
     words = lower_case_words(text)
     sample.update(first_words(text))
     return {
-        **{name: getattr(essay, name) for name in ("id", "place", "author", *GROUPINGS)},
+        **{name: getattr(essay, name) for name in ("id", "place", "problem", "author", *GROUPINGS)},
         "words": len(words),
         "digest": digest_of_words(words),
-        "problem": None if essay.problem == EMPTY else essay.problem,
-        "training_problem": training_problem(essay, settings),
+        "training_problem": selection.training_problem(essay),
     }
 
 
-def _choose_l1s(texts: pd.DataFrame, settings: EssaySettings, selection: Selection) -> pd.DataFrame:
-    """Rename the L1s of `texts`, and give those that training keeps."""
-    counts = Counter(texts["l1"].dropna())
-    if allows_no_l1(settings):
-        selection.left_out += Counter({NO_L1: int(texts["l1"].isna().sum())})
-    is_kept = texts["l1"].isin(list(selection.chosen_l1s(counts)))
-    texts["l1"] = texts["l1"].map(l1_names(counts, settings))
-    return texts[is_kept]
-
-
-def _obstacles(
-    texts: pd.DataFrame, kept: pd.DataFrame, check_evaluation: EvaluationCheck | None
-) -> list[str]:
+def _obstacles(kept: pd.DataFrame, repeated_id: str | None, check: EvaluationCheck | None) -> list[str]:
     """What stops a job though every row can be read."""
     found = [f"The corpus {obstacle}" for obstacle in obstacles(kept)]
     if not found and (kept["split"] == "test").any():
         for obstacle in obstacles(kept[kept["split"] != "test"]):
             found.append(f"Without its test split, as `train` reads it, the corpus {obstacle}")
-    if repeated := _repeats(texts, "id", "place"):
-        first, second = repeated[0][:2]
-        essay_id = texts["id"][texts["place"] == first].iloc[0]
-        found.append(f"{second}: {repeated_id_problem(essay_id, first)}.")
-    if check_evaluation and not found:
+    if repeated_id:
+        found.append(repeated_id)
+    if check and not found:
         try:
-            check_evaluation(kept[kept["words"] > 0].reset_index(drop=True))
+            check(kept[kept["words"] > 0].reset_index(drop=True))
         except InputError as error:
             found.append(f"For `evaluate`: {error}")
     return found
@@ -129,19 +112,15 @@ def _obstacles(
 
 def _l1_by_prompt(texts: pd.DataFrame) -> dict[str, dict[str, int]]:
     """Each prompt's texts of each L1, the largest prompt first."""
-    by_prompt: dict[str, dict[str, int]] = {prompt: {} for prompt in texts["prompt"].value_counts().index}
-    for (prompt, l1), count in Counter(zip(texts["prompt"], texts["l1"], strict=True)).most_common():
-        if prompt in by_prompt:
-            by_prompt[prompt][l1] = count
-    return by_prompt
+    l1s = texts.groupby("prompt")["l1"].agg(list).to_dict()
+    prompts = texts["prompt"].value_counts().index
+    return {prompt: dict(Counter(l1s[prompt]).most_common()) for prompt in prompts}
 
 
-def _merge_spellings(texts: pd.DataFrame, column: str) -> list[list[str]]:
-    """Give each label its usual spelling, and list those that had several, the usual one first."""
-    usual = usual_spellings(Counter(texts[column].dropna()))
-    texts[column] = texts[column].map(usual)
+def _merged(counts: Counter[str]) -> list[list[str]]:
+    """The spellings of each label that has several, the usual one first."""
     spellings: dict[str, list[str]] = {}
-    for spelling, label in usual.items():
+    for spelling, label in usual_spellings(counts).items():
         if spelling != label:
             spellings.setdefault(label, [label]).append(spelling)
     return sorted(spellings.values())
@@ -170,3 +149,92 @@ def _in_several(texts: pd.DataFrame, key: str, column: str) -> pd.DataFrame:
 def _repeats(texts: pd.DataFrame, key: str, name: str) -> list[list[str]]:
     repeated = texts[texts.duplicated(key, keep=False)]
     return repeated.groupby(key, sort=False)[name].agg(list).tolist()
+
+
+def inspection_text(inspection: dict[str, Any]) -> str:
+    """For the terminal. Long lists are cut short. The JSON has them whole."""
+    authors = f" by {inspection['authors']:,} authors" if inspection["authors"] else ""
+    lines = [
+        f"{inspection['path']} (layout: {inspection['layout']}, files: {inspection['files']:,})",
+        f"{inspection['texts']:,} texts{authors}, {inspection['words']:,} words",
+    ]
+    for name, totals in inspection["by"].items():
+        lines += ["", *_table(name, totals, has_authors=bool(authors))]
+    if inspection["l1_by_prompt"]:
+        lines += ["", *_prompt_table(inspection["l1_by_prompt"])]
+    return "\n".join([*lines, "", *_findings(inspection), "", *_outlook(inspection)])
+
+
+def _table(name: str, totals: Sequence[dict[str, Any]], *, has_authors: bool) -> Iterator[str]:
+    figures = [figure for figure in _FIGURES if has_authors or figure != "authors"]
+    rows = [["L1" if name == "l1" else name, *(_FIGURES[figure] for figure in figures)]]
+    for total in totals:
+        rows.append([shown(total["value"] or "(none)"), *(f"{total[figure]:,}" for figure in figures)])
+    return _aligned(rows)
+
+
+def _prompt_table(by_prompt: dict[str, dict[str, int]]) -> Iterator[str]:
+    sizes = sum(map(Counter[str], by_prompt.values()), Counter[str]())
+    l1s = [l1 for l1, _ in sizes.most_common(_MOST_L1_COLUMNS)]
+    rows = [["L1 by prompt", *map(shown, l1s)]]
+    for prompt, counts in by_prompt.items():
+        rows.append([shown(prompt), *(f"{counts.get(l1, 0):,}" for l1 in l1s)])
+    yield from _aligned(rows)
+    if len(sizes) > len(l1s):
+        yield f"and {len(sizes) - len(l1s):,} more L1s"
+
+
+def _aligned(rows: list[list[str]]) -> Iterator[str]:
+    """The first row is the header."""
+    first = rows[: _MOST_ROWS + 1]
+    widths = [max(map(len, column)) for column in zip(*first, strict=True)]
+    for label, *cells in first:
+        yield "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+    if len(rows) > len(first):
+        yield f"and {len(rows) - len(first):,} more"
+
+
+def _findings(inspection: dict[str, Any]) -> Iterator[str]:
+    several = inspection["authors_in_several"]
+    always_shown = {
+        "Empty texts": inspection["empty"],
+        "Sets of duplicate texts": inspection["duplicate_texts"],
+        "Near-identical labels, kept apart": inspection["similar_labels"],
+    }
+    rare = {
+        "Labels that differ only in case, read as one": inspection["merged_labels"],
+        "Sets of duplicate texts with different L1s": inspection["duplicate_texts_across_l1s"],
+        "Ids that are used more than once": inspection["duplicate_ids"],
+        "Authors with several L1s": several["l1"],
+        "Authors in several splits": several["split"],
+        "Authors in several folds": several["fold"],
+        "L1s that the settings leave out": inspection["l1s_left_out"],
+    }
+    for title, found in (always_shown | rare).items():
+        if found or title in always_shown:
+            yield f"{title}: {len(found):,}"
+        for example in found[:_MOST_EXAMPLES]:
+            names = [example] if isinstance(example, str) else example
+            more = " | ..." if len(names) > _MOST_EXAMPLES else ""
+            yield f"  {' | '.join(map(shown, names[:_MOST_EXAMPLES]))}{more}"
+    problems = inspection["problems"]
+    yield f"Rows and files that stop training: {len(problems):,}"
+    for problem in problems[:_MOST_EXAMPLES]:
+        yield f"  {problem['place']}: {problem['problem']}."
+
+
+def _outlook(inspection: dict[str, Any]) -> Iterator[str]:
+    for reason, count in inspection["left_out"].items():
+        yield f"{count:,} essays are left out, as {reason}."
+    yield from inspection["warnings"]
+    if inspection["needs_language"]:
+        yield "The texts are not in English, so training and evaluation need their --language."
+    if "l1" not in inspection["by"]:
+        yield "No text has an L1, so these can be scored but not trained on."
+    elif inspection["obstacles"] or inspection["problems"]:
+        yield "This will stop training or evaluation:"
+        if inspection["problems"]:
+            yield "  The rows and files above."
+        yield from (f"  {obstacle}" for obstacle in inspection["obstacles"])
+    else:
+        yield f"Nothing stops training or evaluation, on {inspection['usable_texts']:,} texts."

@@ -7,15 +7,14 @@ from nli_spark.corpus.columns import FILTERED, RowFilter, wanted_columns
 from nli_spark.corpus.compression import content_ending
 from nli_spark.corpus.discovery import EssayFile, content_key, discover
 from nli_spark.corpus.labels import label_key, shown, some_of, tidy
-from nli_spark.corpus.schema import METADATA, Essay, Row
+from nli_spark.corpus.schema import METADATA, Essay, UnreadableError
 from nli_spark.corpus.tables import TABLE_ENDINGS, read_table
 from nli_spark.corpus.text_files import (
-    FILE_ERRORS,
     encoding_of,
     entry_problem,
     file_id,
-    file_problem,
     is_loose,
+    reading_whole,
     with_encoding_advice,
 )
 from nli_spark.errors import InputError
@@ -56,20 +55,25 @@ class Sheet:
     """Joins a text to the row whose id is its own, or its file's path or name, with or without the ending."""
 
     def __init__(self, settings: EssaySettings, every_file: Iterable[EssayFile]) -> None:
-        self.location = Location.parse(str(settings.metadata))
+        location = Location.parse(str(settings.metadata))
+        self._name = location.name
         self.texts_without_row: list[str] = []
-        self._filter = RowFilter(settings)
-        self._rows: dict[str, list[Row]] = defaultdict(list)
-        self._rows_without_id: list[Row] = []
-        self._read(settings)
+        self._rows: dict[str, list[Essay]] = {}  # for each id, its rows that pass the filter
+        self._rows_without_id: list[Essay] = []
+        for row in _read_sheet(location, settings):
+            if name := tidy(row.id):
+                chosen = self._rows.setdefault(name.replace("\\", "/").removeprefix("./"), [])
+                if not row.left_out:
+                    chosen.append(row)
+            else:
+                self._rows_without_id.append(row)
         # Spreadsheets drop an id's leading zeros, and Windows ignores the case of a name.
         loose = Counter(map(_loosely, self._rows))
         self._by_loose_id = {_loosely(name): name for name in self._rows if loose[_loosely(name)] == 1}
-        self._files: dict[str, set[str]] = defaultdict(set)  # the paths that each row fits
+        self._files: dict[str, set[str]] = defaultdict(set)  # the paths that each row with a text fits
         for file in every_file:
             if name := self.row_id(file):
                 self._files[name].add(file.entry.location.uri)
-        self._joined = set(self._files)
 
     def row_id(self, file: EssayFile) -> str | None:
         """The id of the row that names a file: by its path, or else with fewer of its folders."""
@@ -88,74 +92,72 @@ class Sheet:
                 essay.left_out = NO_ROW
                 self.texts_without_row.append(own_id or file.source)
             return
-        self._joined.add(name)
-        if not (rows := self._chosen(name)):
+        files = self._files.setdefault(name, set())
+        if not (rows := self._rows[name]):
             essay.left_out = FILTERED
-        elif problem := self._join_problem(name, rows):
+        elif problem := self._join_problem(rows, sorted(files)):
             essay.problem = essay.problem or problem
         else:
-            for column in rows[0].values.keys() & METADATA:
-                setattr(essay, column, rows[0].values[column])
+            for column in METADATA:
+                if (value := getattr(rows[0], column)) is not None:
+                    setattr(essay, column, value)
 
     @property
     def rows_without_text(self) -> list[str]:
         """The ids of those that pass the filter."""
-        return [name for name in self._rows if name not in self._joined and self._chosen(name)]
+        return [name for name, rows in self._rows.items() if rows and name not in self._files]
 
-    def warnings(self, *, with_rows: bool = True) -> Iterator[str]:
-        name = self.location.name
+    def warnings(self, *, with_rows: bool) -> Iterator[str]:
         if texts := self.texts_without_row:
-            yield f"{len(texts):,} texts have no row in {name}: {some_of(texts)}."
+            yield f"{len(texts):,} texts have no row in {self._name}: {some_of(texts)}."
         if with_rows and (ids := self.rows_without_text):
-            yield f"{len(ids):,} rows of {name} have no text: {some_of(map(shown, ids))}."
+            yield f"{len(ids):,} rows of {self._name} have no text: {some_of(map(shown, ids))}."
         if rows := self._rows_without_id:
-            numbers, cause = some_of(str(row.number) for row in rows), rows[0].problem or "it has no id"
-            yield f"{len(rows):,} rows of {name} are not used: {numbers}. In row {rows[0].number}, {cause}."
-
-    def _read(self, settings: EssaySettings) -> None:
-        file, entry = self.location, self.location.stat()
-        if entry is None:
-            raise InputError(f"{file} does not exist. Check the path of --metadata.")
-        if content_ending(file.name) not in (*TABLE_ENDINGS, ".txt") or entry_problem(entry):
-            raise InputError(f"{file} is no table. Give --metadata a .csv, .tsv, .xlsx, .jsonl or .parquet.")
-        encoding = encoding_of(settings, file.uri)
-        wanted = wanted_columns(settings.columns, main="id") | self._filter.columns
-        wanted.pop("text", None)
-        try:
-            with file.reading() as path:
-                rows = list(read_table(path, encoding, wanted, backslashes=settings.backslash_escapes))
-        except FILE_ERRORS as error:
-            problem = with_encoding_advice(file_problem(error), encoding, file.name)
-            raise InputError(f"{file}: {problem}.") from error
-        for row in rows:
-            row.problem = row.problem and with_encoding_advice(row.problem, encoding, file.name)
-            if name := tidy(row.values.get("id")):
-                self._rows[name.replace("\\", "/").removeprefix("./")].append(row)
-            else:
-                self._rows_without_id.append(row)
-        if settings.where and self._rows and not any(map(self._chosen, self._rows)):
-            key, column = next(iter(self._filter.columns.items()))
-            values = some_of(dict.fromkeys(repr(shown(row.values.get(key, ""))) for row in rows))
-            conditions = " and ".join(settings.where)
-            raise InputError(f"No row of {file} has {conditions}. Its {column.names[0]} has {values}.")
+            numbers = some_of(str(row.row) for row in rows)
+            cause = f"In row {rows[0].row}, {rows[0].problem or 'it has no id'}."
+            yield f"{len(rows):,} rows of {self._name} are not used: {numbers}. {cause}"
 
     def _find(self, names: list[str]) -> str | None:
         exact = next((name for name in names if name in self._rows), None)
         return exact or next(filter(None, map(self._by_loose_id.get, map(_loosely, names))), None)
 
-    def _chosen(self, name: str) -> list[Row]:
-        """A row that cannot be read is never filtered out, since its values cannot be trusted."""
-        return [row for row in self._rows[name] if row.problem or self._filter.passes(row.values)]
-
-    def _join_problem(self, name: str, rows: list[Row]) -> str | None:
-        place = f"row {rows[0].number} of {self.location.name}"
+    def _join_problem(self, rows: list[Essay], files: list[str]) -> str | None:
         if bad := next((row for row in rows if row.problem), None):
-            return f"row {bad.number} of {self.location.name} is its own, but {bad.problem}"
-        if len(files := sorted(self._files.get(name, ()))) > 1:
+            return f"row {bad.row} of {self._name} is its own, but {bad.problem}"
+        place = f"row {rows[0].row} of {self._name}"
+        if len(files) > 1:
             return f"{place} fits both {files[0]} and {files[1]}. Write each name there with its folder"
         if other := next((row for row in rows if _labels(row) != _labels(rows[0])), None):
-            return f"{place} and row {other.number} give it different values. Remove one of them"
+            return f"{place} and row {other.row} give it different values. Remove one of them"
         return None
+
+
+def _read_sheet(file: Location, settings: EssaySettings) -> list[Essay]:
+    """Its rows, as essays with no text. Those that fail the filter are `left_out`."""
+    entry = file.stat()
+    if entry is None:
+        raise InputError(f"{file} does not exist. Check the path of --metadata.")
+    if content_ending(file.name) not in (*TABLE_ENDINGS, ".txt") or entry_problem(entry):
+        raise InputError(f"{file} is no table. Give --metadata a .csv, .tsv, .xlsx, .jsonl or .parquet.")
+    where = RowFilter(settings.where)
+    wanted = where.added_to(wanted_columns(settings.columns, main="id"))
+    encoding = encoding_of(settings, file.uri)
+    try:
+        with reading_whole(entry, encoding) as path:
+            rows = list(read_table(path, encoding, wanted, backslashes=settings.backslash_escapes))
+    except UnreadableError as error:
+        raise InputError(f"{file}: {error}.") from error
+    for row in rows:
+        if row.problem:  # Its values cannot be trusted, so it is never filtered out.
+            row.problem = with_encoding_advice(row.problem, encoding, file.name)
+        elif not where.passes(row):
+            row.left_out = FILTERED
+    if {row.left_out for row in rows if tidy(row.id)} == {FILTERED}:
+        key = next(iter(where.names))
+        values = some_of(dict.fromkeys(repr(shown((row.other_cells or {}).get(key, ""))) for row in rows))
+        conditions = " and ".join(settings.where)
+        raise InputError(f"No row of {file} has {conditions}. Its {wanted.names[key][0]} has {values}.")
+    return rows
 
 
 def _loosely(name: str) -> str:
@@ -163,5 +165,5 @@ def _loosely(name: str) -> str:
     return key.lstrip("0") if key.isdecimal() else key
 
 
-def _labels(row: Row) -> list[str | None]:
-    return [label_key(row.values.get(column)) for column in METADATA]
+def _labels(row: Essay) -> list[str | None]:
+    return [label_key(getattr(row, column)) for column in METADATA]

@@ -10,20 +10,11 @@ from xml.etree.ElementTree import Element
 
 from defusedxml import DefusedXmlException, ElementTree
 
-from nli_spark.corpus.columns import WantedColumn, name_key, wanted_columns
-from nli_spark.corpus.delimited import DelimitedFile
+from nli_spark.corpus.columns import Wanted, name_key, wanted_columns
+from nli_spark.corpus.delimited import read_delimited
 from nli_spark.corpus.labels import is_placeholder, label_key, tidy_label
 from nli_spark.corpus.schema import Essay, Labels, UnreadableError
-from nli_spark.corpus.text_files import (
-    FILE_ERRORS,
-    encoding_of,
-    entry_problem,
-    file_id,
-    file_problem,
-    line_problem,
-    read_lines,
-    with_encoding_advice,
-)
+from nli_spark.corpus.text_files import encoding_of, file_id, line_problem, read_lines, reading_whole
 from nli_spark.settings.corpus import ColumnMap, EssaySettings
 from nli_spark.storage.location import Entry, Location
 
@@ -35,7 +26,7 @@ _TOEFL11_CODES = {"CHI": "ZHO", "FRE": "FRA", "GER": "DEU"}
 _TOEFL11_HEADER = {"filename": "id", "prompt": "prompt", "language": "l1", "score level": "proficiency"}
 _INDEX_HEADERS = _TOEFL11_HEADER | {"test taker id": "id", "essay prompt": "prompt", "l1": "l1"}
 _INDEX_COLUMNS = ("id", "prompt", "l1", "proficiency")
-_PELIC_COLUMNS: ColumnMap = {
+PELIC_COLUMNS: ColumnMap = {
     "id": "answer_id",
     "author": "anon_id",
     "prompt": "question_id",
@@ -47,6 +38,7 @@ _GAP = "\0"
 _GAP_BEFORE_PUNCTUATION = re.compile(rf"""(?<![ {_GAP}])[ {_GAP}]*{_GAP}(?=[.,;:!?)\]]|["'”’](?!\w))""")
 _GAP_AFTER_OPENING = re.compile(rf"""((?:^| )["'“‘]|[(\[]){_GAP}[ {_GAP}]*""")
 
+Chosen = tuple[Entry, str, Labels]  # a file to read, its layout's name, and its labels
 Index = dict[str, Labels]  # by an essay's id
 Matches = dict[Entry, re.Match[str]]  # the files that fit a layout's pattern
 Labelled = Iterator[tuple[Entry, Labels]]
@@ -62,18 +54,16 @@ class Indexes:
 
     def rows(self, file: Location, columns: Sequence[str] = _INDEX_COLUMNS) -> list[tuple[str, Labels]]:
         """Each row's id and labels. They are in the order of `columns`, unless the file has a header."""
-        entry, sheet = file.stat(), self._settings.metadata
-        if entry is None or (sheet and Location.parse(sheet) == file):
+        entry = file.stat()
+        if entry is None or (self._settings.metadata and Location.parse(self._settings.metadata) == file):
             return []
         self.read.add(file)
         encoding = encoding_of(self._settings, file.uri)
         try:
-            if problem := entry_problem(entry):
-                raise UnreadableError(problem)
-            with file.reading() as path:
+            with reading_whole(entry, encoding) as path:
                 return _index_rows(read_lines(path, encoding), columns)
-        except FILE_ERRORS as error:
-            self.broken[file] = with_encoding_advice(file_problem(error), encoding, file.name)
+        except UnreadableError as error:
+            self.broken[file] = str(error)
             return []
 
     def add_folds(self, index: Index, file: Location) -> Index:
@@ -111,9 +101,9 @@ def _index_rows(lines: Iterator[str], columns: Sequence[str]) -> list[tuple[str,
     return rows
 
 
-def _toefl11_index(indexes: Indexes, home: Location, part: str) -> Index | None:
+def _toefl11_index(indexes: Indexes, responses: Location, part: str) -> Index | None:
     """The LDC's edition has index.csv. The shared tasks shipped each split with its own index alone."""
-    folder = home / "data/text" if (home / "data/text/responses").exists() else home
+    folder = responses.parent
     whole = dict(indexes.rows(folder / "index.csv"))
     index = dict(whole)
     for split, name in {"train": "training", "dev": "dev", "test": "test"}.items():
@@ -129,26 +119,27 @@ def _toefl11_index(indexes: Indexes, home: Location, part: str) -> Index | None:
     return indexes.add_folds(index, folder / _FOLDS_NAME) or None
 
 
-def _nli2013_index(indexes: Indexes, home: Location, part: str) -> Index:
+def _nli2013_index(indexes: Indexes, data: Location, part: str) -> Index:
     names = {"Training": "index-training.csv", "Development": "index-dev.csv"}
     name = names.get(part, "index_test_public_with_L1s.csv")
-    inside = home / f"NLI_2013_{part}_Data/{name}"
-    rows = indexes.rows(inside if inside.exists() else home / name)
-    return indexes.add_folds(dict(rows), home / f"NLI_2013_Test_Data/{_FOLDS_NAME}")
+    rows = indexes.rows(data / name if (data / name).exists() else data.parent / name)
+    return indexes.add_folds(dict(rows), data.parent / f"NLI_2013_Test_Data/{_FOLDS_NAME}")
 
 
-def _nli2017_index(indexes: Indexes, home: Location, part: str) -> Index:
-    folder = home / "data" if (home / "data/essays").exists() else home
-    return dict(indexes.rows(folder / f"labels/{part}/labels.{part}.csv"))
+def _nli2017_index(indexes: Indexes, split: Location, part: str) -> Index:
+    return dict(indexes.rows(split.parent.parent / f"labels/{part}/labels.{part}.csv"))
 
 
 def _indexed_texts(
     read_index: Callable[[Indexes, Location, str], Index | None], files: Matches, indexes: Indexes
 ) -> Labelled:
-    """For TOEFL11 and the two shared tasks made from it: a file for each text, and indexes of labels."""
+    """For TOEFL11 and the two shared tasks made from it: a file for each text, and indexes of labels.
+
+    `read_index` takes the folder that holds `original` and `tokenized`, and the name of that part.
+    """
     parts: dict[tuple[str, str], dict[str, Entry]] = defaultdict(dict)
     for file, found in files.items():
-        texts = parts[file.location.uri[: found.start() + 1], found["part"]]
+        texts = parts[file.location.uri.rsplit("/", 2)[0], found["part"]]
         # The tokenized text where there is one, which is what the published systems read.
         if found["id"] not in texts or found["form"] == "tokenized":
             texts[found["id"]] = file
@@ -203,7 +194,7 @@ _ICNALE = (
     r"_(?P<student>\d+)_(?P<proficiency>[A-CX][12X]_\d))\.txt$"
 )
 _ICNALE_COPIES = r"[^/]*(?<!un)(merged|tagged).*/[A-Z]{1,3}_[A-Z]{3}_[^/]*$"
-LAYOUTS = (
+_LAYOUTS = (
     Layout("toefl11", _TOEFL11, _INDEXES, partial(_indexed_texts, _toefl11_index)),
     Layout("nli2013", _NLI2013, _INDEXES, partial(_indexed_texts, _nli2013_index)),
     Layout("nli2017", _NLI2017, _INDEXES, partial(_indexed_texts, _nli2017_index)),
@@ -213,25 +204,61 @@ LAYOUTS = (
 )
 
 
-def read_pelic(path: Path, encoding: str, columns: ColumnMap) -> Iterator[Essay]:
+def corpus_root(location: Location) -> Location:
+    """TOEFL11's index stands for the corpus around it, and so does a split's where there is no other."""
+    folder = location.parent
+    if not re.fullmatch(r"index(-\w+)?\.csv", location.name) or not (folder / "responses").exists():
+        return location
+    return folder if location.name == "index.csv" or not (folder / "index.csv").exists() else location
+
+
+def published_files(
+    root: Location, listed: list[Entry], indexes: Indexes, labelled: bool
+) -> tuple[list[Chosen], list[Entry]]:
+    """The essays of published corpora, and the files that belong to none.
+
+    For training, a published corpus owns its folder, whatever else its archive holds. For scoring it owns
+    only the files that it is known to bring, so that it hides no other essay in an inbox.
+    """
+    chosen: list[Chosen] = []
+    for layout in _LAYOUTS:
+        pattern = re.compile(layout.pattern)
+        matches = {file: found for file in listed if (found := pattern.search(file.location.uri))}
+        essays = dict(layout.labelled(matches, indexes))
+        if not essays:
+            continue
+        chosen += [(file, layout.name, labels) for file, labels in essays.items()]
+        homes = tuple({file.location.uri[: matches[file].start() + 1] for file in essays.keys() & matches})
+        if layout.name == "icnale":
+            homes = ("",)  # Its archive's folders change with each release.
+        companion = re.compile(rf"(?i)(^|/)({layout.companions})")
+        owned = {
+            file
+            for file in listed
+            if file.location.uri.startswith(homes)
+            and (labelled or file in matches or companion.search(file.location.relative_to(root)))
+        }
+        listed = [file for file in listed if file not in owned or file.location in indexes.broken]
+    return chosen, listed
+
+
+def read_pelic(path: Path, encoding: str, wanted: Wanted) -> Iterator[Essay]:
     """PELIC's compiled table. A version later than an answer's first was written after feedback."""
-    wanted = wanted_columns(_PELIC_COLUMNS) | {"version": WantedColumn(("version",))}
-    drafts = [
-        (int(version), row.number, (label_key(row.values["author"]), label_key(row.values["prompt"])))
-        for row in DelimitedFile(path, encoding, wanted).rows()
-        if not row.problem and (version := label_key(row.values["version"]) or "").isdecimal()
-    ]
+    drafts = []
+    for row in read_delimited(path, encoding, wanted_columns(PELIC_COLUMNS).adding("version", ("version",))):
+        if row.other_cells and (version := label_key(row.other_cells["version"]) or "").isdecimal():
+            drafts.append((int(version), row.row, (label_key(row.author), label_key(row.prompt))))
     first = {answer: version for version, _, answer in sorted(drafts, reverse=True)}
     redrafts = {number for version, number, answer in drafts if version > first[answer]}
-    for row in DelimitedFile(path, encoding, wanted_columns(_PELIC_COLUMNS | columns)).rows():
-        essay = row.essay()
-        essay.left_out = "they are redrafts" if row.number in redrafts else None
+    for essay in read_delimited(path, encoding, wanted):
+        essay.left_out = "they are redrafts" if essay.row in redrafts else None
         yield essay
 
 
 def read_fce(path: Path, file: Location) -> Iterator[Essay]:
     """An FCE script: one writer's two answers, whose errors are marked and corrected."""
-    found, learner = re.search(_FCE, file.uri), _parse_xml(path)
+    found = re.search(_FCE, file.uri)
+    learner = _parse_xml(path)
     answers = [answer for answer in learner.iterfind("head/text/*") if answer.tag.startswith("answer")]
     if not (found and answers):
         raise UnreadableError("it has no learner/head/text/answer1. Restore or remove the file")

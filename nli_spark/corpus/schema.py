@@ -1,12 +1,12 @@
-"""What readers give: rows, essays and the table of texts, and the one form that every text has."""
+"""What readers give: essays and the table of texts, and the one form that every text has."""
 
-import re
 import unicodedata
-from dataclasses import dataclass, field
-from itertools import groupby
+from collections.abc import Set
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import pyarrow as pa
+import regex
 
 # raw: as written. tokenized: a sentence a line, tokens between spaces. conllu: CoNLL-U sentences.
 TextForm = Literal["raw", "tokenized", "conllu"]
@@ -19,15 +19,14 @@ EMPTY = "the text is empty"
 EMPTY_FILE = "the file is empty. Export it again, or remove it"
 
 METADATA = ("l1", "author", "prompt", "proficiency", "fold", "split")
+COLUMNS = ("id", "text", *METADATA)  # those that a table can give
 # Every column is text. Only id, text and form are never null.
 TEXT_SCHEMA = pa.schema((name, pa.string()) for name in ("id", "text", "form", *METADATA))
 _ORIGIN = {"source": pa.string(), "row": pa.int64(), "problem": pa.string(), "weight": pa.int64()}
 READ_SCHEMA = pa.schema([*TEXT_SCHEMA, *_ORIGIN.items()])
-_COLUMNS = frozenset(TEXT_SCHEMA.names)
 # Composing sorts each run of combining marks, in time that grows with the square of its length.
 MAX_MARKS_IN_A_ROW = 100
-# Python's patterns have no class for marks, so this finds the runs that may hold some.
-_SYMBOLS = re.compile(rf"[^\x00-\u02ff\w\s]{{{MAX_MARKS_IN_A_ROW + 1},}}")
+_PILED_UP_MARKS = regex.compile(rf"\p{{M}}{{{MAX_MARKS_IN_A_ROW + 1}}}")
 
 
 class UnreadableError(Exception):
@@ -36,6 +35,8 @@ class UnreadableError(Exception):
 
 @dataclass(slots=True)
 class Essay:
+    """A text with its labels, a row of the metadata sheet, or the problem that stands in the place of one."""
+
     text: str = ""
     form: TextForm = "raw"
     id: str | None = None
@@ -50,27 +51,11 @@ class Essay:
     problem: str | None = None  # why it cannot be scored
     weight: int = 1  # for a file or a run of lines that cannot be read, the texts that it probably holds
     left_out: str | None = None  # why it is neither trained on nor scored, as in "they are redrafts"
+    other_cells: dict[str, str] | None = None  # such as those that --where tests; None if it is of no table
 
     @property
     def place(self) -> str:
         return self.source if self.row is None else f"{self.source}, row {self.row}"
-
-
-@dataclass(slots=True)
-class Row:
-    """A row of a table in any format."""
-
-    number: int
-    values: dict[str, str] = field(default_factory=dict)  # by the keys of the wanted columns
-    problem: str | None = None
-    weight: int = 1
-
-    def essay(self) -> Essay:
-        """A row with a problem keeps no id, since its cells may be pieces of a text."""
-        if self.problem:
-            return Essay(row=self.number, problem=self.problem, weight=self.weight)
-        columns: Labels = {key: value for key, value in self.values.items() if key in _COLUMNS}
-        return Essay(**columns, row=self.number)
 
 
 def normalised(text: str) -> str:
@@ -106,13 +91,16 @@ def too_long(max_characters: int) -> str:
     return f"the text is longer than {max_characters:,} characters. Divide it, or raise essays.max_characters"
 
 
+def missing_layers(layers: Set[str]) -> str:
+    names = ", ".join(sorted(layers)).replace("_", " ")
+    return (
+        f"the model learned from the {names} of CoNLL-U essays, and cannot make them itself. "
+        "Give CoNLL-U that has them, or train again with a --treebank or --annotator spacy"
+    )
+
+
 def _piles_up_marks(text: str) -> bool:
     # No mark is in Latin-1, and counting what lies beyond it is far quicker than the search.
     if text.isascii() or len(text) - len(text.encode("latin-1", "ignore")) <= MAX_MARKS_IN_A_ROW:
         return False
-    runs = (run for symbols in _SYMBOLS.finditer(text) for run in groupby(symbols[0], _is_mark))
-    return any(is_mark and len(list(marks)) > MAX_MARKS_IN_A_ROW for is_mark, marks in runs)
-
-
-def _is_mark(character: str) -> bool:
-    return unicodedata.category(character).startswith("M")
+    return _PILED_UP_MARKS.search(text) is not None

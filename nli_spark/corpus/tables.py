@@ -1,4 +1,4 @@
-"""The rows of a table in any format, and the readers of those with typed cells: JSON Lines, Parquet, xlsx."""
+"""The essays of a table in any format, and the readers of typed cells: JSON Lines, Parquet and xlsx."""
 
 import json
 import math
@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from datetime import datetime, time
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,18 +15,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from defusedxml import ElementTree
 
-from nli_spark.corpus.columns import (
-    HEADER_SEARCH_ROWS,
-    Wanted,
-    header_row,
-    likeness,
-    only_main_needed,
-    read_header,
-    survey_header_rows,
-)
+from nli_spark.corpus.columns import HEADER_SEARCH_ROWS, Header, Row, Wanted
 from nli_spark.corpus.compression import content_ending
-from nli_spark.corpus.delimited import DelimitedFile
-from nli_spark.corpus.schema import EMPTY_FILE, Row, UnreadableError, longest_as_saved
+from nli_spark.corpus.delimited import read_delimited
+from nli_spark.corpus.schema import EMPTY_FILE, Essay, UnreadableError, longest_as_saved
 from nli_spark.corpus.text_files import FILE_ERRORS, MARK_BAD_BYTES, WRONG_ENCODING, line_problem, read_lines
 from nli_spark.settings.corpus import MOST_CHARACTERS
 
@@ -42,16 +34,16 @@ _PACKED_BYTES_OF_AN_ESSAY = 1_000
 _NOT_PLAIN = "its {!r} is a list or an object. Give one plain value"
 
 
-def read_table(path: Path, encoding: str, wanted: Wanted, *, backslashes: bool = False) -> Iterator[Row]:
-    """The rows of a table, by its file's ending."""
+def read_table(path: Path, encoding: str, wanted: Wanted, *, backslashes: bool = False) -> Iterator[Essay]:
+    """An essay for each row. The file's ending tells its format."""
     kind = content_ending(path.name)
     if kind in JSON_ENDINGS:
-        return _json_rows(path, encoding, wanted)
+        return _read_json(path, encoding, wanted)
     if kind == ".parquet":
-        return _parquet_rows(path, encoding, wanted)
+        return _read_parquet(path, encoding, wanted)
     if kind == ".xlsx":
-        return _workbook_rows(path, wanted)
-    return DelimitedFile(path, encoding, wanted, backslashes=backslashes).rows()
+        return _read_workbook(path, wanted)
+    return read_delimited(path, encoding, wanted, backslashes=backslashes)
 
 
 def probable_texts(path: Path, encoding: str) -> int:
@@ -61,9 +53,13 @@ def probable_texts(path: Path, encoding: str) -> int:
         if kind in PACKED_ENDINGS:
             count = path.stat().st_size // _PACKED_BYTES_OF_AN_ESSAY
             return int(pq.read_metadata(path).num_rows) if kind == ".parquet" else count
-        count = 0 if kind in (*JSON_ENDINGS, ".conllu") else -1  # for the header
-        for line in read_lines(path, encoding):
-            count += "newdoc" in line.replace("\0", "") if kind == ".conllu" else bool(line.strip("\0 \n"))
+        if kind == ".conllu":
+            for line in read_lines(path, encoding):
+                count += "newdoc" in line.replace("\0", "")
+        elif kind in (*TABLE_ENDINGS, ".txt"):
+            count = 0 if kind in JSON_ENDINGS else -1  # for the header
+            for line in read_lines(path, encoding):
+                count += bool(line.strip("\0 \n"))
     return count
 
 
@@ -78,7 +74,7 @@ def _as_text(value: Any) -> str:
     return str(value)
 
 
-def _json_rows(path: Path, encoding: str, wanted: Wanted) -> Iterator[Row]:
+def _read_json(path: Path, encoding: str, wanted: Wanted) -> Iterator[Essay]:
     lines = ((number, line) for number, line in enumerate(read_lines(path, encoding), 1) if line.strip())
     first = list(islice(lines, 2))
     if not first:
@@ -90,21 +86,22 @@ def _json_rows(path: Path, encoding: str, wanted: Wanted) -> Iterator[Row]:
         if re.match(r"\s*(\[|\{\s*$)", first[0][1]):
             raise UnreadableError("it is not JSON Lines. Save it with one whole object on each line")
     # Writers leave out the keys of null values.
-    optional, header = only_main_needed(wanted), None
+    wanted = wanted.with_only_main_needed()
+    header = None
     for number, line in chain(first, lines):
         try:
             if (fields := _json_object(line)) is None:
                 raise UnreadableError(line_problem(line) or "it is not a whole JSON object. Correct it")
             if header is None or header.names != list(fields):
-                header = read_header(list(fields), optional)
+                header = Header(list(fields), wanted)
             cells = list(fields.values())
             for at in header.positions.values():
                 if isinstance(cells[at], list | dict):
                     raise UnreadableError(_NOT_PLAIN.format(header.names[at]))
                 cells[at] = _as_text(cells[at])
-            yield header.row(cells, number)
+            yield header.essay(Row(number, cells))
         except UnreadableError as error:
-            yield Row(number, problem=str(error))
+            yield Essay(row=number, problem=str(error))
 
 
 def _json_object(line: str) -> dict[str, Any] | None:
@@ -116,7 +113,7 @@ def _json_object(line: str) -> dict[str, Any] | None:
     return found if isinstance(found, dict) else None
 
 
-def _parquet_rows(path: Path, encoding: str, wanted: Wanted) -> Iterator[Row]:
+def _read_parquet(path: Path, encoding: str, wanted: Wanted) -> Iterator[Essay]:
     """Parquet's strings are UTF-8. The encoding is that of columns of plain bytes."""
     try:
         with pq.ParquetFile(path) as table:
@@ -124,12 +121,12 @@ def _parquet_rows(path: Path, encoding: str, wanted: Wanted) -> Iterator[Row]:
     except (pa.ArrowException, UnicodeError) as error:
         raise UnreadableError("it is not a whole, valid Parquet file. Write or copy it again") from error
     classes = _class_names(schema)
-    if "label" in classes and "l1" in wanted and not wanted["l1"].is_needed:
-        wanted = {**wanted, "l1": wanted["l1"]._replace(names=("l1", "label"))}
-    names = sorted({schema.names[at] for at in read_header(schema.names, wanted).positions.values()})
+    if "label" in classes and "l1" in wanted.names.keys() - wanted.needed:
+        wanted = wanted.adding("l1", ("l1", "label"), is_needed=False)
+    names = sorted({schema.names[at] for at in Header(schema.names, wanted).positions.values()})
     if nested := [name for name in names if pa.types.is_nested(schema.field(name).type)]:
         raise UnreadableError(_NOT_PLAIN.format(nested[0]))
-    header, last = read_header(names, wanted), 0
+    header, last = Header(names, wanted), 0
     for group in range(metadata.num_row_groups):
         number, last = last, last + metadata.row_group(group).num_rows
         try:
@@ -137,10 +134,11 @@ def _parquet_rows(path: Path, encoding: str, wanted: Wanted) -> Iterator[Row]:
                 columns = [_texts(batch[name], encoding, classes.get(name)) for name in names]
                 for cells in zip(*columns, strict=True):
                     number += 1
-                    yield header.row(cells, number)
+                    yield header.essay(Row(number, cells))
         except (UnreadableError, pa.ArrowException, OSError, ValueError, OverflowError) as error:
             cause = error if isinstance(error, UnreadableError) else "are damaged. Write or copy it again"
-            yield Row(number + 1, {}, f"rows {number + 1} to {last} {cause}", max(1, last - number))
+            problem = f"rows {number + 1} to {last} {cause}"
+            yield Essay(row=number + 1, problem=problem, weight=max(1, last - number))
 
 
 def _class_names(schema: pa.Schema) -> dict[str, dict[int, str]]:
@@ -190,7 +188,7 @@ def _texts(column: pa.Array, encoding: str, class_names: dict[int, str] | None) 
     return [v.decode(encoding, MARK_BAD_BYTES) if isinstance(v, bytes) else _as_text(v) for v in values]
 
 
-def _workbook_rows(path: Path, wanted: Wanted) -> Iterator[Row]:
+def _read_workbook(path: Path, wanted: Wanted) -> Iterator[Essay]:
     """The sheet that has the wanted columns, whichever it is, as Excel shows it."""
     from openpyxl.reader.excel import ExcelReader  # slow to import, and seldom needed
 
@@ -202,11 +200,14 @@ def _workbook_rows(path: Path, wanted: Wanted) -> Iterator[Row]:
             # The warnings are of styles and extensions that only a program that saves the file would need.
             with warnings.catch_warnings(action="ignore"):
                 workbook.read()
-            sheet = _wanted_sheet(workbook.wb.worksheets, wanted)
+            sheet, top = _wanted_sheet(workbook.wb.worksheets, wanted)
             members = {listed.name: link.target for listed, link in workbook.parser.find_sheets()}
             with archive.open(members[sheet.title]) as content:
                 merged = _merged_cells(content)
-            yield from _sheet_rows(sheet, merged, wanted)
+            at = wanted.header_row(top)
+            header = Header(top[at], wanted)
+            below = islice(starmap(Row, enumerate(_cells(sheet), 1)), at + 1, None)
+            yield from map(header.essay, _unmerged(header.body(below), merged, header))
     except (UnreadableError, OSError):
         raise
     except Exception as error:  # A damaged workbook makes its libraries raise errors of every kind.
@@ -215,12 +216,10 @@ def _workbook_rows(path: Path, wanted: Wanted) -> Iterator[Row]:
         ) from error
 
 
-def _wanted_sheet(sheets: list[Any], wanted: Wanted) -> Any:
-    def best_likeness(sheet: Any) -> tuple[bool, int]:
-        rows = islice(_cells(sheet), HEADER_SEARCH_ROWS)
-        return max((likeness(row, wanted) for row in rows), default=(False, -1))
-
-    scores = [best_likeness(sheet) for sheet in sheets]
+def _wanted_sheet(sheets: list[Any], wanted: Wanted) -> tuple[Any, list[list[str]]]:
+    """The sheet, and its first rows."""
+    tops = [list(islice(_cells(sheet), HEADER_SEARCH_ROWS)) for sheet in sheets]
+    scores = [max(map(wanted.likeness, top), default=(False, -1)) for top in tops]
     # A legend may name the text column too, but not beside the others.
     rivals = [
         sheet.title
@@ -231,7 +230,10 @@ def _wanted_sheet(sheets: list[Any], wanted: Wanted) -> Any:
         raise UnreadableError(
             f"the sheets {', '.join(map(repr, rivals))} all hold essays. Join them, or save each by itself"
         )
-    return sheets[scores.index(max(scores))]
+    best = scores.index(max(scores))
+    if not any(map(any, tops[best])):
+        raise UnreadableError(EMPTY_FILE)
+    return sheets[best], tops[best]
 
 
 def _merged_cells(sheet: IO[bytes]) -> dict[tuple[int, int], int]:
@@ -250,23 +252,17 @@ def _merged_cells(sheet: IO[bytes]) -> dict[tuple[int, int], int]:
     return merged
 
 
-def _sheet_rows(sheet: Any, merged: dict[tuple[int, int], int], wanted: Wanted) -> Iterator[Row]:
-    top = list(islice(_cells(sheet), HEADER_SEARCH_ROWS))
-    if not any(map(any, top)):
-        raise UnreadableError(EMPTY_FILE)
-    at = header_row(top, wanted)
-    header = read_header(top[at], wanted)
-    below = islice(enumerate(_cells(sheet), 1), at + 1 + survey_header_rows(top[at + 1 : at + 3]), None)
-    spanning: dict[str, tuple[int, str]] = {}  # each column's latest merged cell: its last row, its value
-    for number, cells in below:
-        row = header.row(cells, number)
-        for key, position in header.positions.items():
-            if (number, position) in merged:
-                spanning[key] = merged[number, position], row.values[key]
-            elif key != "text" and key in spanning and number <= spanning[key][0]:
-                row.values[key] = spanning[key][1]
-        if not header.is_no_row(cells):
-            yield row
+def _unmerged(rows: Iterator[Row], merged: dict[tuple[int, int], int], header: Header) -> Iterator[Row]:
+    """A merged cell gives its value to each of its rows, unless it is a text."""
+    latest = {at: (0, "") for key, at in header.positions.items() if key != "text"}  # last row, value
+    for row in rows:
+        cells = [*row.cells, *[""] * (len(header.names) - len(row.cells))]
+        for at, (last_row, value) in latest.items():
+            if (row.number, at) in merged:
+                latest[at] = merged[row.number, at], cells[at]
+            elif row.number <= last_row:
+                cells[at] = value
+        yield Row(row.number, cells)
 
 
 def _cells(sheet: Any) -> Iterator[list[str]]:

@@ -41,12 +41,12 @@ def encoding_of(settings: EssaySettings, path: str) -> str:
     """The encoding that one file is read with. A pattern may leave out the folders at the path's start."""
     patterns = [
         pattern
-        for pattern in settings.encodings
+        for pattern in sorted(settings.encodings)
         if f"/{path}".endswith(f"/{pattern}") or fnmatchcase(f"/{path}", f"*/{pattern}")
     ]
     if not patterns:
         return settings.encoding
-    most_exact = max(sorted(patterns), key=lambda pattern: len(pattern.replace("*", "").replace("?", "")))
+    most_exact = max(patterns, key=lambda pattern: len(pattern.replace("*", "").replace("?", "")))
     return settings.encodings[most_exact]
 
 
@@ -70,6 +70,19 @@ def read_lines(path: Path, encoding: str) -> Iterator[str]:
             if not is_skipping:
                 yield LONG_LINE if is_long else piece
             is_skipping = is_long and not piece.endswith("\n")
+
+
+@contextmanager
+def reading_whole(entry: Entry, encoding: str) -> Iterator[Path]:
+    """The local path of a file that is needed whole. Any fault in reading it raises an UnreadableError."""
+    try:
+        if problem := entry_problem(entry):
+            raise UnreadableError(problem)
+        with entry.location.reading() as path:
+            yield path
+    except FILE_ERRORS as error:
+        problem = with_encoding_advice(file_problem(error), encoding, entry.location.name)
+        raise UnreadableError(problem) from error
 
 
 def is_misread(text: str) -> bool:

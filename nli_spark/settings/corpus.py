@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, field_validator
 
-from nli_spark.settings.section import Section
+from nli_spark.settings.section import OneOrMore, Section, as_list, with_dots
 
 Column = Literal["id", "text", "l1", "author", "prompt", "proficiency", "fold", "split"]
 MOST_CHARACTERS = 1_000_000
@@ -22,28 +22,13 @@ def _known_encoding(name: str) -> str:
 def _as_table(given: Any) -> Any:
     """A table may also be given as NAME=VALUE, or a list of those."""
     if isinstance(given, dict):
-        return _with_dots(given)
+        return with_dots(given)
     if not isinstance(given, str | list | tuple):
         return given
     pairs = [str(pair).rpartition("=") for pair in ([given] if isinstance(given, str) else given)]
     if not all(name.strip() for name, _, _ in pairs):
         raise ValueError("Write each as NAME=VALUE")
     return {name.strip(): value.strip() for name, _, value in pairs}
-
-
-def _with_dots(table: dict[str, Any]) -> dict[str, Any]:
-    """TOML and --set take a dot in a name, as in old.csv, for the start of an inner table."""
-    flat: dict[str, Any] = {}
-    for name, value in table.items():
-        if isinstance(value, dict):
-            flat |= {f"{name}.{rest}": inner for rest, inner in _with_dots(value).items()}
-        else:
-            flat[name] = value
-    return flat
-
-
-def _as_list(given: Any) -> Any:
-    return [given] if isinstance(given, str) else given
 
 
 def _one_or_several(path: str | tuple[str, ...] | None) -> str | tuple[str, ...] | None:
@@ -84,11 +69,11 @@ class EssaySettings(Section):
     """A table's own name for a column, as in `essays.columns.text=essay`, or a list. Empty ignores it."""
     metadata: str | None = None
     """A sheet that gives the texts their columns. Its `id` column holds the name of each text's file."""
-    where: Annotated[tuple[Condition, ...], BeforeValidator(_as_list)] = ()
+    where: Annotated[tuple[Condition, ...], BeforeValidator(as_list)] = ()
     """Read only the rows with COLUMN=VALUE or COLUMN!=VALUE. Of one column's values, any will do."""
-    keep_l1s: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
+    keep_l1s: OneOrMore = ()
     """Train and evaluate on these L1s alone. Empty, it keeps all."""
-    drop_l1s: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
+    drop_l1s: OneOrMore = ()
     """Leave these L1s out of training and evaluation. `NA` stands for the essays that have none."""
     rename_l1s: Annotated[dict[str, NewLabel], BeforeValidator(_as_table)] = Field(default={})
     """Rename or merge L1s, as in `Spanish=Romance French=Romance`. `*=NAME` takes all the others."""

@@ -1,3 +1,5 @@
+import json
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -61,3 +63,14 @@ def staged(stage):
 def details(stage):
     """What a report is told of the reading."""
     return lambda path, **given: stage(path, **given).details
+
+
+@pytest.fixture
+def inspect(run, tmp_path, capsys):
+    """What the job `inspect` stores, and what it prints."""
+
+    def run_inspect(path, *flags):
+        run("inspect", "--essays", path, *flags, "--out", tmp_path / "inspected")
+        return json.loads((tmp_path / "inspected/inspection.json").read_text()), capsys.readouterr().out
+
+    return run_inspect

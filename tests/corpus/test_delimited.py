@@ -11,7 +11,6 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 from nli_spark.corpus import text_files
-from nli_spark.corpus.schema import EMPTY
 
 HEADER = ["id", "l1", "text"]
 ROWS = [
@@ -111,7 +110,7 @@ def test_a_ragged_row_is_a_problem_and_the_rest_is_read(write, read, header):
     assert [(row["row"], row["text"]) for row in rows] == [(3, ""), (4, "fine"), (5, ""), (6, "")]
     assert "the header has 2 cells and this row has 3" in rows[0]["problem"]
     assert "this row has 1" in rows[2]["problem"]
-    assert rows[3]["problem"] == EMPTY
+    assert rows[3]["problem"] == "the text is empty"
 
 
 @pytest.mark.parametrize("delimiter", ",;")

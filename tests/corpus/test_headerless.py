@@ -7,7 +7,6 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from nli_spark.corpus.schema import EMPTY
 from nli_spark.errors import InputError
 from tests.invented import invented_essays
 
@@ -65,8 +64,9 @@ def test_a_header_is_no_text(write, read, form):
     assert "leave out --format" in row["problem"]
 
 
-def test_a_file_of_lines_is_a_table(write, details):
-    assert details(write({"a.txt": saved("fasttext")}), format="fasttext")["layout"] == "table"
+def test_a_file_of_lines_is_a_table(write, inspect):
+    found, _ = inspect(write({"a.txt": saved("fasttext")}), "--format", "fasttext")
+    assert found["layout"] == "table"
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -76,7 +76,9 @@ def test_each_line_gives_one_row_in_order_even_if_it_is_empty(write, read, lines
     assert [(row["row"], row["text"]) for row in rows] == [
         (n, line.strip()) for n, line in enumerate(lines, 1)
     ]
-    assert [row["problem"] for row in rows] == [None if line.strip() else EMPTY for line in lines]
+    assert [row["problem"] for row in rows] == [
+        None if line.strip() else "the text is empty" for line in lines
+    ]
 
 
 def test_a_tab_within_a_text_belongs_to_it_and_a_third_column_is_refused(write, read):

@@ -214,6 +214,15 @@ def test_pelic_keeps_the_first_draft_that_it_has(write, staged, details):
     assert details(path)["left_out"] == {"they are redrafts": 2}
 
 
+def test_pelic_is_filtered_and_mapped_by_its_own_columns(write, staged):
+    header = "answer_id,anon_id,L1,gender,level_id,question_id,version,text\n"
+    path = write({"PELIC_compiled.csv": header + "1,a,Thai,Male,4,5,1,One\n2,b,Urdu,Female,3,5,1,Two\n"})
+    assert fields(staged(path, where="gender=Female"), "id") == [("2",)]
+    assert fields(staged(path, where="proficiency=4"), "id") == [("1",)]
+    rows = staged(path, columns={"l1": "gender", "prompt": "L1"})
+    assert fields(rows, "l1", "prompt") == [("Male", "Thai"), ("Female", "Urdu")]
+
+
 def test_icnale_reads_each_essay_once(write, staged):
     texts = {"WE_CHN_PTJ0_001_B1_1": "One.", "WE_CHN_SMK0_001_B1_1": "Two.", "WE_ENS_PTJ0_001_XX_1": "Three."}
     files = {

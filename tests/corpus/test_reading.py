@@ -8,7 +8,6 @@ import pytest
 
 from nli_spark.corpus.discovery import essay_files, layout_name
 from nli_spark.corpus.reading import EssayReader, read_essays
-from nli_spark.corpus.schema import EMPTY
 from nli_spark.errors import InputError
 from nli_spark.settings import EssaySettings
 
@@ -36,7 +35,7 @@ def test_an_inbox_is_read_whole_and_what_cannot_be_read_is_reported(write, read,
     rows = {row["id"]: row for row in read(folder, max_characters=100)}
     assert list(rows) == ["_first", "x", "may/empty", "may/latin", "may/long", "scan.docx"]
     assert (rows["_first"]["text"], rows["x"]["source"], rows["x"]["row"]) == ("One\ntwo", "may/batch.csv", 2)
-    assert rows["may/empty"]["problem"] == EMPTY
+    assert rows["may/empty"]["problem"] == "the text is empty"
     assert "--encoding" in rows["may/latin"]["problem"]
     assert "longer than 100" in rows["may/long"]["problem"]
     assert "not read" in rows["scan.docx"]["problem"]

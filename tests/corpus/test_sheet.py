@@ -5,15 +5,17 @@ from collections import Counter
 import pytest
 from openpyxl import Workbook
 
-from nli_spark.corpus.columns import FILTERED
 from nli_spark.corpus.discovery import essay_files
-from nli_spark.corpus.metadata import NO_ROW, NO_TEXT, settings_for_test
+from nli_spark.corpus.metadata import settings_for_test
 from nli_spark.corpus.reading import read_essays
 from nli_spark.corpus.stage import essay_stage
 from nli_spark.errors import InputError, SettingsError
 from nli_spark.settings import EssaySettings, Settings
 from nli_spark.settings.files import read_config
 
+FILTERED = "they do not match essays.where"
+NO_ROW = "they have no row in the metadata"
+NO_TEXT = "their rows in the metadata have no text"
 TEXTS = {"texts/007.txt": "Seven.", "texts/a.1.txt": "One.", "texts/B.txt": "Two."}
 SHEET = "id,l1,level\n007,Thai,B1\na.1,Urdu,B2\nB,Thai,C1\n"
 

@@ -83,10 +83,10 @@ def test_a_large_corpus_has_several_partitions_and_is_reused_until_it_changes(wr
     folder = write({"a.csv": "l1,text\n" + f"A,{'word ' * 1000}\n" * 500})
     settings = settings.changed({"essays.path": str(folder)})
     stage = essay_stage(settings, cache, labelled=True)
-    table = stage.table(runner.spark)
+    table = runner.spark.read.parquet((stage.folder / "table").spark_glob)
     assert (table.columns, table.count()) == (TEXT_SCHEMA.names, 500)
     assert table.rdd.getNumPartitions() > 1
-    assert essay_stage(settings, cache, labelled=True) == stage
+    assert essay_stage(settings, cache, labelled=True).folder == stage.folder
     write({"b.csv": "l1,text\nB,more\n"})
     assert essay_stage(settings, cache, labelled=True).details["essays"] == 501
 
@@ -131,7 +131,7 @@ def test_a_file_that_is_only_touched_is_not_read_again(write, stage):
     folder = write({"a.csv": "l1,text\nThai,café\n"})
     first = stage(folder)
     os.utime(folder / "a.csv", (1, 1))
-    assert stage(folder) == first and first.details["text_bytes"] == 5
+    assert stage(folder).folder == first.folder and first.details["text_bytes"] == 5
 
 
 def test_several_paths_are_read_in_turn_and_each_file_once(write, staged):

@@ -11,7 +11,6 @@ import pytest
 from openpyxl import Workbook
 
 from nli_spark.corpus import tables
-from nli_spark.corpus.schema import EMPTY
 
 
 def workbook(**sheets):
@@ -48,7 +47,7 @@ def test_json_lines_take_any_key_order_and_numbers(write, read):
         ('{"body": "x"}', "no column 'text' among 'body'"),
         ('{"text": ["a", "b"]}', "a list or an object"),
         ('{"text": "half \\ud83d"}', "surrogate"),
-        ('{"text": null}', EMPTY),
+        ('{"text": null}', "the text is empty"),
     ],
     ids=range(7),
 )
@@ -90,7 +89,7 @@ def test_a_workbook_reads_as_excel_shows_it(write, read):
     assert [(row["id"], row["text"], row["prompt"], row["row"], row["problem"]) for row in rows] == [
         ("00012", "one\ntwo", "2024-03-01", 4, None),
         ("13", "NA", None, 6, None),
-        ("14", "", None, 7, EMPTY),
+        ("14", "", None, 7, "the text is empty"),
     ]
 
 
@@ -142,8 +141,9 @@ def test_a_merged_cell_gives_its_value_to_each_of_its_rows(write, read):
     ]
 
 
-def test_a_survey_tools_workbook_has_a_second_header_row(write, read):
-    book = workbook(Sheet0=[["StartDate", "text"], ["Start Date", "Your day?"], ["today", "Fine."]])
+@pytest.mark.parametrize("gap", [[], [[]]])
+def test_a_survey_tools_workbook_has_a_second_header_row(write, read, gap):
+    book = workbook(Sheet0=[["StartDate", "text"], *gap, ["Start Date", "Your day?"], ["today", "Fine."]])
     assert [row["text"] for row in read(write({"a.xlsx": as_bytes(book)}))] == ["Fine."]
 
 

@@ -110,7 +110,7 @@ class Header:
         return Essay(**values, other_cells=others, row=row.number)
 
     def _is_no_row(self, cells: Sequence[str]) -> bool:
-        return not any(map(str.strip, cells)) or [cell.lstrip("\ufeff") for cell in cells] == self.names
+        return not any(map(str.strip, cells)) or [cells[0].lstrip("\ufeff"), *cells[1:]] == self.names
 
 
 class RowFilter:

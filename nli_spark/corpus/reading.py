@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack
+from operator import attrgetter
 from pathlib import Path
 
 import pyarrow as pa
@@ -38,6 +39,7 @@ from nli_spark.settings.corpus import EssaySettings
 MAX_LABEL_CHARACTERS = 50_000
 _BATCH_CHARACTERS = 1_000_000
 _BATCH_ROWS = 5_000
+_id_and_labels = attrgetter("id", *METADATA)
 _NEVER_LINES = (*JSON_ENDINGS, *PACKED_ENDINGS)
 _UNKNOWN_KIND = (
     "files of this kind are not read. Unpack or move it, or save it as .txt, .conllu, .csv, .tsv, .jsonl, "
@@ -191,7 +193,8 @@ def _finished(essay: Essay, file: EssayFile, settings: EssaySettings, layers: Se
     essay.source = file.source
     essay.id = tidy(essay.id) or (file_id(file.source) if essay.row is None else f"{file.source}:{essay.row}")
     for name in METADATA:
-        setattr(essay, name, tidy_label(getattr(essay, name)))
+        if (label := getattr(essay, name)) is not None:
+            setattr(essay, name, tidy_label(label))
     essay.fold = essay.fold and tidy_fold(essay.fold)
     essay.split = essay.split and SPLITS.get(essay.split.lower(), essay.split)
     if essay.form == "raw" and settings.tokenized:
@@ -202,8 +205,8 @@ def _finished(essay: Essay, file: EssayFile, settings: EssaySettings, layers: Se
 
 
 def _label_problem(essay: Essay) -> str | None:
-    labels = [label for name in ("id", *METADATA) if (label := getattr(essay, name))]
-    if max(map(len, labels), default=0) > MAX_LABEL_CHARACTERS:
+    labels = list(filter(None, _id_and_labels(essay)))
+    if labels and max(map(len, labels)) > MAX_LABEL_CHARACTERS:
         return f"its id or a label is longer than {MAX_LABEL_CHARACTERS:,} characters. Check the columns"
     return _surrogate_problem("".join(labels))
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 from nli_spark.corpus.discovery import Discovery
 from nli_spark.corpus.labels import (
@@ -41,22 +42,28 @@ class Selection:
         self.warnings: list[str] = []
         self.counts = {column: Counter[str]() for column in _LABEL_COLUMNS}  # of the labels as they are read
         self.repeated_id: str | None = None  # the place and the problem of the first
-        self._size = 0  # the essays that have no problem
+        self._places: dict[str | None, str] = {}  # where each id was first seen
+        self._without_l1 = 0
         # An essay without an L1 is then left out, where otherwise it stops training.
         self._allows_no_l1 = bool(settings.keep_l1s) or None in map(label_key, settings.drop_l1s)
 
     def essays(self) -> Iterator[Essay]:
         """Those that the reader does not leave out. An empty text has no problem here."""
         self.found.report()
-        places: dict[str | None, str] = {}  # where each id was first seen
+        files = self.found.files
+        # In <L1>/<id>.txt the name alone is the id, unless two folders use the same one.
+        names = {file_id(file.source).rpartition("/")[2] for file in files}
+        names_are_ids = self.reader.labelled and len(names) == len(files)
         is_empty = True
-        for essay in self._read():
+        for essay in chain.from_iterable(map(self.reader.essays, files)):
             if essay.problem == EMPTY_FILE:
                 self.warnings.append(f"{essay.source} is an empty file.")
                 continue
+            if names_are_ids and essay.row is None and essay.id == file_id(essay.source):
+                essay.id = essay.id.rpartition("/")[2]
             if essay.problem in (None, EMPTY):
                 essay.problem = None
-                self._count(essay, places.setdefault(essay.id, essay.place))
+                self._count(essay)
             is_empty = False
             yield essay
         self.left_out += Counter({"they are of a test set that has no labels": self.found.unlabelled})
@@ -122,7 +129,7 @@ class Selection:
                 f"Its L1s: {self._with_sizes(names)}."
             )
         if self._allows_no_l1:
-            self.left_out += Counter({"they have no L1": self._size - counts.total()})
+            self.left_out += Counter({"they have no L1": self._without_l1})
         for label in sorted(names.keys() - kept.keys()):
             reason = f"has fewer than {fewest} essays" if label in allowed else "is left out by the settings"
             self.left_out[f"their L1 {reason}"] += counts[label]
@@ -143,26 +150,16 @@ class Selection:
             )
         return InputError(" ".join(sentences))
 
-    def _read(self) -> Iterator[Essay]:
-        """In <L1>/<id>.txt the name alone is the id, unless two folders use the same one."""
-        files = self.found.files
-        names = [file_id(file.source.rpartition("/")[2]) for file in files]
-        names_are_ids = self.reader.labelled and len(set(names)) == len(files)
-        for file, name in zip(files, names, strict=True):
-            path_id = file_id(file.source)
-            for essay in self.reader.essays(file):
-                if names_are_ids and essay.id == path_id:
-                    essay.id = name
-                yield essay
-
-    def _count(self, essay: Essay, first_place: str) -> None:
-        self._size += 1
+    def _count(self, essay: Essay) -> None:
         for column, counts in self.counts.items():
             if label := getattr(essay, column):
                 counts[label] += 1
-        if first_place != essay.place and not self.repeated_id:
+        self._without_l1 += not essay.l1
+        if essay.id not in self._places:
+            self._places[essay.id] = essay.place
+        elif not self.repeated_id:
             self.repeated_id = (
-                f"{essay.place}: its id {shown(str(essay.id))!r} is also that of {first_place}. "
+                f"{essay.place}: its id {shown(str(essay.id))!r} is also that of {self._places[essay.id]}. "
                 "Make the ids differ, or if they name the writers, say so: --set essays.columns.author=id."
             )
 

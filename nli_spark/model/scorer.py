@@ -15,7 +15,7 @@ from nli_spark.corpus.labels import label_key, tidy_label
 from nli_spark.corpus.schema import TEXT_SCHEMA, limit_problem
 from nli_spark.corpus.words import lower_case_words
 from nli_spark.features.cross_entropy import CATEGORIES, kenlm_scores
-from nli_spark.features.streams import stream
+from nli_spark.features.streams import Family, stream
 from nli_spark.lm.loading import KenlmModels
 from nli_spark.model.verdicts import TOO_LONG, VERDICT_SCHEMA, Familiarity, reason_to_abstain, verdicts
 from nli_spark.settings.jobs import UndeterminedSettings
@@ -108,22 +108,20 @@ class Scorer:
         """The same as a UDF. Language models go with it, and a large one is first cut to the texts."""
         from pyspark.sql.types import StructType
 
-        from nli_spark.lm.scoring import with_models
+        from nli_spark.lm.scoring import map_frame
         from nli_spark.spark.jvm import from_arrow_schema
-        from nli_spark.spark.shipping import ship
+
+        files = self.classifier.kenlm_files
+
+        def streams(batch: pa.RecordBatch) -> dict[Family, pa.Array]:
+            essays = self.annotated(prepare(batch))
+            return {family: stream(essays, family) for family in files}
+
+        def answered(kenlm: KenlmModels, batch: pa.RecordBatch) -> pa.RecordBatch:
+            return replace(self, kenlm=kenlm)._answered(kept.names, prepare, batch)
 
         schema = StructType([*kept, *from_arrow_schema(VERDICT_SCHEMA)])
-        spark, files = texts.sparkSession, self.classifier.kenlm_files
-
-        def streams(batch: pa.RecordBatch) -> dict[str, pa.Array]:
-            essays = self.annotated(prepare(batch))
-            return {family.stem: stream(essays, family) for family in files}
-
-        def scored(group: DataFrame, kenlm: KenlmModels) -> DataFrame:
-            step = ship(spark, "scorer", partial(replace(self, kenlm=kenlm)._answered, kept.names, prepare))
-            return group.mapInArrow(lambda batches: map(step(), batches), schema)
-
-        return with_models(texts, streams, {family.stem: own for family, own in files.items()}, scored)
+        return map_frame(texts, answered, schema, streams, files)
 
     def _answered(self, kept: list[str], prepare: Prepare, batch: pa.RecordBatch) -> pa.RecordBatch:
         texts = prepare(batch)

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nli_spark.annotate.annotator import Annotator, load_annotator
-from nli_spark.corpus.reading import missing_layers
+from nli_spark.corpus.schema import missing_layers
 from nli_spark.errors import InputError, ModelChangedError, ModelError
 from nli_spark.model.card import training_settings
 from nli_spark.model.scorer import Scorer

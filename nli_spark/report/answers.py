@@ -6,6 +6,7 @@ from typing import Any
 
 from nli_spark.corpus.labels import label_key
 from nli_spark.corpus.schema import UNDETERMINED
+from nli_spark.progress import counted
 
 # A row of VERDICT_SCHEMA with `id` and `author`, or of WRITER_SCHEMA. An unread text has only a `reason`.
 Answer = Mapping[str, Any]
@@ -22,8 +23,7 @@ def plain_lines(texts: Iterable[Answer], writers: Sequence[Answer]) -> Iterator[
     if any(writer["texts"] > 1 for writer in writers):
         yield ""
         for writer in writers:
-            count = "1 text" if writer["texts"] == 1 else f"{writer['texts']:,} texts"
-            yield _line(f"writer {writer['author']} ({count})", writer)
+            yield _line(f"writer {writer['author']} ({counted(writer['texts'], 'text')})", writer)
 
 
 def json_lines(texts: Iterable[Answer], writers: Iterable[Answer]) -> Iterator[str]:

@@ -15,13 +15,16 @@ def test_a_stretch_is_shared_by_the_words_that_it_touches():
 
 @pytest.mark.parametrize(
     ("family", "positions", "expected"),
-    [("tokens:3", 6, [1 + 1 / 3, 1 / 3, 1 / 3, 2, 2]), ("characters:6", 12, [3 + 4 / 3, 4 / 3, 4 / 3, 2, 3])],
+    [
+        (Family("tokens", 3, True), 6, [1 + 1 / 3, 1 / 3, 1 / 3, 2, 2]),
+        (Family("characters", 6, True), 12, [3 + 4 / 3, 4 / 3, 4 / 3, 2, 3]),
+    ],
 )
 def test_each_position_of_a_stream_goes_to_its_token(family, positions, expected):
     text, sentences = "Don't!\nGo", [["Do", "n't", "!"], ["Go"]]
     question = Question(pa.record_batch({"text": [text], "tokens": [sentences]}), {}, 0, 1)
     found = Contributions()
-    found.add_symbols(question, Family.parse(family, True), np.ones(positions), centre=0)
+    found.add_symbols(question, family, np.ones(positions), centre=0)
     [terms] = found.in_text.values()
     assert terms.by_word(text) == pytest.approx(expected)
 

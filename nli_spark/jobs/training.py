@@ -41,9 +41,8 @@ def _show_card(settings: Settings) -> None:
 
 
 def _show_essays(settings: Settings, out: Location) -> None:
-    from nli_spark.corpus.inspection import INSPECTION_FORMAT, inspect_corpus
+    from nli_spark.corpus.inspection import INSPECTION_FORMAT, inspect_corpus, inspection_text
     from nli_spark.evaluation.splits import given_protocol
-    from nli_spark.report.inspection import inspection_text
 
     check = partial(given_protocol, scheme=settings.evaluate.scheme)
     with publish(out, "inspection", INSPECTION_FORMAT) as draft, progress("Inspecting the essays"):

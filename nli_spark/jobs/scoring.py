@@ -3,9 +3,7 @@
 import io
 import shutil
 import sys
-import tempfile
-from collections.abc import Iterator, Set
-from pathlib import Path
+from collections.abc import Iterable, Set
 from typing import TYPE_CHECKING, Any
 
 from nli_spark.errors import InputError, SettingsError, TooManyRejectsError
@@ -18,6 +16,7 @@ from nli_spark.settings.jobs import ForgetSettings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import check_apart, open_output, taking_turns, writing_to
+from nli_spark.storage.scratch import scratch_folder
 from nli_spark.storage.stages import StageCache
 
 if TYPE_CHECKING:
@@ -83,7 +82,7 @@ def _answers(settings: Settings, model: "Model") -> tuple[list[dict[str, Any]], 
     return texts, writers.to_pylist(maps_as_pydicts="strict")
 
 
-def _given_texts(settings: Settings, layers: Set[str]) -> Iterator["pa.RecordBatch"]:
+def _given_texts(settings: Settings, layers: Set[str]) -> Iterable["pa.RecordBatch"]:
     """Batches of READ_SCHEMA. A text in a file must bring these `layers` as CoNLL-U."""
     import pyarrow as pa
 
@@ -92,17 +91,15 @@ def _given_texts(settings: Settings, layers: Set[str]) -> Iterator["pa.RecordBat
 
     essays, text = settings.essays, settings.identify.text
     if essays.path:
-        yield from read_essays(essays, layers=layers)
-    elif text is None and (essays.format or settings.identify.labels):
-        with tempfile.TemporaryDirectory(prefix="nli-spark-") as folder:
-            copy = Path(folder, "standard-input.txt")
-            with copy.open("wb") as file:
-                shutil.copyfileobj(sys.stdin.buffer, file)
-            yield from _given_texts(settings.changed({"essays.path": str(copy)}), layers)
-    else:
-        text = _standard_input(essays) if text is None else text
-        form = "tokenized" if essays.tokenized else "raw"
-        yield pa.RecordBatch.from_pylist([{"text": text, "form": form}], READ_SCHEMA)
+        return read_essays(essays, layers=layers)
+    if text is None and (essays.format or settings.identify.labels):
+        copy = scratch_folder() / "standard-input.txt"
+        with copy.open("wb") as file:
+            shutil.copyfileobj(sys.stdin.buffer, file)
+        return read_essays(settings.changed({"essays.path": str(copy)}).essays, layers=layers)
+    text = _standard_input(essays) if text is None else text
+    form = "tokenized" if essays.tokenized else "raw"
+    return [pa.RecordBatch.from_pylist([{"text": text, "form": form}], READ_SCHEMA)]
 
 
 def _standard_input(settings: EssaySettings) -> str:

@@ -69,11 +69,8 @@ def is_replaceable(target: Location) -> bool:
     with target.reading() as path, path.open(encoding="utf-8-sig", errors="replace") as lines:
         header = lines.readline(_LONGEST_HEADER)
     names = next(csv.reader([header], delimiter=";" if header.replace('"', "").startswith("id;") else ","))
-    first, others = names[: len(_FIRST_COLUMNS)], names[len(_FIRST_COLUMNS) :]
-    prefixes = tuple(_PREFIX_OF_MAP.values())
-    return first == _FIRST_COLUMNS and all(
-        name in _LAST_COLUMNS or name.startswith(prefixes) for name in others
-    )
+    fixed = [name for name in names if not name.startswith(tuple(_PREFIX_OF_MAP.values()))]
+    return fixed in (_FIRST_COLUMNS, _FIRST_COLUMNS + _LAST_COLUMNS)
 
 
 def export_csv(ledger: Ledger, target: Location, labels: Sequence[str]) -> None:
@@ -95,14 +92,16 @@ def export_csv(ledger: Ledger, target: Location, labels: Sequence[str]) -> None:
 
 def _update(ledger: Ledger, run: Run, target: Location, labels: Sequence[str]) -> None:
     out, record = ledger.out, _untouched_record(ledger.out, target)
-    if record and record.generation == run.generation:  # Then no row that it has has changed.
+    if record and record.generation == run.generation:  # Then none of its rows has changed.
         if record.run >= run.number:
             return
         added_labels = _stored_labels(out, range(record.run + 1, run.number + 1))
         if not added_labels:  # Those runs have added no prediction.
-            return _save_record(out, record.model_copy(update={"run": run.number}))
+            _save_record(out, record.model_copy(update={"run": run.number}))
+            return
         if added_labels <= set(record.labels):
-            return _extend(ledger, run, record)
+            _extend(ledger, run, record)
+            return
     labels = sorted({*labels, *_stored_labels(out, range(1, run.number + 1))})
     record = ExportRecord(out=out.uri, target=target.uri, labels=labels)
     _save_record(out, record)  # First, so that `forget` finds the file even if this run is killed.
@@ -120,9 +119,8 @@ def _extend(ledger: Ledger, run: Run, record: ExportRecord) -> None:
                 shutil.copyfile(earlier, draft)
             require_size(Location(str(draft)), record.size)
         with draft.open("a", encoding="utf-8", newline="") as file:
-            csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n").writerows(
-                _lines(ledger, run, record)
-            )
+            writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+            writer.writerows(_lines(ledger, run, record))
         size = draft.stat().st_size
         if ledger.settle() != run:
             raise OSError(errno.ESTALE, "another run has changed the predictions")

@@ -6,20 +6,22 @@ import os
 import stat
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nli_spark.corpus.discovery import EssayFile
+from nli_spark.corpus.discovery import EssayFile, essay_files
+from nli_spark.corpus.metadata import sheet_state
 from nli_spark.corpus.reading import EssayReader, read_essays
 from nli_spark.corpus.schema import READ_SCHEMA
 from nli_spark.model.model import Model
 from nli_spark.scheduling.index import is_erased
+from nli_spark.scheduling.ledger import Attempt
 from nli_spark.scheduling.rows import IDENTITY, INPUT_ORDER, concatenated, conformed, schema_of, where
 from nli_spark.scheduling.tables import read_table, write_table
 from nli_spark.spark.runner import Runner
@@ -50,50 +52,66 @@ class Inbox:
     A record is the rows of all files, and each file's stamp with the number of erased texts in it.
     """
 
-    def __init__(self, files: list[EssayFile], record: Location | None) -> None:
-        self.files, self._record = files, record
-        self._known: dict[str, int] = (record / _STAMPS_NAME).read_json() if record else {}
-        self._stamps = {file.source: _stamp(file) for file in files}
+    def __init__(self, model: Model, attempt: Attempt) -> None:
+        self._model, self._attempt = model, attempt
+        self.texts = attempt.staged / "texts"  # the changed files' texts and hashes, as Parquet parts
+        essays = model.settings.essays
+        # The setup is what all files' rows depend on. Each file's stamp has its own encoding.
+        reading = essays.model_dump(mode="json", exclude={"encoding", "encodings"})
+        self.setup = fingerprint(model.fingerprint, reading, sheet_state(essays), model.settings.undetermined)
+        # The previous run's record holds while its results stand and the setup is the same.
+        self._has_record = attempt.is_intact and attempt.run.setup == self.setup
+        self._known = (attempt.previous_folder / _STAMPS_NAME).read_json() if self._has_record else {}
+
+        self.files = essay_files(essays)
+        self._stamps = {file.source: _stamp(file) for file in self.files}
         self.erased = Counter({source: self._known.get(stamp, 0) for source, stamp in self._stamps.items()})
-        self.changed_files = [file for file in files if self._stamps[file.source] not in self._known]
-        self.is_unchanged = self._known.keys() == set(self._stamps.values())
+        self.changed_files = [file for file in self.files if self._stamps[file.source] not in self._known]
         self.unfinished_files: list[str] = []
+        # Reading may show this too, where files were only touched.
+        self.is_unchanged = self._has_record and self._known.keys() == set(self._stamps.values())
 
-    @cached_property
-    def earlier_rows(self) -> pa.Table:
-        return read_table(self._record / _ROWS_NAME, _ROW) if self._record else concatenated([], _ROW)
+    @property
+    def record_folder(self) -> Location:
+        """An unchanged input adds no run, so the previous run's record goes on."""
+        return self._attempt.previous_folder if self.is_unchanged else self._attempt.folder
 
-    def read(self, runner: Runner, model: Model, marks: Set[str], texts: Location) -> pa.Table:
-        """The input's rows, but for those that have erasure `marks`. Changed files' texts go to `texts`."""
+    def read(self, runner: Runner) -> pa.Table:
+        """Read the changed files, store the new record, and give the rows of all files but the erased."""
+        rows = self._changed_rows(runner)
+        erased = is_erased(rows, set(self._attempt.run.erased))
+        self.erased.update(rows["source"].filter(erased).to_pylist())
+        rows = where(rows, pc.invert(erased))
+        if self._has_record:
+            # An unfinished file keeps the rows that it had before.
+            kept = self._stamps.keys() - {file.source for file in self.changed_files}
+            earlier = read_table(self._attempt.previous_folder / _ROWS_NAME, _ROW)
+            rows = pa.concat_tables([_of_files(earlier, [*kept, *self.unfinished_files]), rows])
+        rows = rows.sort_by(INPUT_ORDER)
+        self.is_unchanged = self._has_record and rows.equals(earlier)
+        if not self.is_unchanged:
+            write_table(self.record_folder / _ROWS_NAME, _ROW, [rows])
+        stamps = {stamp: self.erased[source] for source, stamp in self._stamps.items()}
+        (self.record_folder / _STAMPS_NAME).write_json(stamps)
+        return rows
+
+    def _changed_rows(self, runner: Runner) -> pa.Table:
+        """Those of the changed files that are finished. Files that must be read again get a marked stamp."""
         changed = self.changed_files
         # A large file that still cannot be read is no reason to start Spark again.
         if fresh := [file for file in changed if _UNREADABLE + self._stamps[file.source] not in self._known]:
-            runner.choose(sum(file.entry.size for file in fresh), model.annotator.bytes_a_second)
-        rows = _read_texts(changed, runner, model, texts)
-
-        # An unfinished file keeps the rows that it had before.
+            runner.choose(sum(file.entry.size for file in fresh), self._model.annotator.bytes_a_second)
+        rows = _read_texts(changed, runner, self._model, self.texts)
         self.unfinished_files = _still_being_written(changed)
-        finished = {file.source for file in changed}.difference(self.unfinished_files)
-        rows = _of_files(rows, finished)
-        kept = _of_files(self.earlier_rows, self._stamps.keys() - finished)
-
-        # A permission or a connection can be put right without a change to the file.
-        # A problem with no row number is that of a whole file.
+        rows = _of_files(rows, {file.source for file in changed}.difference(self.unfinished_files))
+        # A problem with no row number is that of a whole file, such as a permission or a connection.
+        # It can be put right without a change to the file.
         unreadable = rows.filter(pc.and_(rows["problem"].is_valid(), rows["row"].is_null()))
         for source in set(unreadable["source"].to_pylist()):
             self._stamps[source] = _UNREADABLE + self._stamps[source]
         for source in self.unfinished_files:
             self._stamps[source] = _UNFINISHED + self._stamps[source]
-
-        erased = is_erased(rows, marks)
-        self.erased.update(rows["source"].filter(erased).to_pylist())
-        return pa.concat_tables([kept, where(rows, pc.invert(erased))]).sort_by(INPUT_ORDER)
-
-    def save(self, rows: pa.Table, folder: Location) -> None:
-        """Keep the record in a run's folder. The previous run's has these rows, and gets only new stamps."""
-        if folder != self._record:
-            write_table(folder / _ROWS_NAME, _ROW, [rows])
-        (folder / _STAMPS_NAME).write_json({stamp: self.erased[name] for name, stamp in self._stamps.items()})
+        return rows
 
 
 def _read_texts(files: list[EssayFile], runner: Runner, model: Model, target: Location) -> pa.Table:

@@ -102,10 +102,12 @@ def load_index(attempt: Attempt) -> pa.Table:
     if attempt.is_intact:
         return read_table(stored, _INDEX)
     attempt.run.generation = attempt.run.attempt
+    is_older_format = not stored.exists()
     # A stalled upload, or a restored file, may have brought erased rows back.
-    erased = partial(is_erased, marks=set(attempt.run.erased))
-    stage_without(attempt, PREDICTIONS, erased, every_file=not stored.exists())
-    stage_without(attempt, REJECTED, erased)
+    if is_older_format or attempt.run.erased:
+        erased = partial(is_erased, marks=set(attempt.run.erased))
+        stage_without(attempt, PREDICTIONS, erased, every_file=is_older_format)
+        stage_without(attempt, REJECTED, erased)
     parts = [
         with_columns(read_table(entry.location, _INDEX), scored=table == PREDICTIONS)
         for table in (PREDICTIONS, REJECTED)
@@ -172,9 +174,8 @@ def is_erased(rows: pa.Table, marks: Set[str]) -> pa.Array:
         return pa.repeat(False, len(rows))
     batches = rows.select(["id", "source", "text_hash"]).to_batches(10_000)
     texts = (row for batch in batches for row in batch.to_pylist())
-    return pa.array(
-        (erasure_mark(row) in marks or fingerprint(row["text_hash"]) in marks for row in texts), pa.bool_()
-    )
+    found = [erasure_mark(row) in marks or fingerprint(row["text_hash"]) in marks for row in texts]
+    return pa.array(found, pa.bool_())
 
 
 def _with_best_guess(predictions: pa.Table) -> pa.Table:

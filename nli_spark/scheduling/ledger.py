@@ -34,6 +34,7 @@ Result = TypeVar("Result")
 KIND = "predictions"
 FORMAT_VERSION = 3
 SUMMARY_NAME = "summary.json"
+ALARM_NAME = "too-many-rejects.json"
 RUNS = "_runs"
 OWN_NAMES = (*TABLES, SUMMARY_NAME, RUNS)
 MOST_ATTEMPTS = 10
@@ -183,11 +184,14 @@ def _move(source: Entry, target: Location) -> None:
     if target.is_local:
         with suppress(OSError):  # The table's folder may be on another disk.
             # A rename happens only once, so a stalled run cannot put its file over a later version.
-            return source.location.rename_to(target)
+            source.location.rename_to(target)
+            return
     try:
         # By way of this machine, so that another run's removal of the source cannot cut the upload short.
         with source.location.reading() as path:
-            require_size(Location(str(path)), source.size).location.copy_to(target)
+            copy = Location(str(path))
+            require_size(copy, source.size)
+            copy.copy_to(target)
         require_size(target, source.size)
         source.location.delete()
     except OSError:

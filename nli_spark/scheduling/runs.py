@@ -11,18 +11,15 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nli_spark.corpus.discovery import essay_files
-from nli_spark.corpus.metadata import sheet_state
 from nli_spark.model.model import Model
 from nli_spark.scheduling.forgetting import repair
 from nli_spark.scheduling.inbox import Inbox
 from nli_spark.scheduling.index import compare, load_index, save_index, updated_index
-from nli_spark.scheduling.ledger import Attempt, Ledger
+from nli_spark.scheduling.ledger import ALARM_NAME, Attempt, Ledger
 from nli_spark.scheduling.rows import IDENTITY, INPUT_ORDER, lookup_among, schema_of, where, with_columns
-from nli_spark.scheduling.summary import ALARM_NAME, Summary, counted
+from nli_spark.scheduling.summary import Summary, counted
 from nli_spark.scheduling.tables import PREDICTIONS, REJECTED, ROWS_IN_GROUP
 from nli_spark.spark.runner import Runner
-from nli_spark.storage.fingerprints import fingerprint
 from nli_spark.storage.location import Location
 from nli_spark.storage.parts import read_parts
 
@@ -31,46 +28,33 @@ _IN_NEXT_RUN = {"scored": "already_scored", "rejected": "already_rejected"}
 
 def score_what_is_new(runner: Runner, model: Model, ledger: Ledger) -> Summary:
     """Add a run to the ledger, unless nothing has changed."""
-    new_summary = partial(Summary, ledger.out, model.fingerprint, started=datetime.now(UTC))
-    summary = ledger.add_run(lambda attempt: _prepare(runner, model, attempt, new_summary()))
+    summary = ledger.add_run(partial(_prepare, runner, model, ledger.out, datetime.now(UTC)))
     repair(ledger)
     return summary
 
 
-def _prepare(runner: Runner, model: Model, attempt: Attempt, summary: Summary) -> Summary:
-    """Stage the run, and fill in its summary."""
-    run, texts = attempt.run, attempt.staged / "texts"
-    # The previous run's record of the input holds while its results stand and the settings are the same.
-    setup = _setup(model)
-    earlier = attempt.previous_folder if attempt.is_intact and run.setup == setup else None
-    inbox = Inbox(essay_files(model.settings.essays), earlier)
-    summary.files = len(inbox.files)
+def _prepare(runner: Runner, model: Model, out: Location, started: datetime, attempt: Attempt) -> Summary:
+    """Stage the run, and give its summary."""
+    run = attempt.run
+    inbox = Inbox(model, attempt)
+    summary = Summary(out, model.fingerprint, started, inbox, counts=Counter(run.counts))
     # The alarm records too many rejects. While it stands, even an unchanged input is judged again.
-    if earlier and inbox.is_unchanged and not (earlier / ALARM_NAME).exists():
-        summary.counts, summary.erased = Counter(run.counts), inbox.erased.total()
+    if not inbox.is_unchanged or (attempt.previous_folder / ALARM_NAME).exists():
+        with summary.step("read", "Reading new and changed files"):
+            rows = inbox.read(runner)
+        with summary.step("compare", "Comparing with earlier runs"):
+            index = load_index(attempt)
+            rows = compare(rows, index, model.fingerprint, run.number)
+        summary.counts = Counter(rows["outcome"].to_pylist())
+        summary.judge_rejects(attempt, rows, model.settings.predict)
+    if inbox.is_unchanged:
         attempt.is_needed = False
-        return summary
-
-    with summary.step("read", "Reading new and changed files"):
-        rows = inbox.read(runner, model, set(run.erased), texts)
-    summary.files_read, summary.unfinished_files = len(inbox.changed_files), inbox.unfinished_files
-    summary.erased = inbox.erased.total()
-    # Where files were only touched, the previous run's record takes their stamps, and no run is added.
-    attempt.is_needed = not (earlier and rows.equals(inbox.earlier_rows))
-    record = attempt.folder if attempt.is_needed else attempt.previous_folder
-    inbox.save(rows, record)
-    with summary.step("compare", "Comparing with earlier runs"):
-        index = load_index(attempt)
-        rows = compare(rows, index, model.fingerprint, run.number)
-    summary.counts = Counter(rows["outcome"].to_pylist())
-    summary.judge_rejects(attempt, rows, model.settings.predict, record / ALARM_NAME)
-    if not attempt.is_needed:
         return summary
 
     if count := summary.counts["scored"]:
         with summary.step("score", f"Scoring {counted(count, 'text')}"):
             new = where(rows, pc.equal(rows["outcome"], "scored"))
-            _stage(attempt, PREDICTIONS, model, _answers(runner, model, texts, new))
+            _stage(attempt, PREDICTIONS, model, _answers(runner, model, inbox.texts, new))
     if summary.counts["rejected"]:
         _stage(attempt, REJECTED, model, rows.filter(pc.equal(rows["outcome"], "rejected")).to_batches())
     for table in PREDICTIONS, REJECTED:
@@ -80,19 +64,12 @@ def _prepare(runner: Runner, model: Model, attempt: Attempt, summary: Summary) -
     summary.warn_of_superseded(superseded)
 
     summary.run = run.number
-    run.setup = setup
+    run.setup = inbox.setup
     run.counts = dict(Counter(_IN_NEXT_RUN.get(name, name) for name in summary.counts.elements()))
     run.pooling[model.fingerprint] = model.pooling()
     save_index(attempt, index, updated)
     summary.store_alarm(reported=False)
     return summary
-
-
-def _setup(model: Model) -> str:
-    """What all files' rows depend on. Each file's stamp has its own encoding."""
-    essays = model.settings.essays
-    reading = essays.model_dump(mode="json", exclude={"encoding", "encodings"})
-    return fingerprint(model.fingerprint, reading, sheet_state(essays), model.settings.undetermined)
 
 
 def _answers(runner: Runner, model: Model, texts: Location, new: pa.Table) -> Iterator[pa.RecordBatch]:

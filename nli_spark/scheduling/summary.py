@@ -13,12 +13,12 @@ from pydantic import BaseModel
 
 from nli_spark.corpus.labels import some_of
 from nli_spark.progress import log, progress
-from nli_spark.scheduling.ledger import SUMMARY_NAME, Attempt
+from nli_spark.scheduling.inbox import Inbox
+from nli_spark.scheduling.ledger import ALARM_NAME, SUMMARY_NAME, Attempt
 from nli_spark.scheduling.tables import PREDICTIONS, REJECTED, WRITERS
 from nli_spark.settings.jobs import PredictSettings
 from nli_spark.storage.location import Location
 
-ALARM_NAME = "too-many-rejects.json"
 _OUTCOMES = ("scored", "rejected", "already_scored", "already_rejected", "repeated")
 _FORMAT_VERSION = 1
 _MOST_FILES_NAMED = 5
@@ -37,17 +37,13 @@ class Summary:
     out: Location
     model: str
     started: datetime
+    inbox: Inbox
+    counts: Counter[str]  # by outcome
     run: int | None = None  # None where the input was as the latest run had left it
-    counts: Counter[str] = field(default_factory=Counter)  # by outcome
     rejected_texts: Counter[str] = field(default_factory=Counter)  # by file, as --max-rejected weighs them
     superseded: int = 0
-    erased: int = 0
-    unfinished_files: list[str] = field(default_factory=list)
-    files: int = 0
-    files_read: int = 0
     too_many_rejects: str | None = None  # the message for status 3
     alarm: Alarm | None = None
-    alarm_file: Location | None = None
     seconds: dict[str, float] = field(default_factory=dict)
 
     @contextmanager
@@ -57,16 +53,13 @@ class Summary:
             yield
         self.seconds[name] = round(time.monotonic() - began, 2)
 
-    def judge_rejects(
-        self, attempt: Attempt, rows: pa.Table, settings: PredictSettings, file: Location
-    ) -> None:
+    def judge_rejects(self, attempt: Attempt, rows: pa.Table, settings: PredictSettings) -> None:
         """Raise the alarm if too many new texts are rejected. With no new text, an earlier alarm stands."""
         alarm = Alarm(first_run=attempt.run.number, scored=self.counts["scored"])
         if (attempt.previous_folder / ALARM_NAME).exists():
             earlier = Alarm.model_validate_json((attempt.previous_folder / ALARM_NAME).read_bytes())
             if not earlier.reported or self.counts["scored"] + self.counts["rejected"] == 0:
                 alarm = Alarm(first_run=earlier.first_run, scored=earlier.scored + alarm.scored)
-        self.alarm_file = file
         is_reject = pc.is_in(rows["outcome"], pa.array(["rejected", "already_rejected"]))
         rejects = rows.filter(pc.and_(is_reject, pc.greater_equal(rows["run"], alarm.first_run)))
         reasons: dict[str, str] = {}
@@ -98,10 +91,11 @@ class Summary:
             )
 
     def store_alarm(self, *, reported: bool) -> None:
-        if self.alarm_file and self.alarm:
-            self.alarm_file.write_json(self.alarm.model_dump() | {"reported": reported})
-        elif self.alarm_file:
-            self.alarm_file.delete()
+        file = self.inbox.record_folder / ALARM_NAME
+        if self.alarm:
+            file.write_json(self.alarm.model_dump() | {"reported": reported})
+        else:
+            file.delete()
 
     def save(self) -> None:
         total = round((datetime.now(UTC) - self.started).total_seconds(), 2)
@@ -114,9 +108,9 @@ class Summary:
             "counts": {"input": self.counts.total()} | {name: self.counts[name] for name in _OUTCOMES},
             "rejected_texts": self.rejected_texts.total(),
             "superseded": self.superseded,
-            "erased": self.erased,
-            "unfinished_files": self.unfinished_files,
-            "files": {"listed": self.files, "read": self.files_read},
+            "erased": self.inbox.erased.total(),
+            "unfinished_files": self.inbox.unfinished_files,
+            "files": {"listed": len(self.inbox.files), "read": len(self.inbox.changed_files)},
             "seconds": {**self.seconds, "total": total},
         }
         (self.out / SUMMARY_NAME).write_json(content)
@@ -125,10 +119,10 @@ class Summary:
         shown = [name for name in _OUTCOMES if self.counts[name] or name in ("scored", "rejected")]
         counts = ", ".join(f"{self.counts[name]:,} {name.replace('_', ' ')}" for name in shown)
         lines = [f"Texts: {self.counts.total():,} in the input, {counts}"]
-        if self.erased:
-            lines.append(f"Left out: {counted(self.erased, 'text')} that forget has erased")
-        if self.unfinished_files:
-            lines.append(f"Still being written, and left for the next run: {some_of(self.unfinished_files)}")
+        if erased := self.inbox.erased.total():
+            lines.append(f"Left out: {counted(erased, 'text')} that forget has erased")
+        if unfinished := self.inbox.unfinished_files:
+            lines.append(f"Still being written, and left for the next run: {some_of(unfinished)}")
         lines.append(f"Predictions are in {self.out / PREDICTIONS}")
         if (self.out / WRITERS).exists():
             lines.append(f"The answers for whole writers are in {self.out / WRITERS}")

@@ -9,7 +9,9 @@ from nli_spark.scheduling import ledger as ledger_module
 from nli_spark.scheduling.ledger import Ledger
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import publish
+from tests.scheduling import ledgers
 from tests.scheduling.ledgers import add, both, check_kills_of_a_run, check_overlaps_of_runs, staged, stored
+from tests.storage.stores import folder_as_store
 
 
 @pytest.mark.parametrize("earlier", [[], ["a"]])
@@ -30,6 +32,16 @@ def test_of_two_attempts_on_the_same_results_one_is_committed(tmp_path):
 
 def test_a_run_that_stalls_at_any_step_doubles_and_loses_nothing(tmp_path):
     check_overlaps_of_runs(Location.parse(tmp_path))
+
+
+@pytest.mark.integration
+def test_on_a_store_too_no_kill_or_overlap_at_any_step_doubles_or_loses_a_row(tmp_path, monkeypatch):
+    folder_as_store(tmp_path, monkeypatch, deletes_first=False)
+    bucket = Location("store://bucket")
+    check_kills_of_a_run(bucket / "killed-runs", earlier=["a"])
+    check_overlaps_of_runs(bucket / "overlapping-runs")
+    ledgers.check_kills_of_forget(bucket / "killed-forget")
+    ledgers.check_overlaps_of_forget(bucket / "overlapping-forget")
 
 
 def test_a_full_file_is_never_written_again(tmp_path, monkeypatch):

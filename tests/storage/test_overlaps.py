@@ -1,16 +1,14 @@
 """Runs that publish to one folder of a store. Here the store is a local folder, reached without its locks."""
 
 import itertools
-import shutil
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
 from nli_spark.errors import TemporaryError
-from nli_spark.storage import location
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import open_output, publish
+from tests.storage.stores import folder_as_store
 
 
 class KilledError(BaseException):
@@ -19,36 +17,7 @@ class KilledError(BaseException):
 
 @pytest.fixture
 def store(tmp_path, monkeypatch):
-    class FolderPath:
-        before_change = staticmethod(lambda: None)
-
-        def __init__(self, uri):
-            self.path = Path(uri.replace("store://bucket", str(tmp_path)).removeprefix("file://"))
-
-        def status(self):
-            return self.path.is_dir(), self.path.stat().st_size, 0.0, 0.0, ""
-
-        def listing(self):
-            return {child.name: FolderPath(str(child)).status() for child in self.path.iterdir()}
-
-        def download(self, target):
-            shutil.copyfile(self.path, target)
-
-        def replace_with(self, source):
-            content = source.path.read_bytes()
-            # As on the stores that cannot rename one file over another.
-            if self.path.exists():
-                self.delete()
-            FolderPath.before_change()
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self.path.write_bytes(content)
-
-        def delete(self):
-            FolderPath.before_change()
-            Location(str(self.path)).delete()
-
-    monkeypatch.setattr(location, "store_openers", [FolderPath])
-    return FolderPath
+    return folder_as_store(tmp_path, monkeypatch, deletes_first=True)
 
 
 def write(out, value, meanwhile=lambda: None):
@@ -106,5 +75,26 @@ def test_a_folder_opens_wherever_one_run_overtakes_another(store, is_killed):
         assert stored(out) == winners[-1]
         assert write(out, "next") and stored(out) == "next"
         if winners == ["first"]:
+            break
+    assert step > 8
+
+
+def test_a_run_that_is_killed_at_any_step_holds_up_no_later_one(store):
+    for step in itertools.count(1):
+        out, changes = Location(f"store://bucket/{step}"), itertools.count()
+
+        def die(step=step, changes=changes):
+            if next(changes) >= step:
+                raise KilledError
+
+        write(out, "old")
+        store.before_change = staticmethod(die)
+        has_ended = False
+        with suppress(KilledError):
+            has_ended = write(out, "killed")
+        store.before_change = staticmethod(lambda: None)
+        assert stored(out) in ("old", "killed")
+        assert write(out, "next") and stored(out) == "next"
+        if has_ended:
             break
     assert step > 8

@@ -13,12 +13,11 @@ import pyarrow.compute as pc
 
 from nli_spark.corpus.labels import some_of
 from nli_spark.errors import InputError, OutputError
-from nli_spark.progress import log
+from nli_spark.progress import counted, log
 from nli_spark.scheduling.export import export_csv, export_records, is_replaceable, remove_drafts
 from nli_spark.scheduling.index import HASH_OF_NO_TEXT, erasure_mark, load_index, save_index, stage_without
 from nli_spark.scheduling.ledger import ALARM_NAME, Attempt, Ledger
 from nli_spark.scheduling.rows import IDENTITY, schema_of, without
-from nli_spark.scheduling.summary import counted
 from nli_spark.scheduling.tables import PREDICTIONS, REJECTED, TABLES
 from nli_spark.storage.exports import as_text
 from nli_spark.storage.fingerprints import fingerprint

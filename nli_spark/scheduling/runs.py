@@ -12,17 +12,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nli_spark.model.model import Model
+from nli_spark.progress import counted
 from nli_spark.scheduling.forgetting import repair
 from nli_spark.scheduling.inbox import Inbox
 from nli_spark.scheduling.index import compare, load_index, save_index, updated_index
 from nli_spark.scheduling.ledger import ALARM_NAME, Attempt, Ledger
 from nli_spark.scheduling.rows import IDENTITY, INPUT_ORDER, lookup_among, schema_of, where, with_columns
-from nli_spark.scheduling.summary import Summary, counted
+from nli_spark.scheduling.summary import Summary
 from nli_spark.scheduling.tables import PREDICTIONS, REJECTED, ROWS_IN_GROUP
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.parts import read_parts
 
+# What a next run makes of the same rows.
 _IN_NEXT_RUN = {"scored": "already_scored", "rejected": "already_rejected"}
 
 
@@ -39,15 +41,18 @@ def _prepare(runner: Runner, model: Model, out: Location, started: datetime, att
     inbox = Inbox(model, attempt)
     summary = Summary(out, model.fingerprint, started, inbox, counts=Counter(run.counts))
     # The alarm records too many rejects. While it stands, even an unchanged input is judged again.
-    if not inbox.is_unchanged or (attempt.previous_folder / ALARM_NAME).exists():
-        with summary.step("read", "Reading new and changed files"):
-            rows = inbox.read(runner)
-        with summary.step("compare", "Comparing with earlier runs"):
-            index = load_index(attempt)
-            rows = compare(rows, index, model.fingerprint, run.number)
-        summary.counts = Counter(rows["outcome"].to_pylist())
-        summary.judge_rejects(attempt, rows, model.settings.predict)
-    if inbox.is_unchanged:
+    if inbox.is_unchanged and not (attempt.previous_folder / ALARM_NAME).exists():
+        attempt.is_needed = False
+        return summary
+
+    with summary.step("read", "Reading new and changed files"):
+        rows = inbox.read(runner)
+    with summary.step("compare", "Comparing with earlier runs"):
+        index = load_index(attempt)
+        rows = compare(rows, index, model.fingerprint, run.number)
+    summary.counts = Counter(rows["outcome"].to_pylist())
+    summary.judge_rejects(attempt, rows, model.settings.predict)
+    if inbox.is_unchanged:  # The files that were read had only been touched.
         attempt.is_needed = False
         return summary
 

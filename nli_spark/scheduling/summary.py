@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from nli_spark.corpus.labels import some_of
-from nli_spark.progress import log, progress
+from nli_spark.progress import counted, log, progress
 from nli_spark.scheduling.inbox import Inbox
 from nli_spark.scheduling.ledger import ALARM_NAME, SUMMARY_NAME, Attempt
 from nli_spark.scheduling.tables import PREDICTIONS, REJECTED, WRITERS
@@ -129,7 +129,3 @@ class Summary:
         if self.rejected_texts:
             lines.append(f"Rejects, with their reasons, are in {self.out / REJECTED}")
         return "\n".join(lines)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")

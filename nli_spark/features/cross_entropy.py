@@ -49,10 +49,6 @@ def cross_entropies(scores: TokenScores) -> Floats:
     return found
 
 
-def entropies(models: Sequence[TokenScores]) -> Floats:
-    return np.hstack(list(map(cross_entropies, models)))
-
-
 def normalised(entropy: Floats) -> Floats:
     """Texts x L1s: D, from the entropies under the L1s' models and, in the last column, the background's."""
     return entropy[:, :-1] - entropy[:, -1:]

@@ -47,18 +47,6 @@ class TrainingTexts:
     divide: Callable[[pa.RecordBatch], Sequence[pa.RecordBatch]] = lambda batch: [batch]
 
 
-def texts_by_l1(corpus: Corpus, families: Sequence[Family], *, pooled: bool) -> TrainingTexts:
-    """The files are named like 03-German.arpa, as a label may have any character."""
-    words = (re.findall(r"[A-Za-z0-9]+", label[:40]) for label in corpus.labels)
-    names = ["-".join([f"{number:02}", *own]) + ".arpa" for number, own in enumerate(words)]
-    if pooled:
-        names.append(POOLED_NAME)
-    models = members_of(np.arange(len(corpus.targets)), corpus.targets, len(corpus.labels), pooled=pooled)
-    divide = corpus.with_numbers(lambda batch, rows: [batch.filter(np.isin(rows, own)) for own in models])
-    key = fingerprint(corpus.fingerprint, models)
-    return TrainingTexts(corpus.table, key, ["id", *layers_of(families)], names, divide)
-
-
 def arpa_models(
     cache: StageCache,
     runner: Runner,
@@ -89,6 +77,21 @@ def arpa_models(
     shared = [texts.fingerprint, texts.file_names, smoothing, threshold]
     stages = cache.stages(title, {family: [shared, vars(family)] for family in families}, build)
     return {family: [stage.folder / name for name in texts.file_names] for family, stage in stages.items()}
+
+
+def l1_models(
+    cache: StageCache, runner: Runner, corpus: Corpus, families: list[Family], smoothing: Smoothing, pooled: bool
+) -> dict[Family, list[Location]]:
+    """For each family, a file for each L1, such as 03-German.arpa, and with `pooled` one of all essays."""
+    words = (re.findall(r"[A-Za-z0-9]+", label[:40]) for label in corpus.labels)
+    names = ["-".join([f"{number:02}", *own]) + ".arpa" for number, own in enumerate(words)]
+    if pooled:
+        names.append(POOLED_NAME)
+    models = members_of(np.arange(len(corpus.targets)), corpus.targets, len(corpus.labels), pooled=pooled)
+    divide = corpus.with_numbers(lambda batch, rows: [batch.filter(np.isin(rows, own)) for own in models])
+    key = fingerprint(corpus.fingerprint, models)
+    texts = TrainingTexts(corpus.table, key, ["id", *layers_of(families)], names, divide)
+    return arpa_models(cache, runner, "Building the L1 models", texts, families, smoothing)
 
 
 def map_with_kenlm(

@@ -59,10 +59,6 @@ class Sentences:
         inside = (heads > 0) & (heads <= lengths.repeat(lengths))
         return np.where(inside, self.offsets[:-1].repeat(lengths) + heads - 1, NO_SUCCESSOR)
 
-    @property
-    def is_left_of_head(self) -> NDArray[np.bool_]:
-        return np.arange(len(self.heads)) < self.heads
-
     def as_written(self) -> list[str]:
         """Each sentence with its writer's own spacing, or with spaces if the text does not spell it."""
         sentences = []
@@ -114,7 +110,8 @@ def _tag_lemmas(sentences: Sentences, order: int) -> NgramCounts:
 
 
 def _sided_relations(sentences: Sentences) -> Keys:
-    return pair_keys(sentences.keys("relations"), sentences.is_left_of_head.astype(np.uint64))
+    is_left_of_head = np.arange(len(sentences.heads)) < sentences.heads
+    return pair_keys(sentences.keys("relations"), is_left_of_head.astype(np.uint64))
 
 
 def _hierarchical_dependencies(sentences: Sentences, order: int) -> NgramCounts:
@@ -192,6 +189,13 @@ class Texts:
     counts: Mapping[str, NgramCounts]  # by family
     tokens: Positions
     dense: Floats
+    essays: Positions  # the one that each row belongs to, ascending
+
+    def rows_of(self, essays: Positions) -> Positions:
+        """In the order of `essays`."""
+        starts, ends = np.searchsorted(self.essays, [essays, essays + 1])
+        sizes = ends - starts
+        return np.arange(sizes.sum()) + (starts - offsets_of(sizes)[:-1]).repeat(sizes)
 
 
 @dataclass(frozen=True)
@@ -214,7 +218,8 @@ class Essays:
         """The dense features are a sentence's tokens, and its characters to a token."""
         lengths = np.column_stack([self.tokens, self.characters / self.tokens])
         counts = {name: self.counts[name] for name in features.of_sentences.orders}
-        return Texts(counts, self.tokens, lengths if "lengths" in features.measures else lengths[:, :0])
+        dense = lengths if "lengths" in features.measures else lengths[:, :0]
+        return Texts(counts, self.tokens, dense, np.arange(len(self.sentences)).repeat(self.sentences))
 
     def as_documents(self, features: FeatureSet, probabilities: Floats | None) -> Texts:
         """`probabilities` is sentences x labels, from the sentence classifier."""
@@ -227,13 +232,9 @@ class Essays:
             dense.append(self.type_token_ratios)
         if probabilities is not None:
             dense += self.summaries(probabilities)
-        return Texts(self._counts_by_essay, tokens.astype(np.int64), np.column_stack(dense))
-
-    def sentences_of(self, essays: Positions) -> Positions:
-        """The rows of these essays' sentences, in the order of `essays`."""
-        sizes = self.sentences[essays]
-        shifts = offsets_of(self.sentences)[essays] - offsets_of(sizes)[:-1]
-        return np.arange(sizes.sum()) + shifts.repeat(sizes)
+        return Texts(
+            self._counts_by_essay, tokens.astype(np.int64), np.column_stack(dense), np.arange(len(tokens))
+        )
 
     def summaries(self, values: NDArray[np.number]) -> list[Floats]:
         """Each essay's mean, deviation, product, maximum and minimum of a table with a row for each sentence.

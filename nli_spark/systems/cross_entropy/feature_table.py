@@ -35,7 +35,7 @@ from nli_spark.features.l1_models import (
     leave_one_out,
     map_with_kenlm,
     members_of,
-    texts_by_l1,
+    l1_models,
 )
 from nli_spark.features.stored_models import copy_models, locate_files
 from nli_spark.features.streams import Family, layers_of, usable_families, wanted_layers
@@ -61,8 +61,7 @@ def build_l1_models(
     with publish(out, _KIND, checksums=True) as draft:
         corpus = load_corpus(settings, cache, runner, layers, with_test_split=False)
         families = usable_families(settings.cross_entropy, corpus.layers)
-        texts = texts_by_l1(corpus, families, pooled=False)
-        models = arpa_models(cache, runner, "Building the L1 models", texts, families, smoothing)
+        models = l1_models(cache, runner, corpus, families, smoothing, pooled=False)
 
         def kept(batch: pa.RecordBatch, rows: Rows) -> pa.RecordBatch:
             return _with_digests(batch).select(["l1", "author", "digest", *layers_of(families)])
@@ -147,13 +146,14 @@ class FeatureWriter:
         models = members_of(train, labels.get_indexer(both["l1"]), len(labels), pooled=pooled)
         rounds = [Round(models, test, writer_groups(both))]
 
-        rows, layers = list(map(str, range(len(both)))), layers_of(self.models)
-        schema, unused_rows = pa.schema(map(ANNOTATED_SCHEMA.field, ["id", *layers])), iter(rows)
+        schema = pa.schema(map(ANNOTATED_SCHEMA.field, ["id", *layers_of(self.models)]))
+        rows = list(map(str, range(len(both))))
+        unused_rows = iter(rows)
 
         def numbered(batch: pa.RecordBatch) -> pa.RecordBatch:
             """The models' essays have no ids, so an essay's row in `both` serves as one."""
             own_rows = pa.array(islice(unused_rows, len(batch)), pa.string())
-            return batch.select(layers).add_column(0, "id", own_rows).cast(schema)
+            return batch.select(schema.names[1:]).add_column(0, "id", own_rows).cast(schema)
 
         chosen = (own.filter(ids.get_indexer(own["id"].to_pylist()) >= 0) for own in read_parts(annotated))
         with self.cache.scratch() as scratch, progress("Scoring by leave-one-out"):

@@ -18,14 +18,7 @@ from nli_spark.features.cross_entropy import (
     known_values,
     text_statistics,
 )
-from nli_spark.features.l1_models import (
-    Round,
-    arpa_models,
-    kenlm_entropies,
-    leave_one_out,
-    members_of,
-    texts_by_l1,
-)
+from nli_spark.features.l1_models import Round, kenlm_entropies, l1_models, leave_one_out, members_of
 from nli_spark.features.stored_models import GivenBackground, copy_models
 from nli_spark.features.streams import Family, usable_families, wanted_layers
 from nli_spark.progress import log, progress
@@ -68,8 +61,8 @@ class CrossEntropySystem(System):
         return results
 
     def fit(self, folder: Location) -> tuple[dict[str, Any], InnerScores]:
-        settings, rows = self.settings.cross_entropy, np.arange(len(self.corpus.targets))
-        [features] = self._features([Split("all", rows, rows[:0])])
+        settings, rows = self.settings.cross_entropy, self.final_split.train
+        [features] = self._features([self.final_split])
         with progress("Training the SVM"):
             svm, cost, inner = self._train(features, rows)
         save_arrays(folder / SVM_NAME, vars(svm))
@@ -153,15 +146,13 @@ class CrossEntropySystem(System):
 
     def _save_models(self, folder: Location) -> dict[str, Any]:
         """Each L1's models, and then the background's, or a reference to them, or the pooled essays'."""
-        settings = self.settings.cross_entropy
-        texts = texts_by_l1(self.corpus, self._families, pooled=self._is_pooled)
-        title = "Building the L1 models"
-        models = arpa_models(self.cache, self.runner, title, texts, self._families, settings.smoothing)
+        settings, families = self.settings.cross_entropy, self._families
+        models = l1_models(self.cache, self.runner, self.corpus, families, settings.smoothing, self._is_pooled)
         reference, referred_to = None, {}
         if settings.background_by_reference:
             given = GivenBackground.open(Location.parse(str(settings.background_models)))
             reference = {"path": given.path.uri, "fingerprint": given.fingerprint}
-            referred_to = given.serving(self._families)
+            referred_to = given.serving(families)
         for family, file in self._background.items():
             models[family][len(self.corpus.labels) :] = [] if family in referred_to else [file]
         return {"families": copy_models(models, folder), "background_reference": reference}

@@ -1,10 +1,9 @@
-"""LIBLINEAR's two dual solvers, one label against the rest, for all labels in the same pass.
+"""LIBLINEAR's two dual solvers, one label against the rest, for sixteen labels in the same pass.
 
 LIBLINEAR reads its own copy of the matrix once for each label, and waits on memory for every rare n-gram.
-Here one read fetches that n-gram's weights for sixteen labels: see benchmarks/papers_solver.py for the gain.
+Here one read fetches that n-gram's weights for all sixteen: see benchmarks/papers_solver.py for the gain.
 """
 
-import math
 from functools import partial
 from typing import Literal
 
@@ -19,7 +18,7 @@ from nli_spark.systems.linear import LinearModel
 Loss = Literal["logistic", "squared-hinge"]
 TOLERANCE = 0.05  # it stops after a pass in which no text's own step moved its margin this far
 _REPEATS = 20
-_WEIGHTS_IN_A_LINE = 16  # of the processor's cache
+_LANES = 16  # so many weights fill one line of the processor's cache
 
 
 def fit_linear(
@@ -36,34 +35,36 @@ def fit_linear(
 
     `features` is texts x features, in float32. A label that no text has scores -inf, unless none has any.
     """
-    present = np.unique(targets)
-    signs = np.where(targets[:, None] == present, 1.0, -1.0)
-    weights = _aligned_zeros(features.shape[1], len(present))
-    intercepts, duals = np.zeros(len(present)), np.zeros(signs.shape)
-    matrix = features.data, features.indices, features.indptr
-    optimise = partial(_pass, *matrix, signs, costs, loss == "logistic", weights, intercepts, duals)
-    random = np.random.default_rng(seed)
-    for _ in range(passes if len(present) > 1 else 0):
-        order = random.permutation(len(targets))
-        moved = optimise(order)
-        if moved.max() < TOLERANCE:
-            break
-        if loss == "squared-hinge":
-            # A few similar essays settle slowly, so the hundredth that moved most go round again.
-            optimise(np.tile(order[np.argsort(-moved)[: len(order) // 100]], _REPEATS))
-    untrained = np.full(labels, -np.inf if len(present) else 0.0)
-    model = LinearModel(np.zeros((len(weights), labels), np.float32), untrained)
-    model.weights[:, present] = weights[:, : len(present)]
-    model.intercepts[present] = intercepts
+    present, width = np.unique(targets), features.shape[1]
+    model = LinearModel(np.zeros((width, labels), np.float32), np.zeros(labels))
+    if len(present):
+        model.intercepts[np.bincount(targets, minlength=labels) == 0] = -np.inf
+    if len(present) < 2:
+        return model
+    random, matrix = np.random.default_rng(seed), (features.data, features.indices, features.indptr)
+    for group in np.split(present, range(_LANES, len(present), _LANES)):
+        signs = np.where(targets[:, None] == group, 1.0, -1.0)
+        weights, intercepts, duals = _aligned_zeros(width), np.zeros(len(group)), np.zeros(signs.shape)
+        optimise = partial(_pass, *matrix, signs, costs, loss == "logistic", weights, intercepts, duals)
+        for _ in range(passes):
+            order = random.permutation(len(targets))
+            moved = optimise(order)
+            if moved.max() < TOLERANCE:
+                break
+            if loss == "squared-hinge":
+                # A few similar essays settle slowly, so the hundredth that moved most go round again.
+                restless = order[np.argsort(-moved)[: len(order) // 100]]
+                optimise(np.tile(restless, _REPEATS))
+        model.weights[:, group] = weights[:, : len(group)]
+        model.intercepts[group] = intercepts
     return model
 
 
-def _aligned_zeros(rows: int, columns: int) -> NDArray[np.float32]:
-    """With further columns, so that each row takes whole lines of the cache."""
-    width = math.ceil(columns / _WEIGHTS_IN_A_LINE) * _WEIGHTS_IN_A_LINE
-    spacious = np.zeros(rows * width + _WEIGHTS_IN_A_LINE, np.float32)
-    start = -spacious.ctypes.data // spacious.itemsize % _WEIGHTS_IN_A_LINE
-    return spacious[start : start + rows * width].reshape(rows, width)
+def _aligned_zeros(rows: int) -> NDArray[np.float32]:
+    """Rows x _LANES, with each row in one line of the cache."""
+    spacious = np.zeros((rows + 1) * _LANES, np.float32)
+    start = -spacious.ctypes.data // spacious.itemsize % _LANES
+    return spacious[start : start + rows * _LANES].reshape(rows, _LANES)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -80,10 +81,10 @@ def _pass(
     order: Rows,
 ) -> NDArray[np.float64]:
     """Optimise the dual variables of each of `order`, in place. Returns how far each moved its margins."""
-    # The loops over labels become vector operations only if their indices are unsigned and their length
-    # is no constant. Otherwise a pass takes twice as long.
-    width = np.uint64(weights.shape[1])
-    scores, steps, moved = np.zeros(width, np.float32), np.zeros(width, np.float32), np.zeros(len(order))
+    # This is _LANES, in a form that makes each loop over the lanes one vector operation. With the constant
+    # itself, or with signed indices, Numba makes sixteen operations, and a pass takes twice as long.
+    lanes = np.uint64(weights.shape[1] & _LANES)
+    scores, steps, moved = np.zeros(lanes, np.float32), np.zeros(lanes, np.float32), np.zeros(len(order))
     for turn, text in enumerate(order):
         entries = range(np.uint64(row_starts[text]), np.uint64(row_starts[text + 1]))
         scores[:] = 0
@@ -91,24 +92,24 @@ def _pass(
         for entry in entries:
             value, column = values[entry], np.uint32(columns[entry])
             square += value**2
-            for label in range(width):
-                scores[label] += value * weights[column, label]
-        for own in range(len(intercepts)):
-            sign, old = signs[text, own], duals[text, own]
-            margin = sign * (scores[own] + intercepts[own])
+            for lane in range(lanes):
+                scores[lane] += value * weights[column, lane]
+        for label in range(len(intercepts)):
+            sign, old = signs[text, label], duals[text, label]
+            margin = sign * (scores[label] + intercepts[label])
             if logistic:
                 new = _logistic_dual(margin - square * old, square, costs[text])
             else:  # Hsieh et al. 2008, "A dual coordinate descent method for large-scale linear SVM"
                 slack = 0.5 / costs[text]
                 new = max(old - (margin - 1 + slack * old) / (square + slack), 0.0)
-            duals[text, own] = new
-            steps[own] = sign * (new - old)
-            intercepts[own] += steps[own]
+            duals[text, label] = new
+            steps[label] = sign * (new - old)
+            intercepts[label] += steps[label]
             moved[turn] = max(moved[turn], square * abs(new - old))
         for entry in entries:
             value, column = values[entry], np.uint32(columns[entry])
-            for label in range(width):
-                weights[column, label] += value * steps[label]
+            for lane in range(lanes):
+                weights[column, lane] += value * steps[lane]
     return moved
 
 

@@ -22,6 +22,7 @@ from nli_spark.storage.arrays import Arrays, cached_arrays
 from nli_spark.storage.location import Location
 from nli_spark.systems.interface import HeldOut, InnerScores, Rows, Scores, Split, System, grouped_splits
 from nli_spark.systems.linear import calibration_splits
+from nli_spark.systems.member import tested_rows
 from nli_spark.systems.stacked.classifier import (
     BY_DOCUMENTS,
     BY_SENTENCES,
@@ -80,29 +81,30 @@ class StackedSystem(System):
             probabilities = self._out_of_fold([split, *self._sentence_folds(split.train)])
             inner = calibration_splits(self.corpus, split.train, self.settings.seed) if calibrated else []
             scores, *of_inner = self._essay_scores([split, *inner], probabilities)
-            results.append(HeldOut(scores, _joined(inner, of_inner) if inner else None))
+            inner_scores = InnerScores(tested_rows(inner), np.vstack(of_inner)) if inner else None
+            results.append(HeldOut(scores, inner_scores))
         return results
 
     def fit(self, folder: Location) -> tuple[dict[str, Any], InnerScores]:
-        rows, architecture = np.arange(len(self.corpus.targets)), self.settings.stacked.architecture
+        rows, architecture = self.final_split.train, self.settings.stacked.architecture
         probabilities = self._out_of_fold(self._sentence_folds(rows))
         inner = calibration_splits(self.corpus, rows, self.settings.seed)
-        inner_scores = _joined(inner, self._essay_scores(inner, probabilities))
+        inner_scores = InnerScores(tested_rows(inner), np.vstack(self._essay_scores(inner, probabilities)))
         sentence = document = None
         with progress("Fitting on all essays"):
             if architecture in BY_SENTENCES:
-                sentence = self._fit_sentences(self._essays.as_sentences(self._features), rows)
+                sentence = self._fit_sentences(rows)
             if architecture in BY_DOCUMENTS:
                 document = self._fit_documents(self._essays.as_documents(self._features, probabilities), rows)
         return StackedClassifier(architecture, self._features, sentence, document).save(folder), inner_scores
 
     def sentence_predictions(self, splits: Sequence[Split]) -> list[tuple[Rows, Rows]]:
         """For each split, the true and the predicted label of each sentence of its test essays."""
-        truth = (
-            self.corpus.targets[split.test].repeat(self._essays.sentences[split.test]) for split in splits
-        )
-        predicted = (each.argmax(axis=1) for each in self._held_out_sentences(splits))
-        return list(zip(truth, predicted, strict=True))
+        truth = self.corpus.targets[self._sentences.essays]
+        return [
+            (truth[self._sentences.rows_of(split.test)], probabilities.argmax(axis=1))
+            for split, probabilities in zip(splits, self._held_out_sentences(splits), strict=True)
+        ]
 
     @cached_property
     def _features(self) -> FeatureSet:
@@ -124,6 +126,10 @@ class StackedSystem(System):
         stored = cached_arrays(self.cache, "Extracting sentence features", keys, self._extract)
         return Essays({name: NgramCounts.from_arrays(stored[name]) for name in orders}, **stored[_MEASURES])
 
+    @cached_property
+    def _sentences(self) -> Texts:
+        return self._essays.as_sentences(self._features)
+
     def _extract(self, names: Sequence[str]) -> Iterator[Arrays]:
         """The whole corpus's counts of each of these families, or its measures."""
         orders = {name: order for name, order in self._features.orders.items() if name in names}
@@ -132,14 +138,13 @@ class StackedSystem(System):
         for start in range(0, len(blocks), _BLOCKS_IN_A_JOB):
             counted += self.runner.map_batches(partial(_count, orders), blocks[start:][:_BLOCKS_IN_A_JOB])
         for name in names:
+            parts = (block.pop(name) for block in counted)
             if name == _MEASURES:
-                yield {
-                    key: np.concatenate([block[name][key] for block in counted]) for key in counted[0][name]
-                }
-            else:
-                parts = [NgramCounts.from_arrays(block.pop(name)) for block in counted]
-                # What is rarer than this in the whole corpus is so in every part of it.
-                yield NgramCounts.stacked(parts, _MIN_SENTENCE_COUNT).to_arrays()
+                by_block = list(parts)
+                yield {key: np.concatenate([own[key] for own in by_block]) for key in by_block[0]}
+            else:  # What is rarer than this in the whole corpus is so in every part of it.
+                counts = list(map(NgramCounts.from_arrays, parts))
+                yield NgramCounts.stacked(counts, _MIN_SENTENCE_COUNT).to_arrays()
 
     def _sentence_folds(self, rows: Rows) -> list[Split]:
         corpus = self.corpus
@@ -149,21 +154,18 @@ class StackedSystem(System):
         """Sentences x labels: each one's probabilities from the split that tests its essay, or else NaN."""
         if self.settings.stacked.architecture not in BY_SENTENCES:
             return None
-        gathered = np.full((len(self._essays.tokens), len(self.corpus.labels)), np.nan)
+        gathered = np.full((len(self._sentences.essays), len(self.corpus.labels)), np.nan)
         for split, probabilities in zip(splits, self._held_out_sentences(splits), strict=True):
-            gathered[self._essays.sentences_of(split.test)] = probabilities
+            gathered[self._sentences.rows_of(split.test)] = probabilities
         return gathered
 
     def _held_out_sentences(self, splits: Sequence[Split]) -> list[Scores]:
         """The probabilities of each split's test sentences. Each fit is a stage that architectures share."""
-        corpus, settings = self.corpus, self.settings
-        texts = self._essays.as_sentences(self._features)
+        corpus, settings, texts = self.corpus, self.settings, self._sentences
 
         def held_out(number: int) -> Arrays:
-            model = self._fit_sentences(texts, splits[number].train)
-            return {
-                "probabilities": model.probabilities(texts, self._essays.sentences_of(splits[number].test))
-            }
+            model = self._fit_sentences(splits[number].train)
+            return {"probabilities": model.probabilities(texts, texts.rows_of(splits[number].test))}
 
         features = vars(self._features.of_sentences)
         solver = [settings.stacked.sentence_cost, settings.stacked.sentence_passes, settings.seed]
@@ -184,19 +186,17 @@ class StackedSystem(System):
                 lambda split: self._fit_documents(texts, split.train).scores(texts, split.test), splits
             )
 
-    def _fit_sentences(self, texts: Texts, essays: Rows) -> LevelModel:
+    def _fit_sentences(self, essays: Rows) -> LevelModel:
         cost, passes = self.settings.stacked.sentence_cost, self.settings.stacked.sentence_passes
-        rows, owners = self._essays.sentences_of(essays), essays.repeat(self._essays.sentences[essays])
-        return self._fit(texts, rows, owners, _MIN_SENTENCE_COUNT, cost, loss="logistic", passes=passes)
+        return self._fit(self._sentences, essays, _MIN_SENTENCE_COUNT, cost, loss="logistic", passes=passes)
 
     def _fit_documents(self, texts: Texts, essays: Rows) -> LevelModel:
         cost = self.settings.stacked.document_cost
-        return self._fit(texts, essays, essays, _MIN_DOCUMENT_COUNT, cost, loss="squared-hinge")
+        return self._fit(texts, essays, _MIN_DOCUMENT_COUNT, cost, loss="squared-hinge")
 
-    def _fit(
-        self, texts: Texts, rows: Rows, owners: Rows, min_count: int, cost: float, **solver: Any
-    ) -> LevelModel:
-        """On these rows, of the essays `owners`. An n-gram is a feature if they have it `min_count` times."""
+    def _fit(self, texts: Texts, essays: Rows, min_count: int, cost: float, **solver: Any) -> LevelModel:
+        """On these essays' rows. An n-gram is a feature if they have it `min_count` times."""
+        corpus, rows = self.corpus, texts.rows_of(essays)
         ngrams, parts = {}, {}
         for name, counts in texts.counts.items():
             ngrams[name], parts[name] = NgramScale.fit_transform(
@@ -206,16 +206,13 @@ class StackedSystem(System):
         matrix = sparse.hstack([*parts.values(), dense.transform(texts.dense[rows])], format="csr")
         parts.clear()  # The weights need the room.
 
-        targets = self.corpus.targets[owners]
+        targets = corpus.targets[texts.essays[rows]]
         sizes = np.bincount(targets)
-        costs = cost * (
-            len(targets) / (np.count_nonzero(sizes) * sizes[targets])
-        )  # Every L1 weighs the same.
-        if self.corpus.weights is not None:
-            costs *= self.corpus.weights[owners]
-        linear = fit_linear(
-            matrix, targets, len(self.corpus.labels), costs, seed=self.settings.seed, **solver
-        )
+        balancing = len(targets) / (np.count_nonzero(sizes) * sizes[targets])  # Every L1 weighs the same.
+        costs = cost * balancing
+        if corpus.weights is not None:
+            costs *= corpus.weights[texts.essays[rows]]
+        linear = fit_linear(matrix, targets, len(corpus.labels), costs, seed=self.settings.seed, **solver)
         return LevelModel(ngrams, dense, linear)
 
 
@@ -224,10 +221,6 @@ def _count(orders: Mapping[str, int], block: pa.RecordBatch) -> dict[str, Arrays
     sentences = Sentences(block)
     counts = {name: FAMILIES[name].count(sentences, order).to_arrays() for name, order in orders.items()}
     return {**counts, _MEASURES: measures_of(sentences)}
-
-
-def _joined(splits: Sequence[Split], scores: Sequence[Scores]) -> InnerScores:
-    return InnerScores(np.concatenate([split.test for split in splits]), np.vstack(scores))
 
 
 def _in_threads(fit: Callable[[Any], Any], tasks: Iterable[Any]) -> list[Any]:

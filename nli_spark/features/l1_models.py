@@ -80,7 +80,12 @@ def arpa_models(
 
 
 def l1_models(
-    cache: StageCache, runner: Runner, corpus: Corpus, families: list[Family], smoothing: Smoothing, pooled: bool
+    cache: StageCache,
+    runner: Runner,
+    corpus: Corpus,
+    families: list[Family],
+    smoothing: Smoothing,
+    pooled: bool,
 ) -> dict[Family, list[Location]]:
     """For each family, a file for each L1, such as 03-German.arpa, and with `pooled` one of all essays."""
     words = (re.findall(r"[A-Za-z0-9]+", label[:40]) for label in corpus.labels)

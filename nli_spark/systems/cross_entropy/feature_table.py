@@ -32,10 +32,10 @@ from nli_spark.features.l1_models import (
     Round,
     TrainingTexts,
     arpa_models,
+    l1_models,
     leave_one_out,
     map_with_kenlm,
     members_of,
-    l1_models,
 )
 from nli_spark.features.stored_models import copy_models, locate_files
 from nli_spark.features.streams import Family, layers_of, usable_families, wanted_layers

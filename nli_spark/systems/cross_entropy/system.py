@@ -147,7 +147,9 @@ class CrossEntropySystem(System):
     def _save_models(self, folder: Location) -> dict[str, Any]:
         """Each L1's models, and then the background's, or a reference to them, or the pooled essays'."""
         settings, families = self.settings.cross_entropy, self._families
-        models = l1_models(self.cache, self.runner, self.corpus, families, settings.smoothing, self._is_pooled)
+        models = l1_models(
+            self.cache, self.runner, self.corpus, families, settings.smoothing, self._is_pooled
+        )
         reference, referred_to = None, {}
         if settings.background_by_reference:
             given = GivenBackground.open(Location.parse(str(settings.background_models)))

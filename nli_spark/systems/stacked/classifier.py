@@ -84,7 +84,9 @@ class StackedClassifier(Classifier):
 
     def scores(self, block: pa.RecordBatch, kenlm_scores: KenlmScores) -> Scores:
         essays = Essays.of(block, self.features.orders)
-        probabilities = self.sentence and self.sentence.probabilities(essays.as_sentences(self.features))
+        probabilities = None
+        if self.sentence:
+            probabilities = self.sentence.probabilities(essays.as_sentences(self.features))
         if self.document:
             return self.document.scores(essays.as_documents(self.features, probabilities))
         assert probabilities is not None

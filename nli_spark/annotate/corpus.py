@@ -180,7 +180,7 @@ def load_unlabelled(settings: Settings, cache: StageCache, runner: Runner, annot
 
 
 def _numbered(stage: Stage, annotator: Annotator, essays: pd.DataFrame, groups: Rows) -> Corpus:
-    targets, labels = pd.factorize(essays["l1"], sort=True)
+    targets, labels = pd.factorize(essays["l1"], sort=True)  # An essay with no L1 gets -1.
     key = fingerprint(stage.fingerprint, essays["id"].tolist())
     return Corpus(
         stage.folder / "table", essays, tuple(labels), targets, groups, annotator, annotator.layers, key
@@ -199,6 +199,8 @@ def describe_essays(batches: Iterable[pa.RecordBatch]) -> pd.DataFrame:
 
 
 def _measured(cache: StageCache, runner: Runner, texts: Stage) -> pd.DataFrame:
+    """The same for a stage's table, as a stage of its own."""
+
     def build(folder: Location) -> None:
         runner.map_table(_described, texts.folder / "table", folder / "table", _DESCRIBED_SCHEMA)
 

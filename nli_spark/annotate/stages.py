@@ -72,7 +72,7 @@ def annotator_to_share(
 def annotated_background(
     settings: Settings, cache: StageCache, runner: Runner, annotator: Annotator, share: float = 1.0
 ) -> Stage:
-    """The same for this share of the background's texts. A smaller share is part of a larger one."""
+    """This share of the background's texts, annotated. A smaller share is part of a larger one."""
     texts = background_stage(settings, cache, runner)
     if share == 1:
         return _annotated(cache, runner, annotator, "background", texts)

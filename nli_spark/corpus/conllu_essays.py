@@ -32,7 +32,7 @@ class _Document:
 
     def add_labels(self, heading: Labels, line_number: int) -> None:
         """Below the first word, labels may repeat the document's, and not change them."""
-        for name in heading.keys() & METADATA:
+        for name in (name for name in METADATA if name in heading):
             if not self._word_characters and getattr(self._essay, name) is None:
                 setattr(self._essay, name, heading[name])
             elif label_key(heading[name]) != label_key(getattr(self._essay, name)):

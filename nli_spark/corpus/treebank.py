@@ -14,7 +14,7 @@ from nli_spark.corpus.schema import normalised
 from nli_spark.errors import InputError
 from nli_spark.storage.location import Location
 
-_FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+_FIELDS = {"id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"}
 _ABSENT = "_"
 
 
@@ -75,8 +75,8 @@ def parse_conllu(content: str, name: str) -> Treebank:
 def _sentences(content: str, name: str) -> Iterator[conllu.TokenList]:
     number = 1
     try:
-        for rows in conllu.parse_incr(io.StringIO(_with_single_spaces(content)), fields=_FIELDS):
-            if any(tuple(row) != _FIELDS or not row["form"] or row["id"] is None for row in rows):
+        for rows in conllu.parse_incr(io.StringIO(_with_single_spaces(content))):
+            if any(row.keys() != _FIELDS or not row["form"] or row["id"] is None for row in rows):
                 raise ParseException
             ids = [row["id"] for row in rows if isinstance(row["id"], int)]
             if ids != list(range(1, len(ids) + 1)):

@@ -33,6 +33,7 @@ def test_a_file_saved_on_windows_reads_the_same(conllu_text, tmp_path):
     [
         ("A secret sentence.", "ten columns"),
         ("1\tsecret\tsecret\tNOUN", "ten columns"),
+        ("# global.columns = ID A B C D E F G H I\n1\tsecret" + 8 * "\t_", "ten columns"),
         ("1\tsecret\t_\tNOUN\t_\t_\tx\troot\t_\t_", "numeric"),
         ("2\tsecret\t_\tNOUN\t_\t_\t0\troot\t_\t_", "numbered"),
         ("1\tsecret\t_\tNOUN\t_\t_\t2\troot\t_\t_", "HEAD"),

@@ -35,6 +35,12 @@ def test_sentences_with_different_labels_are_never_one_text(write, read, labels)
     assert "# newdoc" in row["problem"] and row["weight"] == len(labels)
 
 
+def test_of_several_labels_that_change_the_l1_is_named(write, read):
+    headings = ["".join(f"# {name} = {value}\n" for name in ("prompt", "author", "l1")) for value in "ab"]
+    [row] = read(write({"a.conllu": "".join(heading + sentence("word") for heading in headings)}))
+    assert "its l1 changes" in row["problem"]
+
+
 def test_each_sentence_may_repeat_its_texts_label(write, read):
     [row] = read(write({"a.conllu": f"# l1 = Thai\n{sentence('a')}# l1 = thai\n{sentence('b')}"}))
     assert (row["l1"], parse_conllu(row["text"], "it").text) == ("Thai", "a\nb")

@@ -42,30 +42,30 @@ _WARNING_OF_CHECK = {
 
 def audit(settings: Settings, cache: StageCache, runner: Runner) -> dict[str, Any]:
     """The content of audit.json. A check is null in `checks` if it is in `not_made`, which says why."""
-    layers, folds = system_class(settings.system).layers(settings), settings.evaluate.folds
+    layers = system_class(settings.system).layers(settings)
+    folds, seed = settings.evaluate.folds, settings.seed
     plain = settings.changed({"annotate.mask_names": False, "annotate.mask": None})
     masking = settings.changed({"annotate.mask_names": True})
     corpus = load_corpus(plain, cache, runner, layers)
     evaluated = choose_protocol(corpus, settings)
     why_unmasked = _why_nothing_is_masked(corpus, masking.annotate, runner)
-    grouped = new_folds(corpus, folds, settings.seed)
+    grouped = new_folds(corpus, folds, seed)
 
     def predicted(own: Settings, essays: Corpus, protocol: Protocol) -> pd.Series:
         return cross_validate(own, cache, runner, essays, protocol)["predicted"]
 
     # Each check adds a column, so that all are resampled by author and paired with the reference.
-    answers, not_made = grouped.held_out(corpus), {}
+    answers = grouped.held_out(corpus)
+    not_made = {}
     answers["grouped"] = predicted(plain, corpus, grouped)
     by_text = pd.factorize(corpus.essays["digest"])[0]
     if by_text.max() > corpus.groups.max():
         anonymous = replace(corpus, groups=by_text, fingerprint=fingerprint(corpus.fingerprint, "ungrouped"))
-        answers["ungrouped"] = predicted(plain, anonymous, new_folds(anonymous, folds, settings.seed))
+        answers["ungrouped"] = predicted(plain, anonymous, new_folds(anonymous, folds, seed))
     else:
         not_made["ungrouped"] = "No known author has two essays."
     if corpus.essays["prompt"].nunique() > 1:
-        answers["unseen_prompt"] = predicted(
-            plain, corpus, prompt_folds(corpus, _MOST_PROMPT_SETS, settings.seed)
-        )
+        answers["unseen_prompt"] = predicted(plain, corpus, prompt_folds(corpus, _MOST_PROMPT_SETS, seed))
     else:
         not_made["unseen_prompt"] = "The essays do not have two prompts."
     if why_unmasked:
@@ -76,7 +76,8 @@ def audit(settings: Settings, cache: StageCache, runner: Runner) -> dict[str, An
     if answers["metadata_only"].isna().all():
         not_made["metadata_only"] = "The essays do not differ in prompt or proficiency."
 
-    chance, reference = 1 / len(corpus.labels), figures(answers, "grouped")
+    chance = 1 / len(corpus.labels)
+    reference = figures(answers, "grouped")
     checks = {
         name: None if name in not_made else _compared(name, figures(answers, name), reference, chance)
         for name in ("grouped", *_WARNING_OF_CHECK)
@@ -104,7 +105,8 @@ def audit(settings: Settings, cache: StageCache, runner: Runner) -> dict[str, An
 
 def _why_nothing_is_masked(corpus: Corpus, masking: AnnotateSettings, runner: Runner) -> str | None:
     """Masking that changes no essay would leave the score as it is, and so look like a passed check."""
-    masker, sample = masker_for(masking), corpus.take(np.arange(min(len(corpus.essays), 1000)))
+    masker = masker_for(masking)
+    sample = corpus.take(np.arange(min(len(corpus.essays), 1000)))
     if not masking.mask and not capitals_show_names(sample["text"].to_pylist()):
         return "These essays do not mark names with capitals. List the names in a file, and give --mask FILE."
 
@@ -117,11 +119,12 @@ def _why_nothing_is_masked(corpus: Corpus, masking: AnnotateSettings, runner: Ru
 
 
 def _compared(name: str, found: Figures, reference: Figures, chance: float) -> dict[str, Any]:
-    change, score = found.macro_f1 - reference.macro_f1, reference.macro_f1[0]
+    change = found.macro_f1 - reference.macro_f1
     if name == "ungrouped":
         flagged = interval(change)[0] > 0
     else:
-        flagged = is_notable(found.macro_f1 - chance if name == "metadata_only" else -change, score, chance)
+        explained = found.macro_f1 - chance if name == "metadata_only" else -change
+        flagged = is_notable(explained, reference.macro_f1[0], chance)
     return {**found.headline, **reported(change=change), "flagged": flagged}
 
 

@@ -117,7 +117,8 @@ def _baseline_of(evaluation: _Evaluation) -> _Evaluation:
 
 
 def _described(evaluation: _Evaluation, answers: pd.DataFrame) -> dict[str, Any]:
-    found, sizes = metrics.figures(answers), answers["l1"].value_counts().to_dict()
+    found = metrics.figures(answers)
+    sizes = answers["l1"].value_counts().to_dict()
     return {
         "name": evaluation.name,
         "path": evaluation.folder.uri,

@@ -37,7 +37,8 @@ def cross_validate(
     `calibrated` adds the other columns of `answers_from`, and takes most of the fits. `evaluate.adapt` adds
     the `unadapted` answer, and whether the essay's test set `is_adapted`.
     """
-    adapts, labels = settings.evaluate.adapt, pd.Index(corpus.labels)
+    adapts = settings.evaluate.adapt
+    labels = pd.Index(corpus.labels)
 
     def has_choice(split: Split) -> bool:
         return len(np.unique(corpus.targets[split.train])) > 1
@@ -83,7 +84,8 @@ def answers_from(
     scores: Scores, labels: Sequence[str], calibration: Calibration, essays: pd.DataFrame
 ) -> pd.DataFrame:
     """The answers' columns of predictions.csv, from scores of (essays, labels), `words` and `author`."""
-    names, words = np.array(labels, object), essays["words"].to_numpy()
+    names = np.array(labels, object)
+    words = essays["words"].to_numpy()
     probabilities = calibration.probabilities(scores, words)
     # An essay with no author stands alone.
     writers, authors = pd.factorize(essays["author"])
@@ -105,14 +107,13 @@ def answers_without_text(essays: pd.DataFrame, columns: list[str], splits: list[
         return None
     # Only the set of values is shared with held-out essays: one unseen in training gets no weight.
     features = OneHotEncoder().fit_transform(metadata)
-    predicted = pd.Series("", essays.index)
+    regression = LogisticRegression(class_weight="balanced", max_iter=1000)
+    predicted = pd.Series("", essays.index)  # With nothing to learn from, there is no answer.
     for split in splits:
         known = essays["l1"].iloc[split.train]
         if known.nunique() > 1:
-            classifier = LogisticRegression(class_weight="balanced", max_iter=1000)
-            predicted.iloc[split.test] = classifier.fit(features[split.train], known).predict(
-                features[split.test]
-            )
+            regression.fit(features[split.train], known)
+            predicted.iloc[split.test] = regression.predict(features[split.test])
         elif len(known):
             predicted.iloc[split.test] = known.iloc[0]
     return predicted

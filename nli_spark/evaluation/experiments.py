@@ -1,7 +1,6 @@
 """Running a paper's table on the user's corpus. Each cell is a stage, so an interrupted table resumes."""
 
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from nli_spark.annotate.corpus import Corpus, load_corpus
 from nli_spark.errors import SettingsError
 from nli_spark.evaluation.cross_validation import cross_validate, cross_validate_sentences
 from nli_spark.evaluation.metrics import corrected_t_test, figures, figures_of_folds, interval
-from nli_spark.evaluation.splits import Protocol, choose_protocol, new_folds, outside_the_splits
+from nli_spark.evaluation.splits import Protocol, choose_protocol, new_folds, outside
 from nli_spark.progress import log
 from nli_spark.settings import Settings
 from nli_spark.settings.files import read_config
@@ -49,42 +48,40 @@ _NOT_COMPARABLE = {"no-background", "no-metadata", "own-settings"}
 class Cell(NamedTuple):
     row: str
     column: str
-    changes: Mapping[str, Any]  # to the paper's configuration
-    published: Mapping[str, float]  # per cent or NaN, by benchmark: the way that the paper held essays out
+    settings: Settings  # the paper's configuration, under whatever the user has set, under the cell's changes
+    of_paper: Settings  # the same without the user's
+    is_about_tags: bool  # whether it is pointless without them
+    published: dict[str, float]  # per cent or NaN, by benchmark: the way that the paper held essays out
 
 
-class Experiment(NamedTuple):
-    """One of a paper's tables."""
+class Experiment:
+    """One of a paper's tables, from its entry in paper_tables.toml."""
 
-    name: str
-    title: str
-    config: str  # in conf/
-    metric: str
-    cells: list[Cell]
+    def __init__(self, name: str, entry: dict[str, Any], settings: Settings) -> None:
+        authors, config, self.metric = _PAPERS[name.partition("-")[0]]
+        self.name = name
+        self.title = f"{authors}, {entry['title']}"
+        self.benchmarks = list(entry["published"])
+        self.cells = []
+        paper = Settings().changed(read_config(config))
+        own = paper.changed(settings.model_dump(exclude_unset=True, exclude={"system"}))
+        for row in entry["published"][self.benchmarks[0]]:
+            for at, column in enumerate(entry["columns"]):
+                changes = _changes(name, row, column)
+                families = changes.get("cross_entropy", {}).get("families", ())
+                tags = any(family.startswith("tags") for family in families)
+                published = {benchmark: rows[row][at] for benchmark, rows in entry["published"].items()}
+                cell = Cell(row, column, own.changed(changes), paper.changed(changes), tags, published)
+                self.cells.append(cell)
 
-    def settings(self, cell: Cell, of_user: Settings) -> Settings:
-        """The paper's configuration, under whatever the user has set, under the cell's own changes."""
-        given = of_user.model_dump(exclude_unset=True, exclude={"system"})
-        return Settings().changed(read_config(self.config)).changed(given).changed(cell.changes)
 
-
-def experiments_named(name: str) -> list[Experiment]:
+def experiments_named(name: str, settings: Settings) -> list[Experiment]:
     """One table of paper_tables.toml, or all of a paper's."""
     tables = tomllib.loads((files(__package__) / "paper_tables.toml").read_text("utf-8"))
     names = [own for own in tables if name in (own, own.partition("-")[0])]
     if not names:
         raise SettingsError(f"There is no table {name!r}. Give kriz, cimino, or one of: {', '.join(tables)}.")
-    return [_experiment(own, **tables[own]) for own in names]
-
-
-def _experiment(name: str, title: str, columns: list[str], published: dict[str, Any]) -> Experiment:
-    cells = []
-    for row in next(iter(published.values())):
-        for at, column in enumerate(columns):
-            of_paper = {benchmark: rows[row][at] for benchmark, rows in published.items()}
-            cells.append(Cell(row, column, _changes(name, row, column), of_paper))
-    authors, config, metric = _PAPERS[name.partition("-")[0]]
-    return Experiment(name, f"{authors}, {title}", config, metric, cells)
+    return [Experiment(own, tables[own], settings) for own in names]
 
 
 def _changes(table: str, row: str, column: str) -> dict[str, Any]:
@@ -111,72 +108,57 @@ def _changes(table: str, row: str, column: str) -> dict[str, Any]:
     return {"cross_entropy": own}
 
 
-def corpus_for(settings: Settings, cache: StageCache, runner: Runner, tables: list[Experiment]) -> Corpus:
+def corpus_for(cache: StageCache, runner: Runner, tables: list[Experiment]) -> Corpus:
     """The essays, annotated once for all cells of one paper's tables."""
-    every = [table.settings(cell, settings) for table in tables for cell in table.cells]
+    every = [cell.settings for table in tables for cell in table.cells]
     layers = frozenset(layer for own in every for layer in system_class(own.system).layers(own))
     return load_corpus(every[0], cache, runner, layers)
 
 
-def protocols(
-    settings: Settings, corpus: Corpus, layout: str, benchmarks: Iterable[str]
-) -> dict[str, Protocol]:
+def protocols(settings: Settings, corpus: Corpus, layout: str, benchmarks: list[str]) -> dict[str, Protocol]:
     """Those of the benchmarks that a release of TOEFL11 can run. Any other corpus runs as in `evaluate`."""
-    official = {}
-    if layout in _YEAR_OF_LAYOUT and settings.evaluate.scheme == "auto":
-        official = dict(_official(benchmarks, corpus, _YEAR_OF_LAYOUT[layout], settings.seed))
-    return official or {"none": choose_protocol(corpus, settings)}
 
-
-def _official(
-    benchmarks: Iterable[str], corpus: Corpus, year: str, seed: int
-) -> Iterator[tuple[str, Protocol]]:
     def given(scheme: str) -> Protocol:
         return choose_protocol(corpus, Settings().changed({"evaluate.scheme": scheme}))
 
+    year = _YEAR_OF_LAYOUT.get(layout) if settings.evaluate.scheme == "auto" else None
     split = corpus.essays["split"]
-    for benchmark in benchmarks:
+    official = {}
+    for benchmark in benchmarks if year else []:
         of_year, held_out = benchmark.split()
         # The 2017 training set is the training and development sets of 2013.
         parts = ["train", "dev"] if of_year == year == "2013" else ["train"]
         if benchmark == "2013 folds" and corpus.essays["fold"].notna().any():
-            yield benchmark, given("given-folds")
+            official[benchmark] = given("given-folds")
         elif held_out == "folds" and split.isin(parts).any():
             description = f"ten new folds of {' and '.join(parts)}, as this release lacks the paper's folds"
-            splits = new_folds(corpus, _PUBLISHED_FOLDS, seed, np.flatnonzero(split.isin(parts))).splits
-            yield benchmark, Protocol(description, splits, outside_the_splits(split, parts))
+            folds = new_folds(corpus, _PUBLISHED_FOLDS, settings.seed, np.flatnonzero(split.isin(parts)))
+            official[benchmark] = Protocol(description, folds.splits, outside(split, parts))
         elif of_year == year and (split == held_out).any():
-            yield benchmark, given(held_out)
+            official[benchmark] = given(held_out)
+    return official or {"none": choose_protocol(corpus, settings)}
 
 
 def run_experiment(
-    settings: Settings,
-    cache: StageCache,
-    runner: Runner,
-    corpus: Corpus,
-    table: Experiment,
-    benchmark: str,
-    protocol: Protocol,
+    cache: StageCache, runner: Runner, corpus: Corpus, table: Experiment, benchmark: str, protocol: Protocol
 ) -> pd.DataFrame:
     """A row of table.csv for each cell. One that is not the paper's system has no published figure."""
     validate = cross_validate_sentences if table.name == "cimino-sentences" else cross_validate
     rows, by_fold = [], {}
     for number, cell in enumerate(table.cells):
         log.info(f"{table.name}, cell {number + 1} of {len(table.cells)}: {cell.row}, {cell.column}")
-        own = table.settings(cell, settings)
-        system = system_class(own.system)
-        lacking = system.layers(own) - system.usable_layers(own, corpus)
-        families = cell.changes.get("cross_entropy", {}).get("families", ())
-        row = {"row": cell.row, "column": cell.column, **dict.fromkeys([*_FIGURES, "published"], np.nan)}
-        if not ("tags" in lacking and any(family.startswith("tags") for family in families)):
-            answers = validate(own, cache, runner, corpus, protocol)
+        system = system_class(cell.settings.system)
+        lacking = system.layers(cell.settings) - system.usable_layers(cell.settings, corpus)
+        row: dict[str, Any] = {"protocol": protocol.description, "metric": table.metric}
+        row |= {"row": cell.row, "column": cell.column, **dict.fromkeys([*_FIGURES, "published"], np.nan)}
+        if not (cell.is_about_tags and "tags" in lacking):
+            answers = validate(cell.settings, cache, runner, corpus, protocol)
             row |= _figures(answers, table.metric)
             by_fold[number] = getattr(figures_of_folds(answers), table.metric)
-        differs = departures(settings, table, cell, corpus.essays)
+        differs = departures(table, cell, corpus.essays)
         if not lacking and _NOT_COMPARABLE.isdisjoint(differs):
             row["published"] = cell.published.get(benchmark, np.nan) / 100
-        row |= {"lacking": " ".join(sorted(lacking)), "departures": " ".join(differs)}
-        rows.append({"protocol": protocol.description, "metric": table.metric, **row})
+        rows.append(row | {"lacking": " ".join(sorted(lacking)), "departures": " ".join(differs)})
     cells = pd.DataFrame(rows)
     best = cells["value"].idxmax()
     of_best = by_fold.pop(best)
@@ -193,27 +175,24 @@ def _figures(answers: pd.DataFrame, metric: str) -> dict[str, float]:
     return dict(zip(_FIGURES, values, strict=True))
 
 
-def departures(settings: Settings, table: Experiment, cell: Cell, essays: pd.DataFrame) -> list[str]:
+def departures(table: Experiment, cell: Cell, essays: pd.DataFrame) -> list[str]:
     """How a cell's system differs from its paper's, other than by a missing layer."""
-    own, paper = table.settings(cell, settings), table.settings(cell, Settings())
-    system = system_class(own.system)
+    own, system = cell.settings, system_class(cell.settings.system)
+    is_stacked = own.system == "stacked"
     found = {
+        "no-background": not (is_stacked or own.background.path or own.cross_entropy.background_models),
         "no-metadata": any(essays[name].isna().all() for name in system.categories(own)),
-        "own-settings": _method(own) != _method(paper),
+        "own-settings": _method(own) != _method(cell.of_paper),
     }
-    if own.system == "stacked":
-        architecture = own.stacked.architecture
+    if is_stacked:
         is_unigram = own.stacked.features == ("words",) and own.stacked.token_order == 1
-        of_documents = architecture in ("stacked", "not-stacked") and table.name != "cimino-sentences"
-        found["presence"] = is_unigram and architecture == "not-stacked"
-        found["sentence-ends"] = of_documents and not is_unigram
-        found["few-passes"] = (
-            architecture != "not-stacked" and own.stacked.sentence_passes < _LIBLINEAR_PASSES
-        )
+        of_sentences = own.stacked.architecture != "not-stacked"
+        of_documents = own.stacked.architecture in ("stacked", "not-stacked")
+        found["presence"] = is_unigram and not of_sentences
+        found["sentence-ends"] = of_documents and not is_unigram and table.name != "cimino-sentences"
+        found["few-passes"] = of_sentences and own.stacked.sentence_passes < _LIBLINEAR_PASSES
     elif own.background.path:
         found["few-tags"] = "tags" in system.layers(own) and own.background.tagged_tokens != "all"
-    else:
-        found = {"no-background": not own.cross_entropy.background_models, **found}
     return [name for name, applies in found.items() if applies]
 
 

@@ -62,7 +62,7 @@ def figures_of_folds(answers: pd.DataFrame) -> Figures:
 
 
 def interval(estimate: Estimate) -> list[float]:
-    return np.nanpercentile(estimate[1:], (2.5, 97.5)).tolist()
+    return np.nanpercentile(np.asarray(estimate)[1:], (2.5, 97.5)).tolist()
 
 
 def reported(**estimates: Estimate | None) -> dict[str, Any]:
@@ -81,7 +81,8 @@ def confidence_bins(answers: pd.DataFrame) -> pd.Series:
 
 def calibration_error(answers: pd.DataFrame) -> Estimate:
     """The mean gap between `probability` and accuracy, over the `confidence_bins`."""
-    bins, right = confidence_bins(answers), answers["predicted"] == answers["l1"]
+    bins = confidence_bins(answers)
+    right = answers["predicted"] == answers["l1"]
     gaps = _totals(answers, bins, right - answers["probability"])
     return (gaps.abs().sum(axis=1) / _totals(answers, bins, 1).sum(axis=1)).to_numpy()
 
@@ -111,7 +112,8 @@ def paired_tests(first: pd.DataFrame, second: pd.DataFrame) -> list[dict[str, An
     swaps their answers for a random half of the writers.
     """
     one, other = _tallies(first), _tallies(second)
-    labels, units = tested_l1s(first), one.shape[0]
+    labels = tested_l1s(first)
+    units = one.shape[0]
 
     def compared(totals: Floats) -> Floats:
         found = _measured(totals, labels)
@@ -153,9 +155,9 @@ def corrected_t_test(differences: Floats, test_to_train_ratio: float) -> float |
 
 def _tallies(answers: pd.DataFrame, column: str = "predicted") -> csr_array:
     """(resampled units, 3 * L1s): how often each L1 is the truth, the answer, and the right answer."""
-    truth, labels = answers["l1"], tested_l1s(answers)
+    truth = answers["l1"]
     counted = truth, answers[column], truth.where(truth == answers[column])
-    return hstack([_by_unit(answers, cells, labels, 1) for cells in counted], "csr")
+    return hstack([_by_unit(answers, cells, tested_l1s(answers), 1) for cells in counted], "csr")
 
 
 def _measured(totals: Floats, labels: pd.Index) -> Figures:
@@ -163,10 +165,8 @@ def _measured(totals: Floats, labels: pd.Index) -> Figures:
     true, predicted, right = (pd.DataFrame(part, columns=labels) for part in np.hsplit(totals, 3))
     right = right.where(true > 0)
     f1 = 2 * right / (true + predicted)
-    accuracy = right.sum(axis=1) / true.sum(axis=1)
-    return Figures(
-        accuracy.to_numpy(), f1.mean(axis=1).to_numpy(), right / predicted.clip(1), right / true, f1
-    )
+    accuracy = np.nansum(right, axis=1) / np.nansum(true, axis=1)
+    return Figures(accuracy, np.nanmean(f1, axis=1), right / predicted.clip(1), right / true, f1)
 
 
 def _totals(answers: pd.DataFrame, cells: pd.Series, values: pd.Series | int) -> pd.DataFrame:

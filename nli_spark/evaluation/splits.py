@@ -44,12 +44,27 @@ class Protocol:
         reasons = corpus.left_out | {NO_WORDS: len(corpus.empty_ids)} | self.left_out
         return {reason: count for reason, count in reasons.items() if count}
 
+    def essays_sharing(self, values: pd.Series) -> int:
+        """How many held-out essays have a value, such as a prompt, that their training essays have too."""
+        return sum(int(values[split.test].dropna().isin(values[split.train]).sum()) for split in self.splits)
+
+    def with_fewer_writers(self, corpus: Corpus, share: float, seed: int) -> "Protocol":
+        """Train on a share of each L1's writers, and at least three. A larger share holds a smaller one's."""
+        turn_of_group = np.random.default_rng(seed).permutation(corpus.groups.max() + 1)
+
+        def kept(rows: Rows) -> Rows:
+            turns = pd.Series(turn_of_group[corpus.groups[rows]]).groupby(corpus.targets[rows])
+            allowed = np.maximum(np.ceil(share * turns.transform("nunique")), MIN_WRITERS_OF_AN_L1)
+            return rows[(turns.rank(method="dense") <= allowed).to_numpy()]
+
+        return replace(self, splits=[replace(split, train=kept(split.train)) for split in self.splits])
+
 
 def choose_protocol(corpus: Corpus, settings: Settings) -> Protocol:
     """What `evaluate` holds out. Its warnings are logged."""
     folds, seed = settings.evaluate.folds, settings.seed
     if protocol := given_protocol(corpus.essays, settings.evaluate.scheme):
-        if settings.new_prompts and (seen := essays_on_seen_prompts(corpus, protocol)):
+        if settings.new_prompts and (seen := protocol.essays_sharing(corpus.essays["prompt"])):
             protocol.warnings.append(
                 f"The table fixes what is held out, and {seen:,} held-out essays have a prompt that their "
                 "training essays have too. To hold out whole prompts, add --set evaluate.scheme=new-folds."
@@ -60,7 +75,7 @@ def choose_protocol(corpus: Corpus, settings: Settings) -> Protocol:
         protocol = _new_prompt_folds(corpus, folds, seed)
     else:
         protocol = new_folds(corpus, folds, seed)
-    protocol.warnings.extend(dict.fromkeys(_weaknesses(corpus, protocol.splits)))
+    protocol.warnings.extend(dict.fromkeys(_weaknesses(corpus, protocol)))
     for warning in protocol.warnings:
         log.warning(warning)
     return protocol
@@ -72,23 +87,20 @@ def given_protocol(essays: pd.DataFrame, scheme: Scheme) -> Protocol | None:
         scheme = _scheme_of_columns(essays)
     if scheme == "new-folds":
         return None
-    protocol = (
-        _given_folds(essays["fold"]) if scheme == "given-folds" else _given_split(essays["split"], scheme)
-    )
-    column = "fold" if scheme == "given-folds" else "split"
-    if unplaced := essays[column].isna().sum():
+    column = essays["fold" if scheme == "given-folds" else "split"]
+    protocol = _given_folds(column) if scheme == "given-folds" else _given_split(column, scheme)
+    if unplaced := column.isna().sum():
         protocol.warnings.append(
-            f"{unplaced:,} of {len(essays):,} essays have no {column}, and are neither trained on nor scored."
+            f"{unplaced:,} of {len(essays):,} essays have no {column.name}, "
+            "and are neither trained on nor scored."
         )
     # A training copy of a held-out text would be that essay in the model.
-    texts, with_copies = pd.factorize(essays["digest"])[0], protocol.trained_on
+    texts = pd.factorize(essays["digest"])[0]
+    with_copies = protocol.trained_on
     protocol.splits = [_apart(texts, split) for split in protocol.splits]
     used = np.concatenate([protocol.trained_on, *(split.test for split in protocol.splits)])
     protocol.left_out["they are training copies of held-out texts"] = len(np.setdiff1d(with_copies, used))
     return protocol
-
-
-check_columns = given_protocol
 
 
 def new_folds(corpus: Corpus, folds: int, seed: int, rows: Rows | None = None) -> Protocol:
@@ -122,35 +134,16 @@ def prompt_folds(corpus: Corpus, most_sets: int, seed: int) -> Protocol:
     return Protocol(f"{len(by_prompt)} folds that hold out whole prompts{authors}", splits)
 
 
-def with_fewer_writers(corpus: Corpus, protocol: Protocol, share: float, seed: int) -> Protocol:
-    """Train on a share of each L1's writers, and at least three. A larger share holds a smaller one's."""
-    turn_of_group = np.random.default_rng(seed).permutation(corpus.groups.max() + 1)
-
-    def kept(rows: Rows) -> Rows:
-        turns = pd.Series(turn_of_group[corpus.groups[rows]]).groupby(corpus.targets[rows])
-        allowed = np.maximum(np.ceil(share * turns.transform("nunique")), MIN_WRITERS_OF_AN_L1)
-        return rows[(turns.rank(method="dense") <= allowed).to_numpy()]
-
-    return replace(protocol, splits=[replace(split, train=kept(split.train)) for split in protocol.splits])
-
-
-def essays_on_seen_prompts(corpus: Corpus, protocol: Protocol) -> int:
-    """How many held-out essays have a prompt that their training essays have too."""
-    prompts = corpus.essays["prompt"].iloc
-    return sum(
-        int(prompts[split.test].dropna().isin(prompts[split.train]).sum()) for split in protocol.splits
-    )
-
-
-def outside_the_splits(split: pd.Series, used: list[str]) -> dict[str, int]:
-    """Count the essays whose `split` is none of those used, by reason."""
-    reasons = ("they are in the " + split[~split.isin(used)] + " split").fillna("they have no split")
-    return reasons.value_counts().to_dict()
+def outside(column: pd.Series, used: list[str]) -> dict[str, int]:
+    """Count the essays whose value in the `split` or `fold` column is none of those used, by reason."""
+    reasons = "they are in the " + column[~column.isin(used)] + f" {column.name}"
+    return reasons.fillna(f"they have no {column.name}").value_counts().to_dict()
 
 
 def _scheme_of_columns(essays: pd.DataFrame) -> Scheme:
     """What the `split` and `fold` columns ask for. It is an error if they ask for different things."""
-    split, has_fold = essays["split"], essays["fold"].notna()
+    split = essays["split"]
+    has_fold = essays["fold"].notna()
     of_split: Scheme = "test" if (split == "test").any() else "dev" if (split == "dev").any() else "new-folds"
     if not has_fold.any():
         return of_split
@@ -176,13 +169,9 @@ def _given_folds(fold: pd.Series) -> Protocol:
             f"The `fold` column has {len(names)} different values, and cross-validation needs two. "
             "Correct it, or use --set evaluate.scheme=new-folds."
         )
-    has_fold = fold.notna()
-    splits = [
-        Split(name, np.flatnonzero(has_fold & (fold != name)), np.flatnonzero(fold == name)) for name in names
-    ]
-    return Protocol(
-        f"the corpus's own {len(splits)} folds", splits, {"they have no fold": int(sum(~has_fold))}
-    )
+    rows = np.arange(len(fold))
+    splits = [Split(name, rows[fold.notna() & (fold != name)], rows[fold == name]) for name in names]
+    return Protocol(f"the corpus's own {len(splits)} folds", splits, outside(fold, names))
 
 
 def _given_split(split: pd.Series, held_out: str) -> Protocol:
@@ -193,7 +182,7 @@ def _given_split(split: pd.Series, held_out: str) -> Protocol:
             f"No essay's `split` is {held_out if len(train) else 'train'!r}. "
             "Correct the column, or use --set evaluate.scheme=new-folds."
         )
-    left_out = outside_the_splits(split, [*training, held_out])
+    left_out = outside(split, [*training, held_out])
     return Protocol(f"the corpus's own {held_out} split", [Split(held_out, train, test)], left_out)
 
 
@@ -223,18 +212,16 @@ def _apart(kinds: Rows, split: Split) -> Split:
     return replace(split, train=split.train[~np.isin(kinds[split.train], kinds[split.test])])
 
 
-def _weaknesses(corpus: Corpus, splits: list[Split]) -> Iterator[str]:
-    for split in splits:
+def _weaknesses(corpus: Corpus, protocol: Protocol) -> Iterator[str]:
+    for split in protocol.splits:
         if len(unseen := np.setdiff1d(corpus.targets[split.test], corpus.targets[split.train])):
-            part = f"fold {split.name}" if len(splits) > 1 else split.name
+            part = f"fold {split.name}" if len(protocol.splits) > 1 else split.name
             names = some_of(corpus.labels[target] for target in unseen)
             yield (
                 f"With {part} held out, no training essay has the L1 {names}. "
                 "Its held-out essays count as mistakes."
             )
-    if shared := sum(
-        np.isin(corpus.groups[split.test], corpus.groups[split.train]).sum() for split in splits
-    ):
+    if shared := protocol.essays_sharing(pd.Series(corpus.groups)):
         yield (
             f"{shared:,} held-out essays have an author who is in their training data too, which flatters "
             "the score. --set evaluate.scheme=new-folds keeps authors together."

@@ -62,11 +62,14 @@ def prediction_table(trial: Trial) -> pd.DataFrame:
 
 def summarise(trial: Trial) -> dict[str, Any]:
     answers = trial.answers.assign(right=trial.answers["predicted"] == trial.answers["l1"])
-    labels, overall = trial.labels, figures(answers)
-    confusion = pd.crosstab(answers["l1"], answers["predicted"]).reindex(labels, columns=labels, fill_value=0)
+    labels = trial.labels
+    overall = figures(answers)
+    confusion = answers.value_counts(["l1", "predicted"]).unstack(fill_value=0)
+    confusion = confusion.reindex(labels, columns=labels, fill_value=0).to_numpy()
     in_top_three = answers.filter(["predicted", "second", "third"]).eq(answers["l1"], axis=0).any(axis=1)
     adapted_essays = int(answers["is_adapted"].sum()) if "is_adapted" in answers else 0
-    known_l1s, prompt_alone = _of_known_l1s(trial), _prompt_alone(trial, overall)
+    known_l1s = _of_known_l1s(trial)
+    prompt_alone = _prompt_alone(trial, overall)
     return {
         "format_version": EVALUATION_FORMAT,
         "system": trial.system,
@@ -94,8 +97,8 @@ def summarise(trial: Trial) -> dict[str, Any]:
         "prompt_alone": prompt_alone,
         "known_l1s": known_l1s,
         "per_l1": _per_l1(trial, overall),
-        "confusion_matrix": confusion.to_numpy().tolist(),
-        "confusion_order": [labels[at] for at in confused_together(confusion.to_numpy())],
+        "confusion_matrix": confusion.tolist(),
+        "confusion_order": [labels[at] for at in confused_together(confusion)],
         "per_fold": _accuracy_by(answers, "fold"),
         "per_proficiency": dict(sorted(_accuracy_by(answers, "proficiency").items())),
         "per_prompt": _per_prompt(answers),
@@ -122,10 +125,8 @@ def _of_writers(answers: pd.DataFrame) -> dict[str, Any]:
     if writers.empty:
         return {"writers": 0, "writer_accuracy": None, "writer_macro_f1": None}
     found = figures(writers, "writer_predicted")
-    return {
-        "writers": len(writers),
-        **reported(writer_accuracy=found.accuracy, writer_macro_f1=found.macro_f1),
-    }
+    entries = reported(writer_accuracy=found.accuracy, writer_macro_f1=found.macro_f1)
+    return {"writers": len(writers), **entries}
 
 
 def _of_known_l1s(trial: Trial) -> dict[str, Any] | None:
@@ -153,13 +154,13 @@ def _beside(trial: Trial, overall: Figures, system: str, column: str) -> dict[st
 def _prompt_alone(trial: Trial, overall: Figures) -> dict[str, Any] | None:
     if trial.answers["prompt_alone"].isna().all():
         return None
-    found, chance = figures(trial.answers, "prompt_alone"), 1 / trial.answers["l1"].nunique()
+    found = figures(trial.answers, "prompt_alone")
+    chance = 1 / trial.answers["l1"].nunique()
+    has_same_folds = trial.saw_prompts and not trial.model
     return {
         **found.headline,
         "chance_macro_f1": chance,
-        "folds": "the same folds"
-        if trial.saw_prompts and not trial.model
-        else "new folds of the held-out essays",
+        "folds": "the same folds" if has_same_folds else "new folds of the held-out essays",
         "seen_in_training": trial.saw_prompts,
         "notable": metrics.is_notable(found.macro_f1 - chance, overall.macro_f1[0], chance),
     }
@@ -194,16 +195,17 @@ def _per_l1(trial: Trial, found: Figures) -> dict[str, Any]:
 
 
 def _accuracy_by(answers: pd.DataFrame, column: str) -> dict[str, Any]:
-    sizes, estimates = answers[column].value_counts().to_dict(), metrics.accuracy_by(answers, column)
+    sizes = answers[column].value_counts().to_dict()
+    estimates = metrics.accuracy_by(answers, column)
     return {name: {"essays": sizes[name], **reported(accuracy=own)} for name, own in estimates.items()}
 
 
 def _per_prompt(answers: pd.DataFrame) -> dict[str, Any]:
     """Largest first. The share of a prompt's largest L1 is the accuracy that knowing the prompt gives."""
     prompts = _accuracy_by(answers, "prompt")
-    for prompt, l1s in answers.groupby("prompt")["l1"]:
-        shares = l1s.value_counts(normalize=True).sort_index()
-        prompts[prompt] |= {"largest_l1": shares.idxmax(), "largest_l1_share": shares.max()}
+    counts = answers.groupby(["prompt", "l1"]).size().sort_values(ascending=False, kind="stable")
+    for (prompt, l1), count in counts.groupby("prompt").head(1).items():
+        prompts[prompt] |= {"largest_l1": l1, "largest_l1_share": count / prompts[prompt]["essays"]}
     return dict(sorted(prompts.items(), key=lambda item: (-item[1]["essays"], item[0])))
 
 

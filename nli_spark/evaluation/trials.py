@@ -24,14 +24,7 @@ from nli_spark.evaluation.cross_validation import (
     training_key,
 )
 from nli_spark.evaluation.metrics import figures, reported
-from nli_spark.evaluation.splits import (
-    NO_WORDS,
-    Protocol,
-    choose_protocol,
-    essays_on_seen_prompts,
-    outside_the_splits,
-    with_fewer_writers,
-)
+from nli_spark.evaluation.splits import NO_WORDS, Protocol, choose_protocol, outside
 from nli_spark.evaluation.summary import Trial
 from nli_spark.model.model import Model
 from nli_spark.model.scorer import Scorer
@@ -62,7 +55,7 @@ def cross_validated(settings: Settings, cache: StageCache, runner: Runner) -> Tr
         return found
 
     def curve_point(share: float) -> dict[str, Any]:
-        smaller = with_fewer_writers(corpus, protocol, share, settings.seed)
+        smaller = protocol.with_fewer_writers(corpus, share, settings.seed)
         found = answers if share == 1 else with_baseline(smaller)
         essays = round(np.mean([len(split.train) for split in smaller.splits]))
         point = {"share": share, "training_essays": essays, **reported(macro_f1=figures(found).macro_f1)}
@@ -71,7 +64,7 @@ def cross_validated(settings: Settings, cache: StageCache, runner: Runner) -> Tr
         return point
 
     answers = with_baseline(protocol, calibrated=True)
-    if saw_prompts := essays_on_seen_prompts(corpus, protocol) > 0:
+    if saw_prompts := protocol.essays_sharing(corpus.essays["prompt"]) > 0:
         answers["prompt_alone"] = answers_without_text(corpus.essays, ["prompt"], protocol.splits)
     else:
         answers["prompt_alone"] = _prompt_alone_in_new_folds(answers, settings)
@@ -176,7 +169,7 @@ class _OtherEssays:
         scheme = settings.evaluate.scheme
         split = "test" if scheme == "auto" and (essays["split"] == "test").any() else scheme
         if split in ("test", "dev"):
-            self._left_out |= outside_the_splits(essays["split"], [split])
+            self._left_out |= outside(essays["split"], [split])
             essays = essays[essays["split"] == split]
         self.essays = essays[essays["words"] > 0].sort_values("id", ignore_index=True)
         if self.essays.empty:
@@ -252,7 +245,8 @@ def _baseline_settings(settings: Settings) -> Settings | None:
 
 def _prompt_alone_in_new_folds(answers: pd.DataFrame, settings: Settings) -> pd.Series | None:
     """For essays whose own training essays are not at hand, or have other prompts."""
-    targets, writers = pd.factorize(answers["l1"])[0], answers["writer"].to_numpy()
+    targets = pd.factorize(answers["l1"])[0]
+    writers = answers["writer"].to_numpy()
     splits = grouped_splits(np.arange(len(answers)), targets, writers, settings.evaluate.folds, settings.seed)
     return answers_without_text(answers, ["prompt"], splits)
 

@@ -11,6 +11,7 @@ from nli_spark.storage.outputs import publish
 from nli_spark.storage.stages import StageCache
 
 _COMPARE_EXAMPLE = "out/ensemble out/stacked --out out/comparison"
+_TABLE = Flag("TABLE", "experiment.table", "TABLE", required=True)
 
 
 def run_evaluate(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
@@ -27,7 +28,8 @@ def run_evaluate(settings: Settings, cache: StageCache, runner: Runner, out: Loc
             trial = trained_and_tested(settings, cache, runner)
         else:
             trial = cross_validated(settings, cache, runner)
-        metrics, predictions = summary.summarise(trial), summary.prediction_table(trial)
+        metrics = summary.summarise(trial)
+        predictions = summary.prediction_table(trial)
         (draft.folder / summary.METRICS_FILE).write_json(metrics)
         write_csv([predictions], draft.folder / summary.PREDICTIONS_FILE)
         save_report(metrics, predictions, draft.folder)
@@ -92,7 +94,8 @@ def run_compare(settings: Settings, cache: StageCache, runner: Runner, out: Loca
     with_baseline = settings.evaluate.compare_baseline
     if not folders and settings.essays.path == read_config("default")["essays"]["path"]:
         # A run with no flags. An evaluation that is there already is the user's, and stays.
-        folders, with_baseline = [out.parent / "evaluate"], True
+        folders = [out.parent / "evaluate"]
+        with_baseline = True
         if not folders[0].exists():
             run_evaluate(settings, cache, runner, folders[0])
             print()
@@ -128,20 +131,21 @@ def run_experiment(settings: Settings, cache: StageCache, runner: Runner, out: L
     from nli_spark.report.rendering import left_out_text
     from nli_spark.storage.exports import write_csv
 
-    tables = experiments_named(str(settings.experiment.table))
-    corpus, layout = corpus_for(settings, cache, runner, tables), layout_name(settings.essays)
+    tables = experiments_named(str(settings.experiment.table), settings)
+    corpus = corpus_for(cache, runner, tables)
+    layout = layout_name(settings.essays)
     for table in tables:
         notices = [f"{len(corpus.essays):,} essays, annotated with: {', '.join(sorted(corpus.layers))}."]
         notices += filter(None, [sample_notice(settings)])
         # A folder for each, so that tables which are run one by one gather in one place.
         with publish(out / table.name, "experiment") as draft:
             results = []
-            for benchmark, protocol in protocols(settings, corpus, layout, table.cells[0].published).items():
-                results.append(run_experiment(settings, cache, runner, corpus, table, benchmark, protocol))
+            for benchmark, protocol in protocols(settings, corpus, layout, table.benchmarks).items():
+                results.append(run_experiment(cache, runner, corpus, table, benchmark, protocol))
                 if left_out := left_out_text(protocol.unused(corpus)):
                     notices.append(f"With {protocol.description}, {left_out}")
-            markdown = experiment_markdown(table, results, notices)
-            (draft.folder / "table.tex").write_text(experiment_latex(table, results))
+            markdown = experiment_markdown(table.title, results, notices)
+            (draft.folder / "table.tex").write_text(experiment_latex(table.title, results))
             (draft.folder / "table.md").write_text(markdown)
             write_csv(results, draft.folder / "table.csv")
         print(markdown)
@@ -151,14 +155,6 @@ def run_experiment(settings: Settings, cache: StageCache, runner: Runner, out: L
 EXPERIMENT = Job(
     summary="Run a result table of Kríž et al. or of Cimino and Dell'Orletta on a corpus.",
     example="kriz-families --essays essays.csv --treebank en_ewt-ud-train.conllu --out tables",
-    flags=(
-        Flag("TABLE", "experiment.table", "TABLE", required=True),
-        ESSAYS,
-        *READING,
-        *LABELS,
-        BACKGROUND,
-        SAMPLE,
-        *ANNOTATION,
-    ),
+    flags=(_TABLE, ESSAYS, *READING, *LABELS, BACKGROUND, SAMPLE, *ANNOTATION),
     run=run_experiment,
 )

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from nli_spark.evaluation.experiments import Experiment
 from nli_spark.report import plots
 from nli_spark.report.rendering import Bold, Cell, PValue, Share, Table, cells, render, save_tables, share_of
 from nli_spark.storage.location import Location
@@ -57,23 +56,19 @@ def comparison_text(comparison: Comparison) -> str:
     return "\n\n".join(filter(None, [*parts, _method(comparison), comparison["notice"]]))
 
 
-def experiment_markdown(table: Experiment, results: Sequence[pd.DataFrame], notices: Sequence[str]) -> str:
-    """`results` has those of each way of holding essays out."""
-    paragraphs = [f"# {table.title}"]
+def experiment_markdown(title: str, results: Sequence[pd.DataFrame], notices: Sequence[str]) -> str:
+    """`results` has the rows of table.csv for each way of holding essays out."""
+    paragraphs = [f"# {title}"]
     for own in results:
         headings, rows = _grid(own, bold="**")
         lines = [f"| {' | '.join(line)} |" for line in (headings, ["---"] * len(headings), *rows)]
-        paragraphs += [_caption(table, own), "\n".join(lines)]
+        paragraphs += [_caption(own), "\n".join(lines)]
     return "\n\n".join([*paragraphs, *_legend(pd.concat(results)), *notices]) + "\n"
 
 
-def experiment_latex(table: Experiment, results: Sequence[pd.DataFrame]) -> str:
-    return "\n".join(
-        Table(
-            table.name, f"{table.title}. {_caption(table, own)}", *_grid(own), " ".join(_legend(own))
-        ).as_latex()
-        for own in results
-    )
+def experiment_latex(title: str, results: Sequence[pd.DataFrame]) -> str:
+    tables = (Table("", f"{title}. {_caption(own)}", *_grid(own), " ".join(_legend(own))) for own in results)
+    return "\n".join(table.as_latex() for table in tables)
 
 
 def _method(comparison: Comparison) -> str:
@@ -104,17 +99,13 @@ def _pair_tables(comparison: Comparison) -> list[Table]:
     tables = []
     for pair in comparison["pairs"]:
         first, second = pair["first"], pair["second"]
-        rows = [
-            [
-                l1,
-                *cells(per_l1[first][l1], "essays", "f1"),
-                *cells(per_l1[second][l1], "f1"),
-                *_test_cells(test),
-            ]
-            for l1, test in pair["per_l1"].items()
-        ]
+        rows = []
+        for l1, test in pair["per_l1"].items():
+            f1s = [share_of(per_l1[name][l1], "f1") for name in (first, second)]
+            rows.append([l1, per_l1[first][l1]["essays"], *f1s, *_test_cells(test)])
         headings = ["L1", "Essays", first, second, *_TEST_HEADINGS]
-        name, title = f"per_l1_{place[first]}_{place[second]}", f"F1 of each L1: {first} against {second}"
+        name = f"per_l1_{place[first]}_{place[second]}"
+        title = f"F1 of each L1: {first} against {second}"
         tables.append(Table(name, title, headings, rows, "Holm's p-value allows for the number of L1s."))
     return tables
 
@@ -123,8 +114,8 @@ def _test_cells(test: dict[str, Any]) -> list[Cell]:
     return [share_of(test, "difference", signed=True), PValue(test["p_value"]), PValue(test["p_value_holm"])]
 
 
-def _caption(table: Experiment, results: pd.DataFrame) -> str:
-    return f"{_METRIC_NAMES[table.metric]} with {results['protocol'].iloc[0]}."
+def _caption(results: pd.DataFrame) -> str:
+    return f"{_METRIC_NAMES[results['metric'].iloc[0]]} with {results['protocol'].iloc[0]}."
 
 
 def _legend(results: pd.DataFrame) -> list[str]:

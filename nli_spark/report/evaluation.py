@@ -63,7 +63,8 @@ def audit_page(audit: dict[str, Any]) -> str:
 
 
 def audit_text(audit: dict[str, Any]) -> str:
-    checks, pairs = _checks(audit), f"Pairs of near-duplicates: {len(audit['near_duplicates']):,}"
+    checks = _checks(audit)
+    pairs = f"Pairs of near-duplicates: {len(audit['near_duplicates']):,}"
     return "\n".join([checks.title, checks.as_text(), pairs, "", *audit["warnings"], *_findings(audit)])
 
 
@@ -79,9 +80,8 @@ def _checks(audit: dict[str, Any]) -> Table:
 
 def _findings(audit: dict[str, Any]) -> list[str]:
     """What follows the warnings. A check that could not be made never counts as passed."""
-    lines = [
-        f"Not checked: {_TITLE_OF_CHECK[name].lower()}. {why}" for name, why in audit["not_made"].items()
-    ]
+    not_made = audit["not_made"].items()
+    lines = [f"Not checked: {_TITLE_OF_CHECK[name].lower()}. {why}" for name, why in not_made]
     if not audit["warnings"]:
         which = "The other checks" if lines else "The checks"
         lines.append(f"{which} found no large part of the score that comes from anything but language.")
@@ -136,7 +136,8 @@ def _intervals(summary: Summary) -> str:
 
 
 def _results(summary: Summary) -> Iterator[Table]:
-    system, both = summary["system"], ("accuracy", "macro_f1")
+    system = summary["system"]
+    both = ("accuracy", "macro_f1")
     rows = [[system, *cells(summary, *both)]]
     if summary["writers"]:
         rows.append([f"{system}, for each writer", *cells(summary, "writer_accuracy", "writer_macro_f1")])

@@ -48,7 +48,8 @@ def save_plots(
     with matplotlib.rc_context(_STYLE | {"font.family": families}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         for name, draw in plots.items():
-            figure, svg, pdf = draw(), io.BytesIO(), io.BytesIO()
+            figure = draw()
+            svg, pdf = io.BytesIO(), io.BytesIO()
             figure.savefig(svg, format="svg", metadata={"Date": None})
             if missing:
                 _romanise(figure, missing)
@@ -62,7 +63,8 @@ def save_plots(
 
 
 def confusion_plot(labels: Sequence[str], counts: Sequence[Sequence[int]]) -> Figure:
-    names, matrix = [_wrapped(label) for label in labels], np.array(counts)
+    names = [_wrapped(label) for label in labels]
+    matrix = np.array(counts)
     shares = 100 * matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
     side = 1.3 + 0.42 * len(names) + _inches_wide(names)
     figure = Figure(figsize=(side + 0.9, side), layout="compressed")
@@ -77,11 +79,8 @@ def confusion_plot(labels: Sequence[str], counts: Sequence[Sequence[int]]) -> Fi
     figure.colorbar(mesh, label="Share of the row (%)", ticks=[0, 50, 100], fraction=0.05)
     if len(names) <= _MOST_L1S_WITH_COUNTS:
         for row, column in np.argwhere(matrix):
-            style: dict[str, Any] = {"color": "white" if shares[row, column] > 55 else "black", "size": 9}
-            count = str(matrix[row, column])
-            axes.text(
-                middles[column], middles[row], count, ha="center", va="center", in_layout=False, **style
-            )
+            text = axes.text(column + 0.5, row + 0.5, str(matrix[row, column]), ha="center", va="center")
+            text.set(color="white" if shares[row, column] > 55 else "black", size=9, in_layout=False)
     return figure
 
 
@@ -107,10 +106,8 @@ def calibration_plot(bins: list[dict[str, Any]]) -> Figure:
 def learning_curve_plot(points: list[dict[str, Any]], system: str) -> Figure:
     figure, axes = _percent_axes("Training essays", "Macro-F1 (%)")
     sizes = [point["training_essays"] for point in points]
-    for key, name, colour, marks in (
-        ("macro_f1", system, _BLUE, "o-"),
-        ("baseline_macro_f1", "TF-IDF", _GREY, "s--"),
-    ):
+    curves = [("macro_f1", system, _BLUE, "o-"), ("baseline_macro_f1", "TF-IDF", _GREY, "s--")]
+    for key, name, colour, marks in curves:
         if key in points[0]:
             axes.plot(sizes, _percent(points, key), marks, color=colour, label=name, markersize=4)
             low, high = _percent(points, f"{key}_interval").T
@@ -122,7 +119,8 @@ def learning_curve_plot(points: list[dict[str, Any]], system: str) -> Figure:
 
 def difference_plot(pair: dict[str, Any]) -> Figure:
     """The difference in macro-F1 and in each L1's F1, with their intervals."""
-    names, rows = ["Macro-F1", *map(_wrapped, pair["per_l1"])], [pair["macro_f1"], *pair["per_l1"].values()]
+    names = ["Macro-F1", *map(_wrapped, pair["per_l1"])]
+    rows = [pair["macro_f1"], *pair["per_l1"].values()]
     figure = Figure(figsize=(4 + _inches_wide(names), 1.1 + 0.32 * len(rows)), layout="constrained")
     across = f"Difference in F1 (points)\n{_wrapped(pair['first'])} − {_wrapped(pair['second'])}"
     axes = figure.add_subplot(xlabel=across, ylim=(len(rows) - 0.4, -0.6))
@@ -142,14 +140,17 @@ def _fonts_for(characters: set[str]) -> tuple[list[str], set[str]]:
         font = font_manager.get_font(path)
         return {character for character in characters if not font.get_char_index(ord(character))}
 
-    families, missing = ["sans-serif"], lacking(characters, font_manager.findfont("DejaVu Sans"))
+    families = ["sans-serif"]
+    missing = lacking(characters, font_manager.findfont("DejaVu Sans"))
     # Not Matplotlib's cached list, which lacks the fonts that were installed after its first run.
     for path in sorted(font_manager.findSystemFonts()) if missing else ():
         with suppress(RuntimeError, OSError):  # a bitmap font, or a damaged one
-            font, rest = font_manager.get_font(path), lacking(missing, path)
+            font = font_manager.get_font(path)
+            rest = lacking(missing, path)
             if rest != missing and font.style_name in ("Regular", "Book") and "Last" not in font.family_name:
                 font_manager.fontManager.addfont(path)
-                families, missing = [*families, font.family_name], rest
+                families.append(font.family_name)
+                missing = rest
     return families, missing
 
 

@@ -8,32 +8,31 @@ from nli_spark.report.comparison import experiment_markdown
 from nli_spark.settings import Settings
 from tests.invented import invented_essays, saved
 
-EXPERIMENTS = [*experiments_named("kriz"), *experiments_named("cimino")]
+EXPERIMENTS = [*experiments_named("kriz", Settings()), *experiments_named("cimino", Settings())]
 TABLES = {table.name: table for table in EXPERIMENTS}
 WHOLE_BACKGROUND = {"background.path": "wiki", "background.tagged_tokens": "all"}
 
 
 @pytest.mark.parametrize("table", EXPERIMENTS, ids=TABLES)
 def test_the_cells_of_a_table_are_different_valid_settings(table):
-    settings = {table.settings(cell, Settings()).model_dump_json() for cell in table.cells}
+    settings = {cell.settings.model_dump_json() for cell in table.cells}
     assert len(settings) == len({(cell.row, cell.column) for cell in table.cells}) == len(table.cells)
 
 
 def test_the_users_settings_win_over_the_papers_and_a_cells_over_both():
     mine = Settings().changed({"annotate.tagger": "none", "cross_entropy.smoothing": "ristad", "seed": 3})
-    table = TABLES["kriz-smoothing"]
-    settings = table.settings(table.cells[-1], mine)
+    settings = experiments_named("kriz-smoothing", mine)[0].cells[-1].settings
     assert (settings.system, settings.annotate.tagger, settings.seed) == ("cross-entropy", "none", 3)
     assert settings.cross_entropy.smoothing == "kneser-ney"
     assert settings.cross_entropy.families == ("tokens:8",)
 
 
 def test_tables_by_name():
-    assert [table.name for table in experiments_named("cimino")] == [
+    assert [table.name for table in experiments_named("cimino", Settings())] == [
         name for name in TABLES if "cimino" in name
     ]
     with pytest.raises(SettingsError, match="kriz-casing"):
-        experiments_named("table-9")
+        experiments_named("table-9", Settings())
 
 
 def test_a_table_marks_the_best_the_worse_the_departures_and_the_published_figure():
@@ -47,7 +46,7 @@ def test_a_table_marks_the_best_the_worse_the_departures_and_the_published_figur
     ).assign(column="accuracy", protocol="folds", lacking="", departures=["", "no-background", ""])
     cells = cells.assign(best=[True, False, False], p_against_best=[np.nan, 0.01, np.nan])
     markdown = experiment_markdown(
-        TABLES["kriz-combinations"], [cells.assign(published=[0.7799, None, None])], []
+        "Table 4", [cells.assign(published=[0.7799, None, None], metric="accuracy")], []
     )
     assert "| T | **100.0** (100.0 to 100.0) [77.99] |" in markdown
     assert "| C T | 50.0†ᵃ (40.0 to 60.0) |" in markdown
@@ -79,9 +78,10 @@ def test_a_table_marks_the_best_the_worse_the_departures_and_the_published_figur
     ],
 )
 def test_each_departure_from_a_paper_is_named(table, row, settings, prompt, expected):
-    cell = next(cell for cell in TABLES[table].cells if cell.row == row)
+    [experiment] = experiments_named(table, Settings().changed(settings))
+    cell = next(cell for cell in experiment.cells if cell.row == row)
     essays = pd.DataFrame({"prompt": [prompt], "proficiency": "low"})
-    assert departures(Settings().changed(settings), TABLES[table], cell, essays) == expected
+    assert departures(experiment, cell, essays) == expected
 
 
 @pytest.mark.parametrize(("name", "cells"), [("kriz-svm", 6), ("cimino-sentences", 2)])

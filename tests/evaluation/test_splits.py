@@ -8,7 +8,7 @@ from nli_spark.annotate.corpus import Corpus
 from nli_spark.corpus.trainable import writer_groups
 from nli_spark.errors import InputError
 from nli_spark.evaluation.experiments import protocols
-from nli_spark.evaluation.splits import choose_protocol, prompt_folds, with_fewer_writers
+from nli_spark.evaluation.splits import choose_protocol, prompt_folds
 from nli_spark.settings import Settings
 
 
@@ -80,7 +80,7 @@ def test_a_release_of_toefl11_runs_the_benchmarks_that_it_holds():
     corpus = corpus_of(26, split=split, fold=[*"112233" * 4, None, None])
 
     def tested(layout, *benchmarks):
-        found = protocols(Settings(), corpus, layout, benchmarks)
+        found = protocols(Settings(), corpus, layout, list(benchmarks))
         return {name: (len(protocol.splits), held_out(protocol)) for name, protocol in found.items()}
 
     assert tested("nli2013", "training folds") == {"training folds": (10, list(range(20)))}
@@ -178,7 +178,7 @@ def test_where_whole_prompts_cannot_be_held_out_it_says_so(columns, folds, warni
 def test_a_learning_curve_trains_on_growing_sets_of_whole_writers():
     corpus = corpus_of(200, author=np.arange(200) % 100)
     whole = chosen(corpus)
-    tiny, half = (with_fewer_writers(corpus, whole, share, 0).splits[0] for share in (0.01, 0.5))
+    tiny, half = (whole.with_fewer_writers(corpus, share, 0).splits[0] for share in (0.01, 0.5))
     assert set(tiny.train) < set(half.train) < set(whole.splits[0].train)
     assert [np.bincount(corpus.targets[each.train]).tolist() for each in (tiny, half)] == [[6, 6], [40, 40]]
     assert set(np.bincount(corpus.groups[half.train])) == {0, 2}

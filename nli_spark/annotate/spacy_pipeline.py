@@ -116,5 +116,6 @@ def _parts(nlp: Any, text: Annotation) -> list[Any]:
     if "tokens" not in text:
         return passages(text["text"])
     return [
-        Doc(nlp.vocab, words, sent_starts=[True] + [False] * (len(words) - 1)) for words in text["tokens"]
+        Doc(nlp.vocab, words, sent_starts=[place == 0 for place in range(len(words))])
+        for words in text["tokens"]
     ]

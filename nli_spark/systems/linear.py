@@ -56,6 +56,11 @@ def solve_ridges(
     residual = without_intercept(scale * wanted.astype(np.float32))
     direction, dual, scores = residual.copy(), np.zeros_like(residual), np.zeros_like(residual)
     at_first = np.linalg.norm(residual, axis=(1, 2)).clip(min=1e-3)
+    # Rounding errors along the kernel's leading eigenvectors grow several times in each pass, until the model
+    # depends on the order of the shards' sums. The first passes span those eigenvectors, and sooner with many
+    # labels, so every direction is made conjugate to theirs again, as in exact arithmetic it would be.
+    first_passes: list[tuple[Floats, Floats, Floats]] = []
+    passes_kept = 2 + 20 // wanted.shape[1]
     for _ in range(MOST_PASSES):
         product = np.stack(np.hsplit(kernel_times(np.hstack(list(scale * direction))), len(scale)))
         image = without_intercept(scale * product + (1 - scale**2) * direction)
@@ -65,7 +70,12 @@ def solve_ridges(
         dual += scale * (direction @ step)
         scores += product @ step
         residual -= image @ step
-        direction = residual - direction @ (inverse @ (image.mT @ residual))
+        conjugate_to = [*first_passes, (direction, inverse, image)]
+        first_passes = conjugate_to[:passes_kept]
+        direction = residual.copy()
+        for earlier, inverse, image in conjugate_to:
+            direction -= earlier @ (inverse @ (image.mT @ direction))
+        direction = without_intercept(direction)  # or the kernel would magnify what rounding left of it
         left = (np.linalg.norm(residual, axis=(1, 2)) / at_first).max()
         report(np.log(left.clip(RIDGE_TOLERANCE, 1)) / np.log(RIDGE_TOLERANCE))
         if left < RIDGE_TOLERANCE:

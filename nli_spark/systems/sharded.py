@@ -35,7 +35,7 @@ ENTRIES_IN_SHARD = 6_000_000
 _LEAST_ENTRIES_OF_A_ROW = 8  # in a shard, or writing its term of the sum would cost more than finding it
 _ENTRIES_OF_A_WORD = {"words": 0.8, "characters": 2.5}  # for each order of n-grams, about
 _BYTES_OF_AN_ENTRY = 20
-_BYTES_OF_A_SCORE = 50  # in the solver's arrays together
+_BYTES_OF_A_SCORE = 75  # in the solver's arrays together
 _BYTES_OF_WEIGHTS = 0.6  # for each word and label: about every 20th word brings an n-gram to the model
 
 Piece = tuple[Keys, sparse.csc_matrix]  # some n-grams of one block's essays, in the corpus's rows

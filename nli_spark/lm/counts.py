@@ -7,7 +7,7 @@ in one n-gram then stand together, whatever its length, so each order takes a si
 An n-gram's *suffix* lacks its first word, and its *context* its last. Its *rank* is its place in its order.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -146,11 +146,12 @@ def count(source: Windows | PartialCounts) -> Counts:
     given, unsorted = (source, source.ngrams) if isinstance(source, PartialCounts) else (None, source)
     unsorted = np.require(unsorted, np.uint32, ["C", "W"])
     sources = _sorting(unsorted)
-    windows = unsorted.take(sources, axis=1)
+    windows, common = _arranged(unsorted, sources)
     if given:
         running = [np.append(0, np.cumsum(own[sources])) for own in (given.occurrences, given.adjusted)]
     levels: list[Level] = []
-    for suffix, first_word, starts, lengths in _runs(windows):
+    for depth in range(len(windows)):
+        suffix, first_word, starts, lengths = _runs(windows, common, depth)
         if given:
             occurrences, adjusted = (total[starts + lengths] - total[starts] for total in running)
         else:
@@ -165,30 +166,63 @@ def _sorting(windows: Windows) -> Integers:
     """The order that sorts the windows: a radix sort, whose digits are as many words as fit in a key."""
     word_bits, place_bits = int(windows.max(initial=1)).bit_length(), windows.shape[1].bit_length()
     words_in_key = (64 - place_bits) // word_bits
-    sources = places = np.arange(windows.shape[1])
+    sources = np.arange(windows.shape[1])
     for end in range(len(windows), 0, -words_in_key):
-        keys = np.zeros(len(places), np.int64)
-        for words in windows[max(end - words_in_key, 0) : end]:
-            keys <<= word_bits
-            keys |= words
         # NumPy sorts values several times faster than indices, so each key carries its place in its low bits.
-        keys = keys.take(sources) << place_bits | places
-        keys.view(np.uint64).sort()
-        sources = sources.take(keys & ((1 << place_bits) - 1))
+        keys = _sort_keys(windows[max(end - words_in_key, 0) : end], sources, word_bits, place_bits)
+        keys.sort()
+        keys &= (1 << place_bits) - 1
+        sources = keys.view(np.int64) if end == len(windows) else sources.take(keys.view(np.int64))
     return sources
 
 
-def _runs(windows: Windows) -> Iterator[tuple[Integers, Words, Integers, Integers]]:
-    """For each level's n-grams: their suffixes, their first words, their first windows, and how many."""
-    differs = np.arange(windows.shape[1]) == 0  # by window: from the one before, in the rows so far
-    starts_suffix = differs.copy()
-    for words in windows:
-        differs[1:] |= words[1:] != words[:-1]
-        bounds = np.flatnonzero(differs)
-        suffix, first_word = np.cumsum(starts_suffix.take(bounds)) - 1, words.take(bounds)
-        lengths, is_whole = np.diff(bounds, append=len(words)), first_word != NOTHING_ID
-        yield suffix[is_whole], first_word[is_whole], bounds[is_whole], lengths[is_whole]
-        starts_suffix = differs & (words != NOTHING_ID)
+@njit(cache=True, nogil=True)
+def _sort_keys(windows: Windows, sources: Integers, word_bits: int, place_bits: int) -> NDArray[np.uint64]:
+    keys = np.arange(len(sources))
+    for row in range(len(windows)):
+        words, shift = windows[row], place_bits + word_bits * (len(windows) - 1 - row)
+        for place in range(len(sources)):
+            keys[place] |= np.int64(words[np.uint64(sources[place])]) << shift
+    return keys.view(np.uint64)
+
+
+@njit(cache=True, nogil=True)
+def _arranged(unsorted: Windows, sources: Integers) -> tuple[Windows, NDArray[np.uint8]]:
+    """The windows in this order, and how many last words each has in common with the one before it."""
+    windows, common = np.empty_like(unsorted), np.zeros(len(sources), np.uint8)
+    for depth in range(len(windows)):
+        words, source = windows[depth], unsorted[depth]
+        for place in range(len(sources)):
+            words[place] = source[np.uint64(sources[place])]
+        later, earlier, own = words[1:], words[:-1], common[1:]
+        for place in range(len(own)):
+            own[place] += (own[place] == depth) & (later[place] == earlier[place])
+    return windows, common
+
+
+@njit(cache=True, nogil=True)
+def _runs(
+    windows: Windows, common: NDArray[np.uint8], depth: int
+) -> tuple[Integers, Words, Integers, Integers]:
+    """For each n-gram of one level: its suffix, its first word, its first window, and how many it has.
+
+    Both loops write every item, and then advance only past those that they keep. A branch would be slower.
+    """
+    bounds, runs = np.empty(len(common) + 1, np.int64), 0
+    for place in range(len(common)):
+        bounds[np.uint64(runs)] = place
+        runs += common[place] <= depth
+    bounds[runs] = len(common)
+    suffixes, lengths, first = np.empty(runs, np.int64), np.empty(runs, np.int64), np.empty(runs, np.uint32)
+    starts, words, shorter = np.empty(runs, np.int64), windows[depth], windows[max(depth - 1, 0)]
+    suffix, size = -1 if depth else 0, 0
+    for run in range(runs):
+        start, at = np.uint64(bounds[run]), np.uint64(size)
+        suffix += (common[start] < depth) & (shorter[start] != NOTHING_ID)
+        suffixes[at], first[at] = suffix, words[start]
+        starts[at], lengths[at] = bounds[run], bounds[run + 1] - bounds[run]
+        size += words[start] != NOTHING_ID
+    return suffixes[:size], first[:size], starts[:size], lengths[:size]
 
 
 @njit(cache=True, nogil=True)

@@ -14,7 +14,7 @@ from numba import njit
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from nli_spark.lm.counts import Integers, Mask, Windows
+from nli_spark.lm.counts import Integers, Mask, Windows, Words
 
 Shards = NDArray[np.uint32]
 
@@ -47,17 +47,23 @@ class Router:
 
     def route(self, ngrams: Windows) -> Shards:
         """Each n-gram's shard. For a shared one it is `shards`, the number after the last shard's."""
-        return _route(np.require(ngrams, np.uint32, ["C", "W"]), self.shard_of_bucket, self.shards)
+        order, count = ngrams.shape
+        return self.route_text(ngrams[::-1].T.ravel(), np.arange(1, count + 1) * order - 1, order)
+
+    def route_text(self, text: NDArray, ends: Integers, order: int) -> Shards:
+        """The same for the n-grams that end at these places of a text."""
+        words = np.require(text, np.uint32, ["C", "W"])
+        return _route(words, ends, self.shard_of_bucket[: order - 1], self.shards)
 
     def are_shared(self, ngrams: Windows) -> Mask:
         return self.route(ngrams) == self.shards
 
-    def by_shard(self, ngrams: Windows) -> dict[int, Integers]:
-        """The columns of each shard's n-grams, and under `shards` of the shared ones, where there are any."""
-        # NumPy sorts keys of up to 16 bits by radix.
-        shards = self.route(ngrams).astype(np.min_scalar_type(self.shards))
-        columns = np.split(np.argsort(shards, kind="stable"), np.cumsum(np.bincount(shards)))
-        return {shard: own for shard, own in enumerate(columns) if len(own)}
+
+def by_shard(shards: Shards) -> dict[int, Integers]:
+    """The places at which each shard is listed."""
+    narrow = shards.astype(np.min_scalar_type(shards.max(initial=0)))  # NumPy sorts up to 16 bits by radix.
+    places = np.split(np.argsort(narrow, kind="stable"), np.cumsum(np.bincount(narrow)))
+    return {shard: own for shard, own in enumerate(places) if len(own)}
 
 
 def _pack(loads: Integers, limit: float, shards: int) -> Shards:
@@ -79,14 +85,15 @@ def _next_bucket(bucket: Any, word: Any, buckets: np.uint64) -> Any:
 
 
 @njit(cache=True, nogil=True)
-def _route(ngrams: Windows, shard_of_bucket: Shards, split: int) -> Shards:
+def _route(text: Words, ends: Integers, shard_of_bucket: Shards, split: int) -> Shards:
     """Take each context's words, from its last one back, until their bucket is not split."""
-    shards = np.full(ngrams.shape[1], split, np.uint32)
-    for ngram in range(len(shards)):
+    shards = np.full(len(ends), split, np.uint32)
+    lengths, buckets = shard_of_bucket.shape
+    for ngram, end in enumerate(ends):
         bucket = np.uint64(0)
-        for back in range(1, len(ngrams)):
-            bucket = _next_bucket(bucket, ngrams[back, ngram], np.uint64(shard_of_bucket.shape[1]))
-            shards[ngram] = shard_of_bucket[back - 1, bucket]
+        for back in range(lengths):
+            bucket = _next_bucket(bucket, text[np.uint64(end - 1 - back)], np.uint64(buckets))
+            shards[ngram] = shard_of_bucket[back, bucket]
             if shards[ngram] != split:
                 break
     return shards

@@ -23,7 +23,7 @@ from nli_spark.lm.arpa import Lines
 from nli_spark.lm.counts import Integers, NgramIndex, PartialCounts, Windows, count, padded_text, windows_at
 from nli_spark.lm.line_writer import LineWriter
 from nli_spark.lm.probabilities import Estimate, counts_of_counts, discount_counts, estimate_levels
-from nli_spark.lm.routing import Router
+from nli_spark.lm.routing import Router, by_shard
 from nli_spark.lm.smoothing import Floats, ModelSpec, discounts
 from nli_spark.lm.symbols import END_ID, START_ID, UNKNOWN_ID, Sentences, Vocabulary
 from nli_spark.progress import log
@@ -86,7 +86,7 @@ class Plan:
         for sentences in blocks:
             text, places = padded_text(sentences, self.vocabulary.ids(sentences.symbols), order)
             for ends in np.split(places, range(_WINDOWS_AT_ONCE, len(places), _WINDOWS_AT_ONCE)):
-                for shard, own in self.router.by_shard(windows_at(text, ends, order)).items():
+                for shard, own in by_shard(self.router.route_text(text, ends, order)).items():
                     if shard < self.router.shards:
                         yield shard, windows_at(text, ends.take(own) + ahead, order + ahead)
                     else:
@@ -151,7 +151,7 @@ class Shard:
     def weights_to_send(self, shared: SharedNgrams) -> Iterator[tuple[int, Message]]:
         """For a back-off model: the weights of this shard's contexts, each for the shard with its line."""
         for _, _, weights in self._estimates(shared):
-            for shard, own in self._router.by_shard(weights.contexts).items():
+            for shard, own in by_shard(self._router.route(weights.contexts)).items():
                 if shard < self._router.shards:
                     yield shard, Weights(weights.contexts[:, own], weights.values[own])
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from nli_spark.errors import InputError, OutputError, SettingsError
 from nli_spark.jobs.job import Flag, Job
-from nli_spark.progress import log
+from nli_spark.progress import counted
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.fingerprints import new_run_id
@@ -46,8 +46,6 @@ def run_build_lm(settings: Settings, cache: StageCache, runner: Runner, out: Loc
             scratch,
             columns=["line", "text"],
         )
-    if reader.broken:
-        log.warning("Broken records were skipped: %s.", reader.broken)
     for order, count in enumerate(counts[text.name], 1):
         print(f"{order}-grams {count:>15,}")
     print(f"The model is in {out}")
@@ -112,16 +110,13 @@ def run_score_lm(settings: Settings, cache: StageCache, runner: Runner, out: Loc
         by_model = score_files(runner, cache, reader, tokenization, own, draft.folder / "scores")
         summary: dict[str, object] = by_model[0] if len(by_model) == 1 else {"models": by_model}
         if reader.broken:
-            log.warning("Broken records were skipped: %s.", reader.broken)
             summary["broken_records"] = dict(reader.tally.broken)
         (draft.folder / "summary.json").write_json(summary)
     for found in by_model:
         if len(by_model) > 1:
             print(found["model"])
-        print(
-            f"{found['texts']:,} texts, {found['tokens']:,} tokens, "
-            f"{found['unknown_tokens']:,} of them unknown"
-        )
+        texts, tokens = counted(found["texts"], "text"), counted(found["tokens"], "token")
+        print(f"{texts}, {tokens}, {found['unknown_tokens']:,} of them unknown")
         if found["perplexity"] is not None:
             print(f"Perplexity {found['perplexity']:.4f}")
     print(f"Each text's scores are in {out / 'scores'}")

@@ -94,7 +94,8 @@ def arpa_text(blocks: Iterable[Lines], order: int) -> bytes:
 def read_arpa(source: Path, name: str, longest: int = MAX_ORDER, most: int | None = None) -> ArpaModel:
     """A file's n-grams up to the order `longest`, or only about the first `most`. `name` is for messages."""
     found: list[Ngrams] = []
-    with _opened(source, name) as (counts, blocks):
+    with open_model(source, name) as content:
+        counts, blocks = _read(content, name)
         for ngrams in blocks:
             if ngrams.order > longest or (most and sum(len(own.log10) for own in found) >= most):
                 break
@@ -112,7 +113,8 @@ def read_arpa(source: Path, name: str, longest: int = MAX_ORDER, most: int | Non
 
 def repair_arpa(source: Path, target: Path, name: str) -> int:
     """Write the same model as KenLM wants it: with tabs and line feeds, unpacked. Returns its order."""
-    with _opened(source, name) as (counts, blocks), target.open("wb") as repaired:
+    with open_model(source, name) as content, target.open("wb") as repaired:
+        counts, blocks = _read(content, name)
         formatted = ((ngrams.order, _formatted(ngrams, ngrams.order == len(counts))) for ngrams in blocks)
         repaired.writelines(arpa_pieces(counts, formatted))
     return len(counts)
@@ -141,12 +143,11 @@ def parse_lines(lines: pa.Array, order: int) -> Ngrams:
 
 
 @contextmanager
-def _opened(source: Path, name: str) -> Iterator[tuple[list[int], Iterator[Ngrams]]]:
-    """A file's declared counts, and its blocks by order. No message quotes its words."""
+def open_model(source: Path, name: str) -> Iterator[BinaryIO]:
+    """A model's file, unpacked. Damage that shows while it is read is a ModelError."""
     try:
         with open_unpacked(source) as content:
-            counts, header_lines = _read_counts(content, name)
-            yield counts, _read_sections(content, header_lines, counts, name)
+            yield content
     except READ_ERRORS as error:
         # Only the system's own errors have a number, and a full disk is no fault of the file.
         if getattr(error, "errno", None):
@@ -154,8 +155,8 @@ def _opened(source: Path, name: str) -> Iterator[tuple[list[int], Iterator[Ngram
         raise ModelError(f"{name} is cut short or cannot be unpacked. {_REMEDY}") from error
 
 
-def _read_counts(content: BinaryIO, name: str) -> tuple[list[int], int]:
-    """The declared counts, and the number of the line after which the unigrams start."""
+def _read(content: BinaryIO, name: str) -> tuple[list[int], Iterator[Ngrams]]:
+    """A file's declared counts, and its blocks by order. No message quotes its words."""
     counts: list[int] = []
     for number, line in enumerate(map(bytes.strip, content), start=1):
         if line.removeprefix(b"\xef\xbb\xbf") in _IRSTLM_FORMATS:
@@ -164,7 +165,7 @@ def _read_counts(content: BinaryIO, name: str) -> tuple[list[int], int]:
                 "Make an ARPA file of it with IRSTLM's `compile-lm --text=yes`."
             )
         if counts and line == b"\\1-grams:":
-            return counts, number
+            return counts, _read_sections(content, number, counts, name)
         if declared := _COUNT.fullmatch(line):
             counts.append(int(declared[1]))
     raise ModelError(

@@ -86,7 +86,8 @@ class PartialCounts:
 class NgramIndex:
     """Finds the ranks of n-grams by their words."""
 
-    keys: list[Integers]  # for each level, in sorted order: the suffix's rank, and then the first word
+    # By level, in order: the suffix's rank, and then the first word. The last key is no n-gram's.
+    keys: list[Integers]
 
     def find(self, ngrams: Windows) -> Integers:
         """The ranks of some n-grams of one order, and -1 for those that are not there."""
@@ -94,7 +95,7 @@ class NgramIndex:
         for keys, words in zip(self.keys, ngrams, strict=False):
             wanted = ranks << 32 | words
             ranks = np.searchsorted(keys, wanted)
-            ranks[ranks == np.searchsorted(keys, wanted, "right")] = -1
+            ranks[keys.take(ranks) != wanted] = -1
         return ranks
 
 
@@ -109,7 +110,7 @@ class Counts:
         return self.windows[: depth + 1].take(self.levels[depth].window[ranks], axis=1)
 
     def index(self) -> NgramIndex:
-        return NgramIndex([level.suffix << 32 | level.first_word for level in self.levels])
+        return NgramIndex([np.append(own.suffix << 32 | own.first_word, 2**63 - 1) for own in self.levels])
 
     def partial(self, chosen: Sequence[Mask] | None = None) -> PartialCounts:
         """The chosen n-grams of each level, by default all. The choice must include their suffixes."""
@@ -121,8 +122,8 @@ class Counts:
             if depth + 1 < len(self.levels):
                 longer, taken = self.levels[depth + 1], np.flatnonzero(chosen[depth + 1])
                 suffixes = np.searchsorted(ranks, longer.suffix[taken])
-                occurrences -= np.bincount(suffixes, longer.occurrences[taken], len(ranks)).astype(np.int64)
-                adjusted -= np.bincount(suffixes, minlength=len(ranks))
+                np.subtract.at(occurrences, suffixes, longer.occurrences[taken])
+                np.subtract.at(adjusted, suffixes, 1)
             listed = np.flatnonzero(occurrences)
             filled = np.pad(self.ngrams(depth, ranks[listed]), [(0, len(self.levels) - depth - 1), (0, 0)])
             parts.append(PartialCounts(filled, occurrences[listed], adjusted[listed]))

@@ -74,7 +74,7 @@ def estimate(
     batches. A target that ends in .gz is gzipped. `scratch` is a folder of `StageCache.scratch`.
     """
     on_cluster = runner.on_spark and not tasks_share_disk(runner.spark)
-    batches, encode = _batches(runner, texts, columns), partial(_encode, streams, list(specs))
+    batches, encode = _batches(runner, texts, columns), partial(_encode, streams)
     with TemporaryDirectory(prefix="nli-spark-", dir=scratch.uri if scratch.is_local else None) as path:
         folder, rate = Path(path), min(_SAMPLE_PER_SHARD / SMALLEST_SHARD, 1)
         kept_in = None if on_cluster else folder  # One machine keeps the text, and a cluster reads it again.
@@ -164,10 +164,10 @@ def _batches(runner: Runner, texts: Texts, columns: Sequence[str] | None) -> Any
         return arrow_batches(table, _BATCH_BYTES)
 
 
-def _encode(streams: Streams, names: list[str], batch: pa.RecordBatch) -> Iterator[tuple[str, Sentences]]:
+def _encode(streams: Streams, batch: pa.RecordBatch) -> Iterator[tuple[str, Sentences]]:
     for name, sentences in streams(batch).items():
         encoded = sentences if isinstance(sentences, Sentences) else Sentences.encode(sentences)
-        if name in names and encoded.positions:
+        if encoded.positions:
             yield name, encoded
 
 

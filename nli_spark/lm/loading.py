@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from nli_spark.corpus.compression import KENLM_BINARY_START, READ_ERRORS, open_unpacked
 from nli_spark.errors import ModelError, SetupError, python_command
-from nli_spark.lm.arpa import Lines, arpa_text, repair_arpa
+from nli_spark.lm.arpa import Lines, arpa_text, open_model, repair_arpa
 from nli_spark.lm.symbols import Sentences, TokenScores, position_offsets
 from nli_spark.storage.fingerprints import checksum
 from nli_spark.storage.location import Location
@@ -89,7 +89,10 @@ def load_file(path: Path, name: str) -> kenlm.Model:
         if model := _try_loading(Path(copy.name)):
             return model
     if is_binary_file(path):
-        raise _unusable_binary(name)
+        raise ModelError(
+            f"{name} is a binary model that this KenLM cannot load: it is cut short, or from another version "
+            "or kind of machine. Copy it again, or give its ARPA file."
+        )
     raise ModelError(
         f"{name} is no ARPA model that KenLM can load: it needs <s> and </s>, and each n-gram's words and "
         "context among its shorter n-grams. Build it again."
@@ -101,13 +104,13 @@ def checked_model(cache: StageCache, file: Location) -> Location:
 
     def check(folder: Location) -> str | None:
         with file.reading() as source:
-            if is_binary_file(source) and _try_loading(source):
+            is_binary = is_binary_file(source)
+            if is_binary and _try_loading(source):
                 return None
-            name = "background.binary" if is_binary_file(source) else "background.arpa"
+            name = "background.binary" if is_binary else "background.arpa"
             with (folder / name).writing() as copy:
-                if order := _write_loadable(source, copy, str(file)):
-                    require_loadable(order)
-                else:
+                _write_loadable(source, copy, str(file))
+                if is_binary:
                     load_file(copy, str(file))
         return name
 
@@ -147,23 +150,13 @@ def are_unknown(model: kenlm.Model, symbols: pa.Array) -> NDArray[np.bool_]:
     return np.array([symbol not in model for symbol in symbols.cast(pa.large_binary()).to_pylist()], bool)
 
 
-def _write_loadable(source: Path, target: Path, name: str) -> int | None:
-    """Repair an ARPA file and return its order, or unpack a binary model."""
-    if not is_binary_file(source):
-        return repair_arpa(source, target, name)
-    try:
-        with open_unpacked(source) as content, target.open("wb") as unpacked:
+def _write_loadable(source: Path, target: Path, name: str) -> None:
+    """Unpack a binary model, or repair an ARPA file."""
+    if is_binary_file(source):
+        with open_model(source, name) as content, target.open("wb") as unpacked:
             shutil.copyfileobj(content, unpacked)
-    except EOFError:
-        raise _unusable_binary(name) from None
-    return None
-
-
-def _unusable_binary(name: str) -> ModelError:
-    return ModelError(
-        f"{name} is a binary model that this KenLM cannot load: it is cut short, or from another version "
-        "or kind of machine. Copy it again, or give its ARPA file."
-    )
+    else:
+        require_loadable(repair_arpa(source, target, name))
 
 
 def _try_loading(path: Path) -> kenlm.Model | None:

@@ -48,12 +48,12 @@ class Router:
     def route(self, ngrams: Windows) -> Shards:
         """Each n-gram's shard. For a shared one it is `shards`, the number after the last shard's."""
         order, count = ngrams.shape
-        return self.route_text(ngrams[::-1].T.ravel(), np.arange(1, count + 1) * order - 1, order)
+        return self.route_text(ngrams.ravel(), np.arange(count), order, step=count)
 
-    def route_text(self, text: NDArray, ends: Integers, order: int) -> Shards:
-        """The same for the n-grams that end at these places of a text."""
+    def route_text(self, text: NDArray, ends: Integers, order: int, step: int = -1) -> Shards:
+        """The same for the n-grams that end at these places of a text. `step` leads to the word before."""
         words = np.require(text, np.uint32, ["C", "W"])
-        return _route(words, ends, self.shard_of_bucket[: order - 1], self.shards)
+        return _route(words, ends, step, self.shard_of_bucket[: order - 1], self.shards)
 
     def are_shared(self, ngrams: Windows) -> Mask:
         return self.route(ngrams) == self.shards
@@ -85,14 +85,14 @@ def _next_bucket(bucket: Any, word: Any, buckets: np.uint64) -> Any:
 
 
 @njit(cache=True, nogil=True)
-def _route(text: Words, ends: Integers, shard_of_bucket: Shards, split: int) -> Shards:
+def _route(text: Words, ends: Integers, step: int, shard_of_bucket: Shards, split: int) -> Shards:
     """Take each context's words, from its last one back, until their bucket is not split."""
     shards = np.full(len(ends), split, np.uint32)
     lengths, buckets = shard_of_bucket.shape
     for ngram, end in enumerate(ends):
         bucket = np.uint64(0)
         for back in range(lengths):
-            bucket = _next_bucket(bucket, text[np.uint64(end - 1 - back)], np.uint64(buckets))
+            bucket = _next_bucket(bucket, text[np.uint64(end + step * (back + 1))], np.uint64(buckets))
             shards[ngram] = shard_of_bucket[back, bucket]
             if shards[ngram] != split:
                 break

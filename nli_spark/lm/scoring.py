@@ -6,7 +6,6 @@ N-grams are compared there by 64-bit hashes, as KenLM itself compares them.
 
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, TypeVar
 
@@ -40,18 +39,17 @@ Streams = Callable[[pa.RecordBatch], Mapping[Name, pa.Array]]
 Work = Callable[[KenlmModels, pa.RecordBatch], pa.RecordBatch]
 Hashes = NDArray[np.uint64]  # The empty n-gram has 0.
 
+# These two change what is shipped, and never a score.
+_WHOLE_BYTES = 64 << 20  # a model with more ARPA text than this is cut, unless the caller allows more
+_MOST_REACHED = 10_000_000  # texts with more distinct n-grams than this are scored in groups
 _GROUPS_PER_SPLIT = 4
 _MOST_SPLITS = 6  # a single text may reach too much, and no split helps that
 # KenLM's scores for one batch take five bytes for each symbol and model.
 _BATCH_BYTES = 2 << 20
 
 
-@dataclass(frozen=True)
-class Limits:
-    """They change what is shipped, and never a score."""
-
-    whole_bytes: int = 64 << 20  # a model with more ARPA text than this is cut
-    reach: int = 10_000_000  # texts with more distinct n-grams than this are scored in groups
+def Limits(whole_bytes: int) -> int:  # until its caller moves
+    return whole_bytes
 
 
 def map_with_models(
@@ -62,12 +60,12 @@ def map_with_models(
     schema: pa.Schema,
     streams: Streams[Name],
     models: Mapping[Name, Sequence[Location]],
-    limits: Limits = Limits(),
+    whole_bytes: int,
 ) -> None:
     """As `runner.map_table`, for `work` that needs KenLM's models. `map_frame` explains the rest."""
     if runner.on_spark:
         table = runner.spark.read.parquet(source.spark_glob)
-        scored = map_frame(table, work, from_arrow_schema(schema), streams, models, limits)
+        scored = map_frame(table, work, from_arrow_schema(schema), streams, models, whole_bytes)
         scored.write.parquet(target.spark_uri)
     else:
         runner.map_table(partial(work, KenlmModels()), source, target, schema)
@@ -79,7 +77,7 @@ def map_frame(
     schema: StructType,
     streams: Streams[Name],
     models: Mapping[Name, Sequence[Location]],
-    limits: Limits = Limits(),
+    whole_bytes: int = _WHOLE_BYTES,
 ) -> DataFrame:
     """`work` as a UDF on the table's batches. It is broadcast, together with models that fit a worker.
 
@@ -93,7 +91,7 @@ def map_frame(
     for file in sorted({file for own in models.values() for file in own}):
         if (entry := file.stat()) is None:
             raise ModelError(f"The language model {file} does not exist. Build it again.")
-        if unpacked_bytes([entry]) <= limits.whole_bytes:
+        if unpacked_bytes([entry]) <= whole_bytes:
             as_they_are[file] = file.read_bytes()
             continue
         require_classic(spark, "Scoring with a large language model")
@@ -118,7 +116,7 @@ def map_frame(
         return _merge_hashes([_reachable(texts[name], order) for name, order in wanted])
 
     with progress("Cutting the large language models down to these texts"):
-        groups = _groups(computed_once(table), reach_of, limits.reach)
+        groups = _groups(computed_once(table), reach_of)
         results = [scored(group, _cut(spark, large, reach)) for group, reach in groups]
     return reduce(DataFrame.unionByName, results) if results else scored(table, {})
 
@@ -141,10 +139,10 @@ def _order(file: Location, head: bytes) -> int:
 
 
 def _groups(
-    table: DataFrame, reach_of: Callable[[pa.RecordBatch], Hashes], limit: int, splits: int = 0
+    table: DataFrame, reach_of: Callable[[pa.RecordBatch], Hashes], splits: int = 0
 ) -> Iterator[tuple[DataFrame, Hashes]]:
-    """The table in groups of rows that each reach at most `limit` n-grams. An empty group is left out."""
-    kept = limit + 1 if splits < _MOST_SPLITS else None  # One more than the limit shows that it is passed.
+    """The table in groups of rows that each reach at most _MOST_REACHED n-grams. None is empty."""
+    kept = _MOST_REACHED + 1 if splits < _MOST_SPLITS else None  # One more shows that there are too many.
     by_batch = arrow_batches(table, _BATCH_BYTES).map(reach_of)
     for reach in fold_on_spark(by_batch, lambda parts: _merge_hashes(parts)[:kept], at_once=4):
         if len(reach) != kept:
@@ -153,7 +151,7 @@ def _groups(
         content = functions.struct(*(table[column] for column in range(len(table.columns)))).cast("string")
         group = functions.pmod(functions.xxhash64(content, functions.lit(splits)), _GROUPS_PER_SPLIT)
         for number in range(_GROUPS_PER_SPLIT):
-            yield from _groups(table.where(group == number), reach_of, limit, splits + 1)
+            yield from _groups(table.where(group == number), reach_of, splits + 1)
 
 
 def _cut(spark: SparkSession, orders: Mapping[Location, int], reach: Hashes) -> dict[Location, bytes]:

@@ -38,6 +38,9 @@ class Weights:
     contexts: Windows
     values: Floats
 
+    def take(self, places: Integers) -> "Weights":
+        return Weights(self.contexts[:, places], self.values[places])
+
 
 # What a shard receives: its windows, counts of shared n-grams to pass on, or weights from other shards.
 Message = Windows | PartialCounts | Weights
@@ -64,6 +67,14 @@ class SharedNgrams:
     index: NgramIndex
     estimates: list[Estimate]
     weights: list[Weights]  # of the split contexts
+
+    def lines(self, weights: Weights, writer: LineWriter) -> Iterator[Lines]:
+        """The lines of those of some contexts that are shared n-grams, and are not pruned."""
+        estimate, ranks = self.estimates[len(weights.contexts) - 1], self.index.find(weights.contexts)
+        chosen = np.flatnonzero(ranks >= 0)
+        chosen = chosen[estimate.kept[ranks[chosen]]]
+        probabilities = estimate.probabilities[ranks[chosen]]
+        return writer.lines(weights.contexts[:, chosen], probabilities, weights.values[chosen])
 
 
 @dataclass(frozen=True)
@@ -110,17 +121,15 @@ def estimate_shared(plan: Plan, found: ShardCounts) -> tuple[SharedNgrams, list[
         log.info("%s: the counts give no discounts at order %s, so fixed ones are used", name, orders)
     estimates = list(estimate_levels(counts, spec, taken))
     split = [Weights(counts.ngrams(n, own.examples)[1:], own.weights) for n, own in enumerate(estimates)]
-    index, writer, lines = counts.index(), LineWriter(vocabulary), list[Lines]()
-    for depth, (level, estimate) in enumerate(zip(counts.levels, estimates, strict=True)):
-        chosen, weights = estimate.kept, None
-        if depth + 1 < spec.order:
-            last_word = counts.windows[0][level.window]
-            is_no_context = (last_word == END_ID) | ((level.occurrences == 0) & (last_word != START_ID))
-            weights = _filled_in(np.where(is_no_context, 1.0, np.nan), index, [split[depth + 1]])
-            chosen = estimate.kept & ~np.isnan(weights)
-            weights = weights[chosen]
-        lines += writer.lines(counts.ngrams(depth, chosen), estimate.probabilities[chosen], weights)
-    return SharedNgrams(taken, index, estimates, split), lines
+    shared, writer = SharedNgrams(taken, counts.index(), estimates, split), LineWriter(vocabulary)
+    top = estimates[-1]
+    lines = list(writer.lines(counts.ngrams(spec.order - 1, top.kept), top.probabilities[top.kept], None))
+    for depth, level in enumerate(counts.levels[:-1]):
+        last_word = counts.windows[0][level.window]
+        is_dead_end = (last_word == END_ID) | ((level.occurrences == 0) & (last_word != START_ID))
+        lines += shared.lines(Weights(counts.ngrams(depth, is_dead_end), np.ones(is_dead_end.sum())), writer)
+        lines += shared.lines(split[depth + 1], writer)
+    return shared, lines
 
 
 class Shard:
@@ -153,21 +162,18 @@ class Shard:
         for _, _, weights in self._estimates(shared):
             for shard, own in by_shard(self._router.route(weights.contexts)).items():
                 if shard < self._router.shards:
-                    yield shard, Weights(weights.contexts[:, own], weights.values[own])
+                    yield shard, weights.take(own)
 
     def lines(self, shared: SharedNgrams) -> Iterator[Lines]:
         """The lines of this shard's own n-grams, and of the shared ones that they continue."""
         writer = LineWriter(self._vocabulary)
+        weigh = self._counted_weights if self._spec.method.interpolated else self._received_weights
         for depth, estimate, of_contexts in self._estimates(shared):
             ranks = np.flatnonzero(estimate.kept & ~self._is_shared[depth])
-            weights = self._weights(depth, shared)[ranks] if depth + 1 < self._spec.order else None
+            weights = weigh(depth, shared)[ranks] if depth + 1 < self._spec.order else None
             yield from writer.lines(self._counts.ngrams(depth, ranks), estimate.probabilities[ranks], weights)
-            # Of the level's contexts, the shared ones that are not pruned.
-            chosen = np.flatnonzero(self._router.are_shared(of_contexts.contexts))
-            contexts, below = of_contexts.contexts[:, chosen], shared.estimates[depth - 1]
-            ranks = shared.index.find(contexts)
-            kept, probabilities = below.kept[ranks], below.probabilities[ranks]
-            yield from writer.lines(contexts[:, kept], probabilities[kept], of_contexts.values[chosen][kept])
+            chosen = np.flatnonzero(self._router.are_shared(of_contexts.contexts))  # quicker than a search
+            yield from shared.lines(of_contexts.take(chosen), writer)
 
     def _estimates(self, shared: SharedNgrams) -> Iterator[tuple[int, Estimate, Weights]]:
         """Each level above the unigrams: its depth, its estimate, and the weights of its unsplit contexts."""
@@ -184,26 +190,22 @@ class Shard:
             contexts = self._counts.ngrams(depth, estimate.examples[whole])[1:]
             yield depth, estimate, Weights(contexts, estimate.weights[whole])
 
-    def _weights(self, depth: int, shared: SharedNgrams) -> Floats:
-        """The weights of one level's n-grams: as they were sent, or from the word after each window."""
-        level, method = self._counts.levels[depth], self._spec.method
-        if not method.interpolated:
-            sent = [own for own in [*shared.weights, *self._messages] if isinstance(own, Weights)]
-            of_level = [own for own in sent if len(own.contexts) == depth + 1]
-            return _filled_in(np.ones(len(level)), self._counts.index(), of_level)
+    def _counted_weights(self, depth: int, shared: SharedNgrams) -> Floats:
+        """The weights of one level's n-grams, from the word after each window. Nothing continues </s>."""
+        level, method, taken = self._counts.levels[depth], self._spec.method, shared.discounts[depth + 1]
         next_words = self._windows[0].take(self._counts.sources)
         context, occurrences, adjusted = self._counts.continuations(depth, next_words)
         used = adjusted if method.adjusted else occurrences
         kept = occurrences > self._spec.threshold(depth + 2)
-        taken = shared.discounts[depth + 1]
         _, weights = discount_counts(method.formula, taken, used, kept, context, len(level))
-        weights[self._counts.windows[0].take(level.window) == END_ID] = 1  # Nothing continues </s>.
+        weights[self._counts.windows[0].take(level.window) == END_ID] = 1
         return weights
 
-
-def _filled_in(by_rank: Floats, index: NgramIndex, known: Iterable[Weights]) -> Floats:
-    """A level's weights, with the known ones of those contexts that it has."""
-    for weights in known:
-        ranks = index.find(weights.contexts)
-        by_rank[ranks[ranks >= 0]] = weights.values[ranks >= 0]
-    return by_rank
+    def _received_weights(self, depth: int, shared: SharedNgrams) -> Floats:
+        """The same, as the driver and the other shards worked them out."""
+        index, weights = self._counts.index(), np.ones(len(self._counts.levels[depth]))
+        for message in [*shared.weights, *self._messages]:
+            if isinstance(message, Weights) and len(message.contexts) == depth + 1:
+                ranks = index.find(message.contexts)
+                weights[ranks[ranks >= 0]] = message.values[ranks >= 0]
+        return weights

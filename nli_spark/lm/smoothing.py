@@ -27,7 +27,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from nli_spark.errors import SettingsError
-from nli_spark.settings.lm import MAX_ORDER, Smoothing
+from nli_spark.settings.lm import Smoothing
 
 Floats = NDArray[np.float64]
 
@@ -62,8 +62,6 @@ class ModelSpec:
     vocabulary: int | tuple[str, ...] | None = None  # this many of the most frequent words, or these words
 
     def __post_init__(self) -> None:
-        if not 1 <= self.order <= MAX_ORDER:
-            raise SettingsError(f"A model's order is {self.order}. Give one from 1 to {MAX_ORDER}.")
         typed = " ".join(map(str, self.prune))
         if len(self.prune) > self.order:
             raise SettingsError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from nli_spark.corpus.background.reading import Reader
 from nli_spark.corpus.background.sources import first_bytes, unpacked_bytes
@@ -30,8 +31,9 @@ from nli_spark.storage.stages import StageCache
 if TYPE_CHECKING:
     import kenlm
 
+Floats = NDArray[np.float64]
+
 _COUNTS = ("sentences", "tokens", "unknown_tokens")
-_SUMMED = (*_COUNTS, "log10_probability")
 _BATCH_BYTES = 16 << 20  # Each distinct word of a batch is looked up once.
 _WHOLE_BYTES_ON_A_CLUSTER = 256 << 20
 
@@ -67,6 +69,22 @@ class PerplexityScorer:
             by_model.append(pa.record_batch([*kept, *scores], schema=self.schema))
         return pa.concat_batches(by_model)
 
+    def sums(self, scores: pa.RecordBatch) -> Floats:
+        """Models x figures: the number of texts, _COUNTS and the log-probability of some rows of scores."""
+        model = pc.index_in(scores["model"], pa.array(self.files)).to_numpy()
+        terms = [None, *(scores[name].to_numpy() for name in (*_COUNTS, "log10_probability"))]
+        return np.column_stack([np.bincount(model, own, len(self.files)) for own in terms])
+
+    def summaries(self, sums: Iterable[Floats]) -> list[dict[str, Any]]:
+        """Each model's figures in all. Unknown words and each </s> count towards the perplexity."""
+        found = []
+        for name, (*counts, log10) in zip(self.files, np.sum(list(sums), axis=0).tolist(), strict=True):
+            totals = dict(zip(("texts", *_COUNTS), map(int, counts), strict=True))
+            predicted = totals["tokens"] + totals["sentences"]
+            perplexity = 10 ** (-log10 / predicted) if predicted else None
+            found.append({"model": name, **totals, "log10_probability": log10, "perplexity": perplexity})
+        return found
+
     def streams(self, texts: pa.RecordBatch) -> dict[str, pa.Array]:
         """All the sentences as one text, for cutting a model down to them."""
         sentences = self.tokenization.sentences(texts)[0].decode()
@@ -88,9 +106,9 @@ def score_files(
     runner.choose(reader.text_bytes, tokenization.bytes_a_second)
     scorer = PerplexityScorer(tokenization, files, settings.keep_text)
     if not runner.on_spark:
-        return _summaries(files, _score_here(runner, scorer, reader.batches(), out))
+        return scorer.summaries(_score_here(runner, scorer, reader.batches(), out))
 
-    from nli_spark.lm.scoring import Limits, map_with_models  # It imports PySpark and pandas.
+    from nli_spark.lm.scoring import map_with_models  # It imports PySpark and pandas.
 
     workers = runner.cores if tasks_share_disk(runner.spark) else None
     whole_bytes, schema = _whole_bytes(settings, workers), scorer.schema
@@ -100,9 +118,9 @@ def score_files(
             runner.map_table(partial(scorer.score, KenlmModels()), texts, out, schema)
         else:
             scorer = replace(scorer, files={name: checked_model(cache, own) for name, own in files.items()})
-            models, limits = {"text": list(scorer.files.values())}, Limits(whole_bytes // len(files))
-            map_with_models(runner, scorer.score, texts, out, schema, scorer.streams, models, limits)
-    return _summaries(files, list(runner.map_batches(_sums, out)))
+            models, of_each = {"text": list(scorer.files.values())}, whole_bytes // len(files)
+            map_with_models(runner, scorer.score, texts, out, schema, scorer.streams, models, of_each)
+    return scorer.summaries(runner.map_batches(scorer.sums, out))
 
 
 def _arpa_bytes(runner: Runner, model: Location) -> int:
@@ -124,13 +142,13 @@ def _whole_bytes(settings: ScoreLmSettings, workers: int | None) -> int:
 
 def _score_here(
     runner: Runner, scorer: PerplexityScorer, texts: Iterable[pa.RecordBatch], out: Location
-) -> list[pa.Table]:
+) -> list[Floats]:
     """Write the scores, and add them up on the way."""
     sums = []
 
     def scored() -> Iterator[pa.RecordBatch]:
         for scores in runner.map_batches(partial(scorer.score, KenlmModels()), resized(texts, _BATCH_BYTES)):
-            sums.append(_sums(scores))
+            sums.append(scorer.sums(scores))
             yield scores
 
     with progress("Scoring"):
@@ -138,29 +156,10 @@ def _score_here(
     return sums
 
 
-def _line_scores(model: kenlm.Model, lines: list[bytes]) -> np.ndarray:
+def _line_scores(model: kenlm.Model, lines: list[bytes]) -> Floats:
     """By KenLM's own sums, which take half the time of `loading.score` (benchmarks/lm_scorers.py)."""
     # A loop of Python's own lets other threads run, as KenLM never gives up Python's lock.
     scores = np.array([model.score(line) for line in lines], np.float64)
     for impossible in np.flatnonzero(np.isinf(scores)):
         scores[impossible] = sum(max(word[0], LOWEST_LOG10) for word in model.full_scores(lines[impossible]))
     return scores
-
-
-def _sums(scores: pa.RecordBatch) -> pa.Table:
-    """For each model, the number of texts and the sums of _SUMMED."""
-    totals = [("id", "count"), *((name, "sum") for name in _SUMMED)]
-    return pa.table(scores).group_by("model", use_threads=False).aggregate(totals)
-
-
-def _summaries(names: Iterable[str], sums: Sequence[pa.Table]) -> list[dict[str, Any]]:
-    """Unknown words and each </s> count towards the perplexity."""
-    table, summaries = pa.concat_tables(sums), []
-    for name in names:
-        own = table.filter(pc.equal(table["model"], name))
-        found = {column: pc.sum(own[f"{column}_sum"]).as_py() for column in _SUMMED}
-        predicted = found["tokens"] + found["sentences"]
-        perplexity = 10 ** (-found["log10_probability"] / predicted) if predicted else None
-        texts = pc.sum(own["id_count"]).as_py()
-        summaries.append({"model": name, "texts": texts, **found, "perplexity": perplexity})
-    return summaries

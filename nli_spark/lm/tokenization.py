@@ -2,11 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba import njit
 from numpy.typing import NDArray
 
 from nli_spark.annotate.rules import plain_text, tokenize
@@ -17,10 +17,9 @@ from nli_spark.lm.arpa import read_arpa
 from nli_spark.lm.symbols import SPECIAL_WORDS, Sentences, escape, escape_token
 from nli_spark.storage.location import Location
 
-Ints = NDArray[np.int32]
+Integers = NDArray[np.int64]
 
-_IS_LETTER = ~np.isin(np.arange(256), list(b"\0\t\n\r "))  # by byte; lmplz parts words at the others
-_LINE_END = ord("\n")
+_SEPARATORS = b"\0\t\n\r "  # at which lmplz parts words
 _WRAPPED_LINE = r"(?m)^[ \t]*<s>([ \t].*)?[ \t]</s>[ \t\r]*$"
 _NUMBERED_WORD = re.compile(r"([^ \t]+)[ \t]+\d+")
 
@@ -35,7 +34,7 @@ class Tokenization:
         """About how much text one machine builds a model from, or scores, without Spark."""
         return 5_000_000 if self.language else 40_000_000
 
-    def sentences(self, texts: pa.RecordBatch) -> tuple[Sentences, Ints]:
+    def sentences(self, texts: pa.RecordBatch) -> tuple[Sentences, Integers]:
         """The escaped sentences of a batch of `text` and `line`, and the row that each is from.
 
         A line is a sentence even if it is blank. A document, whose `line` is null, has one for each of its
@@ -48,14 +47,10 @@ class Tokenization:
             content = pa.array([_tokenized(text, self.language) for text in content.to_pylist()], pa.string())
         if self.lowercase:
             content = pc.utf8_lower(content)
-        _, bounds, data = content.buffers()
-        bounds = np.frombuffer(bounds, np.int32, len(content) + 1, 4 * content.offset)
-        letters, offsets, ends, rows = _split(np.frombuffer(data, np.uint8), bounds, _IS_LETTER)
-        tokens = pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(letters))
-        encoded, lengths = tokens.dictionary_encode(), np.diff(ends, prepend=0)
+        tokens, lengths, rows = _split(content)
+        encoded = tokens.dictionary_encode()
         kept = (lengths > 0) | texts["line"].is_valid().to_numpy(zero_copy_only=False)[rows]
-        symbols = escape(encoded.dictionary.cast(pa.large_string()))
-        return Sentences(symbols, encoded.indices.to_numpy(), lengths[kept]), rows[kept]
+        return Sentences(escape(encoded.dictionary), encoded.indices.to_numpy(), lengths[kept]), rows[kept]
 
     def vocabulary(self, source: Location) -> tuple[str, ...]:
         """The distinct symbols of an ARPA model, or of a list of words, each of which may have a number."""
@@ -88,28 +83,15 @@ def _tokenized(text: str, language: str) -> str:
     return "\n".join(map(" ".join, tokenize(plain_text(text), language)))
 
 
-@njit(cache=True, nogil=True)
-def _split(
-    content: NDArray[np.uint8], bounds: Ints, is_letter: NDArray[np.bool_]
-) -> tuple[NDArray[np.uint8], Ints, Ints, Ints]:
-    """The tokens end to end and where each starts; and for each line, the tokens up to its end and its row.
-
-    Row i is content[bounds[i] : bounds[i + 1]]. No Python object is made for a line or a token.
-    """
-    most = bounds[-1] - bounds[0] + len(bounds) + 1
-    letters, offsets = np.empty(most, np.uint8), np.empty(most // 2 + 2, np.int32)
-    ends, rows = np.empty(most, np.int32), np.empty(most, np.int32)
-    size = tokens = lines = offsets[0] = 0
-    for row in range(len(bounds) - 1):
-        in_token = False
-        for byte in content[bounds[row] : bounds[row + 1]]:
-            letters[np.uint64(size)], offsets[np.uint64(tokens + 1)] = byte, size
-            tokens += in_token & ~is_letter[byte]
-            in_token = is_letter[byte]
-            size += in_token
-            if byte == _LINE_END:
-                ends[lines], rows[lines], lines = tokens, row, lines + 1
-        offsets[tokens + 1] = size
-        tokens += in_token
-        ends[lines], rows[lines], lines = tokens, row, lines + 1
-    return letters[:size], offsets[: tokens + 1], ends[:lines], rows[:lines]
+def _split(texts: pa.Array) -> tuple[pa.Array, Integers, Integers]:
+    """All the tokens, and each line's number of tokens and row. No Python object is made for either."""
+    _, offsets, data = pc.binary_join_element_wise(texts, "", "\n").buffers()  # Now each row ends a line.
+    row_ends = np.frombuffer(offsets, np.int32, len(texts) + 1)[1:]
+    content = np.frombuffer(data, np.uint8, row_ends.max(initial=0))
+    is_gap = reduce(np.logical_or, (content == byte for byte in _SEPARATORS))
+    # Where each token and each gap starts in turn, and where the last gap ends.
+    edges = np.flatnonzero(np.diff(is_gap, prepend=True, append=False))
+    tokens_and_gaps = pa.LargeStringArray.from_buffers(len(edges) - 1, pa.py_buffer(edges), data)
+    line_ends = np.flatnonzero(content == ord("\n"))
+    lengths = np.diff(np.searchsorted(edges, line_ends, "right") // 2, prepend=0)
+    return tokens_and_gaps[::2], lengths, np.searchsorted(row_ends, line_ends, "right")

@@ -58,13 +58,14 @@ def test_a_back_off_of_minus_infinity_is_the_formats_zero():
         (ARPA[: ARPA.index(b"\n\\3-grams")], "ends among its 2-grams"),
         (b"iARPA\n\n" + ARPA, "IRSTLM's `compile-lm"),
         (AS_SAVED["gzipped binary"][:-30], "cut short"),
+        (AS_SAVED["gzipped binary"][:-8] + bytes(8), "cannot be unpacked"),
         (gzip.compress(ARPA)[:-30], "cut short"),
         (AS_SAVED["binary"][:-100], "binary model .* cut short"),
         (re.sub(rb"ngram 2=\d+", b"ngram 2=1", ARPA), "declares 1 2-grams, and has"),
         (ARPA.replace(b"\towl\t", b"\towl owl\t"), r"line \d+: this is no 1-gram"),
         (ARPA.replace(b"\towl\t", b"\thawk\t"), "each n-gram's words"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_damaged_model_is_refused_with_the_cause_and_none_of_its_words(content, cause):
     with pytest.raises(ModelError, match=f"^own.*{cause}") as refusal:

@@ -5,7 +5,7 @@ import pytest
 
 from nli_spark.errors import ModelError
 from nli_spark.lm.loading import load_model, score
-from nli_spark.lm.scoring import Limits, map_with_models
+from nli_spark.lm.scoring import map_with_models
 from nli_spark.lm.smoothing import ModelSpec
 from nli_spark.storage.location import Location
 from nli_spark.storage.parts import read_parts, write_parts
@@ -26,7 +26,7 @@ def files(tmp_path_factory):
     return [folder / name for name in SPECS]
 
 
-def scored_rows(runner, texts, files, limits, tmp_path):
+def scored_rows(runner, texts, files, whole_bytes, tmp_path):
     def work(models, batch):
         found = score([models[file] for file in files], batch["words"])
         log10 = [found.log10[:, span].tolist() for span in map(slice, found.offsets, found.offsets[1:])]
@@ -36,7 +36,7 @@ def scored_rows(runner, texts, files, limits, tmp_path):
     write_parts([pa.record_batch([range(len(texts)), texts], schema=SOURCE)], source)
     models = {"words": files}
     map_with_models(
-        runner, work, source, target, SCORED, lambda batch: {"words": batch["words"]}, models, limits
+        runner, work, source, target, SCORED, lambda batch: {"words": batch["words"]}, models, whole_bytes
     )
     return sorted(
         (row for batch in read_parts(target) for row in batch.to_pylist()), key=lambda row: row["id"]
@@ -44,12 +44,13 @@ def scored_rows(runner, texts, files, limits, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "limits",
-    [Limits(), Limits(whole_bytes=0), Limits(whole_bytes=0, reach=330)],
-    ids=["whole", "cut", "groups"],
+    ("whole_bytes", "reached"), [(10**9, 10**9), (0, 10**9), (0, 330)], ids=["whole", "cut", "groups"]
 )
-def test_every_text_gets_the_scores_of_a_bare_kenlm(spark_runner, files, limits, tmp_path):
-    rows = scored_rows(spark_runner, TEXTS, files, limits, tmp_path)
+def test_every_text_gets_the_scores_of_a_bare_kenlm(
+    spark_runner, files, whole_bytes, reached, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("nli_spark.lm.scoring._MOST_REACHED", reached)
+    rows = scored_rows(spark_runner, TEXTS, files, whole_bytes, tmp_path)
     assert [row["words"] for row in rows] == TEXTS
     for number, file in enumerate(files):
         model = load_model(file.read_bytes(), file.name)
@@ -59,9 +60,9 @@ def test_every_text_gets_the_scores_of_a_bare_kenlm(spark_runner, files, limits,
 
 
 def test_an_empty_table_needs_no_cut(spark_runner, files, tmp_path):
-    assert scored_rows(spark_runner, [], files, Limits(whole_bytes=0), tmp_path) == []
+    assert scored_rows(spark_runner, [], files, 0, tmp_path) == []
 
 
 def test_a_missing_model_is_named(spark_runner, tmp_path):
     with pytest.raises(ModelError, match=r"gone\.arpa does not exist"):
-        scored_rows(spark_runner, TEXTS, [Location.parse(tmp_path / "gone.arpa")], Limits(), tmp_path)
+        scored_rows(spark_runner, TEXTS, [Location.parse(tmp_path / "gone.arpa")], 10**9, tmp_path)

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 MIB = 2**20
-SMALL_ROW_GROUPS = {"parquet.block.size": 8 * MIB}  # They let the next stage split a table's files again.
+_SMALL_ROW_GROUPS = {"parquet.block.size": 8 * MIB}  # They let the next stage split a table's files again.
 BLOCK_BYTES, _MAX_RECORD_BYTES, _RECORDS_IN_A_BATCH = 8 * MIB, 200_000_000, 256
 _DAMAGE = re.compile(
     r"while reading file|FAILED_READ_FILE|hadoop\.io\.compress|not a Parquet file|not read footer"
@@ -63,11 +63,10 @@ class Reader:
         """The texts, read in this process."""
         for layout, files in self._layouts.items():
             for file in files:
+                name = self._name(file.location)
                 for records in self._records(file.location, layout):
-                    records = records.append_column(
-                        "file", pa.repeat(self._name(file.location), len(records))
-                    )
-                    yield self.cleaner.clean(records, layout.format, layout.namespaces, self.tally)
+                    named = records.append_column("file", pa.repeat(name, len(records)))
+                    yield self.cleaner.clean(named, layout.format, layout.namespaces, self.tally)
         self._check()
 
     def write(self, folder: Location) -> Location:
@@ -77,10 +76,8 @@ class Reader:
             return folder
         copies = folder.parent / "copies"
         for layout, files in self._layouts.items():
-            names = {
-                _within_reach(file, copies / str(n)): self._name(file.location)
-                for n, file in enumerate(files)
-            }
+            reached = (_within_reach(file, copies / str(number)) for number, file in enumerate(files))
+            names = {copy: self._name(file.location) for copy, file in zip(reached, files, strict=True)}
             suspect = files[0].location if len(files) == 1 else f"A file of {self.root}"
             with _naming_damaged_files(suspect):
                 self._write_on_spark(layout, names, folder)
@@ -136,26 +133,26 @@ class Reader:
         with in_small_tasks(spark, sum(file.size for file in names), rows) as task_bytes:
             records = self._records_on_spark(layout, names, task_bytes)
             texts = records.mapInArrow(clean, "id string, line long, text string")
-            texts.write.options(**SMALL_ROW_GROUPS).parquet(folder.spark_uri, mode="append")
+            texts.write.options(**_SMALL_ROW_GROUPS).parquet(folder.spark_uri, mode="append")
         self.tally += tally.value
 
     def _records_on_spark(self, layout: Layout, names: dict[Entry, str], task_bytes: int) -> DataFrame:
         spark, paths = self.runner.spark, [file.location.spark_glob for file in names]
         if layout.format == "parquet":
             table = spark.read.parquet(*paths, mergeSchema=True)
-            columns = self._columns(dict(table.dtypes))
-            ids = ["cast(id as string) as id"] if "id" in columns else []
-            return table.selectExpr(f"{columns['record']} as record", "'' as file", *ids)
+            found = self._columns(dict(table.dtypes))
+            ids = ["cast(id as string) as id"] if "id" in found else []
+            return table.selectExpr(f"{found['record']} as record", "'' as file", *ids)
         # Hadoop reads each record once if its end is one byte, and no task is smaller than a bzip2 block.
-        table = spark.read.text(paths, lineSep=layout.record_end.decode())
-        table = table.selectExpr(
-            "cast(value as binary) as record", "_metadata.file_path as file", "_metadata"
-        )
+        lines = spark.read.text(paths, lineSep=layout.record_end.decode())
+        columns = ["cast(value as binary) as record", "_metadata.file_path as file"]
         if self.cleaner.whole and layout.format == "plain":
-            return _with_line_numbers(table, names)
+            by_split = lines.selectExpr(*columns, "_metadata.file_block_start as split")
+            return _with_line_numbers(by_split, names)
         # With a longer end it may read a bzip2 split's first record twice (HADOOP-18321). And gzip cannot be
         # split, while parsing wikitext costs far more than moving it.
-        table, endings = table.drop("_metadata"), {ending(file.location.name) for file in names}
+        table = lines.selectExpr(*columns)
+        endings = {ending(file.location.name) for file in names}
         may_repeat = ".bz2" in endings and len(layout.record_end) > 1
         if may_repeat or (".gz" in endings and layout.format == "dump"):
             table = table.repartition(sum(file.size for file in names) // task_bytes + 1, "record")
@@ -178,6 +175,8 @@ class Reader:
             )
         if not tally.articles:
             raise InputError(f"{root} holds no text: it has no article or line. Give another {self.flag}.")
+        if self.broken and self.cleaner.whole:  # A background's stage tells of them, also when it is reused.
+            log.warning("Broken records were skipped: %s.", self.broken)
 
 
 def split_bytes(total: int, cores: int) -> int:
@@ -226,18 +225,12 @@ def _cut_records(content: BinaryIO, end: bytes, file: Location) -> Iterator[pa.R
 
 def _with_line_numbers(table: DataFrame, names: dict[Entry, str]) -> DataFrame:
     """Each line with its file's name and its number. A first reading counts the lines of every split."""
-    rows = table.selectExpr(
-        "record",
-        "file as path",
-        "_metadata.file_block_start as split",
-        "monotonically_increasing_id() as row",
-    )
+    rows = table.selectExpr("record", "file as path", "split", "monotonically_increasing_id() as row")
     by_location = {Location.parse(file.location.uri): name for file, name in names.items()}
     shifts, seen = [], Counter[str]()
     for own in sorted(rows.groupBy("path", "split").agg({"row": "min", "*": "count"}).collect()):
-        shifts.append(
-            (own.path, own.split, by_location[_location(own.path)], seen[own.path] + 1 - own["min(row)"])
-        )
+        shift = seen[own.path] + 1 - own["min(row)"]
+        shifts.append((own.path, own.split, by_location[_location(own.path)], shift))
         seen[own.path] += own["count(1)"]
     splits = table.sparkSession.createDataFrame(shifts, "path string, split long, file string, shift long")
     numbered = rows.join(splits.hint("broadcast"), ["path", "split"], "inner")
@@ -294,9 +287,8 @@ def background_stage(settings: Settings, cache: StageCache, runner: Runner) -> S
         return {"articles": reader.tally.articles, "broken": reader.broken}
 
     listing = [(file.location.uri, file.size, file.modified, file.version) for file in files]
-    told_of = frozenset(cache.seen)
     stage = cache.stage("Reading the background", [listing, share, cleaner.seed], build)
-    if stage.folder.parent not in told_of:
+    if stage.is_first_use:
         log.info("The background has %s articles or lines.", f"{stage.details['articles']:,}")
         if broken := stage.details["broken"]:
             log.warning("Broken records of the background were skipped: %s.", broken)

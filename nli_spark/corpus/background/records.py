@@ -5,7 +5,7 @@ import html
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 from xml.etree import ElementTree
@@ -79,7 +79,7 @@ class Cleaner:
             if format in _STARTS and (starts := record.count(_STARTS[format])) > 1:
                 tally.broken["no closing tag"] += starts - 1
             try:
-                article = _PARSERS[format](record or b"")
+                article = _PARSERS[format](record) if record and record.strip() else None
                 if self.whole and format == "parquet":
                     article = Article(row_id, article.text if article else "")
                 if article:
@@ -120,12 +120,9 @@ def _numbered_lines(records: pa.RecordBatch) -> pa.RecordBatch:
     try:
         texts = pc.utf8_rtrim(records["record"].cast(pa.string()), "\r")
     except pa.ArrowInvalid:
-        files = (
-            row["file"] for row in records.to_pylist() if "\ufffd" in row["record"].decode(errors="replace")
-        )
-        raise InputError(
-            f"{next(files)} is not text in UTF-8. Convert it, for instance with iconv."
-        ) from None
+        rows = records.to_pylist()
+        file = next(row["file"] for row in rows if "\ufffd" in row["record"].decode(errors="replace"))
+        raise InputError(f"{file} is not text in UTF-8. Convert it, for instance with iconv.") from None
     ids = pc.binary_join_element_wise(records["file"], records["line"].cast(pa.string()), ":")
     return pa.record_batch([ids, records["line"], texts], schema=TEXTS_SCHEMA)
 
@@ -134,7 +131,7 @@ def _dump_page(record: bytes) -> Article | None:
     """None for a redirect, a page of another namespace, and what follows the last page."""
     start = record.rfind(b"<page>")
     if start < 0:
-        if record.strip() and b"</mediawiki>" not in record:
+        if b"</mediawiki>" not in record:
             raise BrokenRecordError("not well-formed XML")
         return None
     if len(record) - start > MAX_PAGE_BYTES:
@@ -166,8 +163,6 @@ def _extracted_doc(record: bytes) -> Article | None:
 
 def _cirrus_page(record: bytes) -> Article | None:
     """The rest of a line that names a page, and a line that holds it. None for what is no article."""
-    if not record.strip():
-        return None
     action, _, page = record.partition(b"\n")
     fields, text = _json_text(page, default_text="")
     if fields.get("namespace") != 0:
@@ -176,17 +171,15 @@ def _cirrus_page(record: bytes) -> Article | None:
     return Article(named[1].decode() if named else None, text.partition(_CIRRUS_NOTES)[0])
 
 
-def _json_line(record: bytes) -> Article | None:
-    if not record.strip():
-        return None
+def _json_line(record: bytes) -> Article:
     fields, text = _json_text(record)
     if {"url", "title"} <= fields.keys():
         text = _extracted_text(text, str(fields["title"]))
     return Article(None if fields.get("id") is None else str(fields["id"]), text)
 
 
-def _plain_text(record: bytes) -> Article | None:
-    return Article(None, _decoded(record)) if record.strip() else None
+def _plain_text(record: bytes) -> Article:
+    return Article(None, _decoded(record))
 
 
 def _json_text(line: bytes, default_text: str | None = None) -> tuple[dict[str, Any], str]:
@@ -211,5 +204,11 @@ def _extracted_text(body: str, title: str | None) -> str:
     return _STRAY_TAG.sub(" ", html.unescape(rest if first.strip() == title else body))
 
 
-_PARSERS = {"dump": _dump_page, "cirrus": _cirrus_page, "doc": _extracted_doc, "json": _json_line}
-_PARSERS |= {"parquet": _plain_text, "plain": _plain_text}
+_PARSERS: dict[Format, Callable[[bytes], Article | None]] = {
+    "dump": _dump_page,
+    "cirrus": _cirrus_page,
+    "doc": _extracted_doc,
+    "json": _json_line,
+    "parquet": _plain_text,
+    "plain": _plain_text,
+}

@@ -3,7 +3,6 @@
 import html
 import re
 from collections import Counter
-from collections.abc import Iterator
 
 from mwparserfromhell import nodes, parse
 from mwparserfromhell.definitions import is_single
@@ -86,25 +85,26 @@ def _unclosed(wikitext: str) -> int:
 
 
 def _shown(code: Wikicode, namespaces: frozenset[str]) -> str:
-    return "".join(_parts(code, namespaces))
+    return "".join(_node_text(node, namespaces) for node in code.nodes)
 
 
-def _parts(code: Wikicode, namespaces: frozenset[str]) -> Iterator[str]:
-    for node in code.nodes:
-        if isinstance(node, nodes.Text):
-            yield node.value
-        elif isinstance(node, nodes.HTMLEntity):
-            yield html.unescape(str(node))
-        elif isinstance(node, nodes.Wikilink):
-            yield _link_text(node, namespaces)
-        elif isinstance(node, nodes.Template):
-            yield _template_text(node, namespaces)
-        elif isinstance(node, nodes.Tag):
-            yield _tag_text(node, namespaces)
-        elif isinstance(node, nodes.ExternalLink) and node.title:
-            yield _shown(node.title, namespaces)
-        elif isinstance(node, nodes.Argument) or (isinstance(node, nodes.ExternalLink) and not node.brackets):
-            yield HOLE
+def _node_text(node: nodes.Node, namespaces: frozenset[str]) -> str:
+    match node:
+        case nodes.Text():
+            return str(node.value)
+        case nodes.HTMLEntity():
+            return html.unescape(str(node))
+        case nodes.Wikilink():
+            return _link_text(node, namespaces)
+        case nodes.Template():
+            return template_text(node, lambda code: _shown(code, namespaces).strip())
+        case nodes.Tag():
+            return _tag_text(node, namespaces)
+        case nodes.ExternalLink(title=title) if title:
+            return _shown(title, namespaces)
+        case nodes.Argument() | nodes.ExternalLink(brackets=False):
+            return HOLE
+    return ""
 
 
 def _link_text(link: nodes.Wikilink, namespaces: frozenset[str]) -> str:
@@ -115,13 +115,6 @@ def _link_text(link: nodes.Wikilink, namespaces: frozenset[str]) -> str:
     if link.text:
         return _shown(link.text, namespaces)
     return "" if _OTHER_LANGUAGE.match(target) else _shown(link.title, namespaces).lstrip(":")
-
-
-def _template_text(template: nodes.Template, namespaces: frozenset[str]) -> str:
-    def shown(code: Wikicode) -> str:
-        return _shown(code, namespaces).strip()
-
-    return template_text(template, shown)
 
 
 def _tag_text(tag: nodes.Tag, namespaces: frozenset[str]) -> str:

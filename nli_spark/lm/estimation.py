@@ -75,8 +75,9 @@ def estimate(
     """
     on_cluster = runner.on_spark and not tasks_share_disk(runner.spark)
     batches, encode = _batches(runner, texts, columns), partial(_encode, streams)
+    rate = min(_SAMPLE_PER_SHARD / SMALLEST_SHARD, 1)
     with TemporaryDirectory(prefix="nli-spark-", dir=scratch.uri if scratch.is_local else None) as path:
-        folder, rate = Path(path), min(_SAMPLE_PER_SHARD / SMALLEST_SHARD, 1)
+        folder = Path(path)
         kept_in = None if on_cluster else folder  # One machine keeps the text, and a cluster reads it again.
 
         def summarise(batch: pa.RecordBatch) -> dict[str, _Summary]:
@@ -181,7 +182,8 @@ def _estimate_in_shards(
 ) -> dict[str, list[_Block]]:
     """The second and the third pass. The functions in here are the tasks' work."""
     shared: dict[str, SharedNgrams] = {}
-    blocks: dict[str, list[_Block]] = {}
+    blocks: dict[str, list[_Block]] = {name: [] for name in plans}
+    back_off_models = {name for name, plan in plans.items() if not plan.spec.method.interpolated}
 
     def count(name: str, messages: Iterable[Message]) -> Labelled:
         yield "counts", Shard(plans[name], messages).counts()
@@ -197,14 +199,13 @@ def _estimate_in_shards(
         for (name, _), by_shard in groupby(shuffle.results(count), itemgetter(0)):
             [counts] = fold(map(itemgetter(1), by_shard), ShardCounts.merge, _MANY_SHARDS)
             shared[name], lines = estimate_shared(plans[name], counts)
-            blocks[name] = [
-                (label, Spilled.write(text, folder)) for label, text in _packed(lines, targets[name])
-            ]
+            for label, text in _packed(lines, targets[name]):
+                blocks[name].append((label, Spilled.write(text, folder)))
     with progress("Writing n-grams"):
-        if back_off_models := {name for name, plan in plans.items() if not plan.spec.method.interpolated}:
+        if back_off_models:
             shuffle.send(weigh)
-        for (name, label), text in shuffle.spilled(write):
-            blocks[name].append((label, text))
+        for (name, label), spilled in shuffle.spilled(write):
+            blocks[name].append((label, spilled))
     return blocks
 
 

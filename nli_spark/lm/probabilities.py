@@ -6,20 +6,30 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
-from nli_spark.lm.counts import Counts, Integers, Level, Mask, Words
+from nli_spark.lm.counts import Counts, Integers, Level, Mask, Windows, Words
 from nli_spark.lm.hash_table import ABSENT, find_slot, pair_key, slots_of
 from nli_spark.lm.smoothing import Floats, ModelSpec, back_off, discounted, spare_mass
 from nli_spark.lm.symbols import END_ID, START_ID, UNKNOWN_ID
 
 
 @dataclass(frozen=True)
+class Weights:
+    """The back-off weights of some contexts of one length."""
+
+    contexts: Windows
+    values: Floats
+
+    def take(self, places: Integers) -> "Weights":
+        return Weights(self.contexts[:, places], self.values[places])
+
+
+@dataclass(frozen=True)
 class Estimate:
-    """One level of a model, and the contexts that its n-grams continue."""
+    """One level of a model."""
 
     probabilities: Floats  # by rank
     kept: Mask  # by rank: not pruned
-    examples: Integers  # by context: the rank of an n-gram that continues it
-    weights: Floats  # by context
+    weights: Weights  # of the contexts that its n-grams continue
 
 
 def counts_of_counts(adjusted: Integers) -> Integers:
@@ -28,14 +38,15 @@ def counts_of_counts(adjusted: Integers) -> Integers:
 
 
 def estimate_levels(
-    counts: Counts, spec: ModelSpec, discounts: Floats, given: Sequence[tuple[Integers, Floats]] = ()
+    counts: Counts, spec: ModelSpec, discounts: Floats, given: Sequence[tuple[Mask, Floats]] = ()
 ) -> Iterator[Estimate]:
     """Each level in turn, from the unigrams up. `discounts` is orders x 4.
 
-    A shard has only some of the n-grams that continue a split context, and cannot estimate those. `given` has
-    their ranks and probabilities for each level. The weights of such contexts mean nothing.
+    A shard has only some of the n-grams that continue a split context, and cannot estimate those. `given`
+    says for each level which they are, and has their probabilities. Such a context gets no weight.
     """
     formula, interpolated, adjusted = spec.method
+    # The number of each n-gram's context, and for each number an n-gram that has it.
     context, examples = np.zeros(len(counts.levels[0]), np.int64), np.zeros(1, np.int64)
     probabilities = np.empty(0)
     for depth, level in enumerate(counts.levels):
@@ -55,9 +66,11 @@ def estimate_levels(
             scales, weights = _back_offs(weights, seen_below)
             probabilities = shares * scales[context]
         if given:
-            ranks, known = given[depth]
-            probabilities[ranks] = known
-        yield Estimate(probabilities, kept, examples, weights)
+            is_shared, known = given[depth]
+            probabilities[is_shared] = known
+            is_whole = ~is_shared[examples]
+            examples, weights = examples[is_whole], weights[is_whole]
+        yield Estimate(probabilities, kept, Weights(counts.ngrams(depth, examples)[1:], weights))
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -7,7 +7,7 @@ N-grams are compared there by 64-bit hashes, as KenLM itself compares them.
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -102,8 +102,6 @@ def map_frame(
             as_they_are[file] = _added(spark, file)
 
     def scored(rows: DataFrame, cut: dict[Location, bytes]) -> DataFrame:
-        if schema is None:
-            return work(rows, KenlmModels(as_they_are | cut))
         shipped = ship(spark, "scorer", partial(work, KenlmModels(as_they_are | cut)))
         return rows.mapInArrow(lambda batches: map(shipped(), resized(batches, _BATCH_BYTES)), schema)
 
@@ -224,7 +222,3 @@ def _extended(ngrams: Hashes, words: Hashes) -> Hashes:
 
 def _hashes(symbols: pa.Array) -> Hashes:
     return hash_array(symbols.to_numpy(zero_copy_only=False), categorize=False)
-
-
-def with_models(table: DataFrame, streams: Any, models: Any, scored: Any) -> DataFrame:
-    return map_frame(table, scored, None, streams, models)

@@ -1,4 +1,4 @@
-"""The arithmetic of a model in shards, as plain functions. `routing` explains shards and shared n-grams.
+"""The arithmetic of a model in shards. `routing` explains shards and shared n-grams.
 
 A shard estimates its own n-grams. The shared ones are added up and estimated in one place, and their
 probabilities come back to the shards, which interpolate with them.
@@ -22,25 +22,13 @@ from nli_spark.errors import InputError
 from nli_spark.lm.arpa import Lines
 from nli_spark.lm.counts import Integers, NgramIndex, PartialCounts, Windows, count, padded_text, windows_at
 from nli_spark.lm.line_writer import LineWriter
-from nli_spark.lm.probabilities import Estimate, counts_of_counts, discount_counts, estimate_levels
+from nli_spark.lm.probabilities import Estimate, Weights, counts_of_counts, discount_counts, estimate_levels
 from nli_spark.lm.routing import Router, by_shard
 from nli_spark.lm.smoothing import Floats, ModelSpec, discounts
 from nli_spark.lm.symbols import END_ID, START_ID, UNKNOWN_ID, Sentences, Vocabulary
 from nli_spark.progress import log
 
 _WINDOWS_AT_ONCE = 1 << 22
-
-
-@dataclass(frozen=True)
-class Weights:
-    """The back-off weights of some contexts of one length."""
-
-    contexts: Windows
-    values: Floats
-
-    def take(self, places: Integers) -> "Weights":
-        return Weights(self.contexts[:, places], self.values[places])
-
 
 # What a shard receives: its windows, counts of shared n-grams to pass on, or weights from other shards.
 Message = Windows | PartialCounts | Weights
@@ -61,15 +49,14 @@ class ShardCounts:
 
 @dataclass(frozen=True)
 class SharedNgrams:
-    """Their estimate, which every shard needs. The lists have an entry for each level."""
+    """Their estimate, which every shard needs."""
 
     discounts: Floats  # orders x 4
     index: NgramIndex
-    estimates: list[Estimate]
-    weights: list[Weights]  # of the split contexts
+    estimates: list[Estimate]  # by level; their weights are those of the split contexts
 
     def lines(self, weights: Weights, writer: LineWriter) -> Iterator[Lines]:
-        """The lines of those of some contexts that are shared n-grams, and are not pruned."""
+        """The lines of these contexts, but for those that are pruned or are no shared n-grams."""
         estimate, ranks = self.estimates[len(weights.contexts) - 1], self.index.find(weights.contexts)
         chosen = np.flatnonzero(ranks >= 0)
         chosen = chosen[estimate.kept[ranks[chosen]]]
@@ -120,15 +107,15 @@ def estimate_shared(plan: Plan, found: ShardCounts) -> tuple[SharedNgrams, list[
     if orders := ", ".join(map(str, np.flatnonzero(fell_back) + 1)):
         log.info("%s: the counts give no discounts at order %s, so fixed ones are used", name, orders)
     estimates = list(estimate_levels(counts, spec, taken))
-    split = [Weights(counts.ngrams(n, own.examples)[1:], own.weights) for n, own in enumerate(estimates)]
-    shared, writer = SharedNgrams(taken, counts.index(), estimates, split), LineWriter(vocabulary)
+    shared = SharedNgrams(taken, counts.index(), estimates)
+    writer = LineWriter(vocabulary)
     top = estimates[-1]
     lines = list(writer.lines(counts.ngrams(spec.order - 1, top.kept), top.probabilities[top.kept], None))
     for depth, level in enumerate(counts.levels[:-1]):
         last_word = counts.windows[0][level.window]
         is_dead_end = (last_word == END_ID) | ((level.occurrences == 0) & (last_word != START_ID))
         lines += shared.lines(Weights(counts.ngrams(depth, is_dead_end), np.ones(is_dead_end.sum())), writer)
-        lines += shared.lines(split[depth + 1], writer)
+        lines += shared.lines(estimates[depth + 1].weights, writer)
     return shared, lines
 
 
@@ -159,36 +146,31 @@ class Shard:
 
     def weights_to_send(self, shared: SharedNgrams) -> Iterator[tuple[int, Message]]:
         """For a back-off model: the weights of this shard's contexts, each for the shard with its line."""
-        for _, _, weights in self._estimates(shared):
-            for shard, own in by_shard(self._router.route(weights.contexts)).items():
+        for _, estimate in self._estimates(shared):
+            for shard, own in by_shard(self._router.route(estimate.weights.contexts)).items():
                 if shard < self._router.shards:
-                    yield shard, weights.take(own)
+                    yield shard, estimate.weights.take(own)
 
     def lines(self, shared: SharedNgrams) -> Iterator[Lines]:
         """The lines of this shard's own n-grams, and of the shared ones that they continue."""
         writer = LineWriter(self._vocabulary)
         weigh = self._counted_weights if self._spec.method.interpolated else self._received_weights
-        for depth, estimate, of_contexts in self._estimates(shared):
+        for depth, estimate in self._estimates(shared):
             ranks = np.flatnonzero(estimate.kept & ~self._is_shared[depth])
             weights = weigh(depth, shared)[ranks] if depth + 1 < self._spec.order else None
             yield from writer.lines(self._counts.ngrams(depth, ranks), estimate.probabilities[ranks], weights)
-            chosen = np.flatnonzero(self._router.are_shared(of_contexts.contexts))  # quicker than a search
-            yield from shared.lines(of_contexts.take(chosen), writer)
+            is_shared = self._router.are_shared(estimate.weights.contexts)  # quicker than a search for each
+            yield from shared.lines(estimate.weights.take(np.flatnonzero(is_shared)), writer)
 
-    def _estimates(self, shared: SharedNgrams) -> Iterator[tuple[int, Estimate, Weights]]:
-        """Each level above the unigrams: its depth, its estimate, and the weights of its unsplit contexts."""
+    def _estimates(self, shared: SharedNgrams) -> Iterable[tuple[int, Estimate]]:
+        """Each level above the unigrams, with its depth."""
         if self._windows.size == 0:
-            return
+            return []
         given = []
         for depth, is_shared in enumerate(self._is_shared):
-            ranks = np.flatnonzero(is_shared)
-            among_shared = shared.index.find(self._counts.ngrams(depth, ranks))
-            given.append((ranks, shared.estimates[depth].probabilities[among_shared]))
-        estimates = enumerate(estimate_levels(self._counts, self._spec, shared.discounts, given))
-        for depth, estimate in islice(estimates, 1, None):
-            whole = ~self._is_shared[depth][estimate.examples]
-            contexts = self._counts.ngrams(depth, estimate.examples[whole])[1:]
-            yield depth, estimate, Weights(contexts, estimate.weights[whole])
+            among_shared = shared.index.find(self._counts.ngrams(depth, is_shared))
+            given.append((is_shared, shared.estimates[depth].probabilities[among_shared]))
+        return islice(enumerate(estimate_levels(self._counts, self._spec, shared.discounts, given)), 1, None)
 
     def _counted_weights(self, depth: int, shared: SharedNgrams) -> Floats:
         """The weights of one level's n-grams, from the word after each window. Nothing continues </s>."""
@@ -204,7 +186,7 @@ class Shard:
     def _received_weights(self, depth: int, shared: SharedNgrams) -> Floats:
         """The same, as the driver and the other shards worked them out."""
         index, weights = self._counts.index(), np.ones(len(self._counts.levels[depth]))
-        for message in [*shared.weights, *self._messages]:
+        for message in [shared.estimates[depth + 1].weights, *self._messages]:
             if isinstance(message, Weights) and len(message.contexts) == depth + 1:
                 ranks = index.find(message.contexts)
                 weights[ranks[ranks >= 0]] = message.values[ranks >= 0]

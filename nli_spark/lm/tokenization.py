@@ -94,4 +94,5 @@ def _split(texts: pa.Array) -> tuple[pa.Array, Integers, Integers]:
     tokens_and_gaps = pa.LargeStringArray.from_buffers(len(edges) - 1, pa.py_buffer(edges), data)
     line_ends = np.flatnonzero(content == ord("\n"))
     lengths = np.diff(np.searchsorted(edges, line_ends, "right") // 2, prepend=0)
-    return tokens_and_gaps[::2], lengths, np.searchsorted(row_ends, line_ends, "right")
+    tokens = tokens_and_gaps.take(np.arange(0, len(tokens_and_gaps), 2))
+    return tokens, lengths, np.searchsorted(row_ends, line_ends, "right")

@@ -108,13 +108,12 @@ def map_with_kenlm(
     files: ModelFiles,
 ) -> None:
     """As `runner.map_table`, for `work` that scores annotated essays with these files."""
-    from nli_spark.lm.scoring import Limits, map_with_models  # It imports PySpark, as no small job should.
+    from nli_spark.lm.scoring import map_with_models  # It imports PySpark, as no small job should.
 
     def streams(batch: pa.RecordBatch) -> dict[Family, pa.Array]:
         return {family: stream(batch, family) for family in files}
 
-    limits = Limits(whole_bytes=_LARGEST_WHOLE_MODEL)
-    map_with_models(runner, work, annotated, target, schema, streams, files, limits)
+    map_with_models(runner, work, annotated, target, schema, streams, files, _LARGEST_WHOLE_MODEL)
 
 
 def kenlm_entropies(

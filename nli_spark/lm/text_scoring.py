@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 Floats = NDArray[np.float64]
 
 _COUNTS = ("sentences", "tokens", "unknown_tokens")
-_BATCH_BYTES = 16 << 20  # Each distinct word of a batch is looked up once.
+_BATCH_BYTES = 4 << 20  # Each distinct word of a batch is looked up once, and a larger one leaves the cache.
 _WHOLE_BYTES_ON_A_CLUSTER = 256 << 20
 
 

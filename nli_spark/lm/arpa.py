@@ -181,7 +181,8 @@ def _read_sections(content: BinaryIO, seen: int, counts: list[int], name: str) -
         whole = pa.array([block], pa.large_binary()).view(pa.large_string())
         lines = pc.ascii_trim(pc.split_pattern(whole, "\n").flatten(), " \t\r")
         filled = np.flatnonzero(pc.binary_length(lines).to_numpy())
-        lines, numbers, seen = lines.take(filled), filled + seen + 1, seen + len(lines)
+        numbers, seen = filled + seen + 1, seen + len(lines)
+        lines = lines.take(filled)
         titles = pc.indices_nonzero(pc.starts_with(lines, "\\")).to_pylist()
         for before, end in pairwise([-1, *titles, len(lines)]):
             if own := lines[before + 1 : end]:

@@ -144,8 +144,8 @@ def count(source: Windows | PartialCounts) -> Counts:
     An n-gram that has no word before it, at the top order or at a sentence's start, keeps its raw count as
     its adjusted count (Heafield et al. 2013, equation 1).
     """
-    given, unsorted = (source, source.ngrams) if isinstance(source, PartialCounts) else (None, source)
-    unsorted = np.require(unsorted, np.uint32, ["C", "W"])
+    given = source if isinstance(source, PartialCounts) else None
+    unsorted = np.require(given.ngrams if given else source, np.uint32, ["C", "W"])
     sources = _sorting(unsorted)
     windows, common = _arranged(unsorted, sources)
     if given:
@@ -214,8 +214,9 @@ def _runs(
         bounds[np.uint64(runs)] = place
         runs += common[place] <= depth
     bounds[runs] = len(common)
-    suffixes, lengths, first = np.empty(runs, np.int64), np.empty(runs, np.int64), np.empty(runs, np.uint32)
-    starts, words, shorter = np.empty(runs, np.int64), windows[depth], windows[max(depth - 1, 0)]
+    suffixes, starts, lengths = np.empty(runs, np.int64), np.empty(runs, np.int64), np.empty(runs, np.int64)
+    first = np.empty(runs, np.uint32)
+    words, shorter = windows[depth], windows[max(depth - 1, 0)]
     suffix, size = -1 if depth else 0, 0
     for run in range(runs):
         start, at = np.uint64(bounds[run]), np.uint64(size)
@@ -241,7 +242,8 @@ def _continuations(
             is_new = known < first_place
             place = np.uint64(size if is_new else known)
             size += is_new
-            place_of_word[after[window]], contexts[place] = place, context
+            place_of_word[after[window]] = place
+            contexts[place] = context
             occurrences[place] += 1
             adjusted[place] += is_top | (word_before == NOTHING_ID) | (word_before != last_before[place])
             last_before[place] = word_before

@@ -134,7 +134,8 @@ def _add_ngrams(
             if known != ABSENT:
                 ngram = known
                 break
-            new_contexts[new], new = context, new + 1
+            new_contexts[new] = context
+            new += 1
             context = links[context, _SUFFIX]
         for step in range(new - 1, -1, -1):
             context = new_contexts[step]
@@ -224,7 +225,8 @@ def _probabilities(model: _Model, listed: Ints, suffix_places: Ints, state: int)
     The list starts with the empty n-gram, and has each other one after its suffix. `state` is a number other
     than 0 that changes when the counts do.
     """
-    ngrams, back_offs, (formula, interpolated, _) = model.ngrams, model.back_offs, model.method
+    ngrams, back_offs = model.ngrams, model.back_offs
+    formula, interpolated, _ = model.method
     taken_from, _ = discounts(model.method, model.counts_of_counts[:, 1:5])  # [n, count]
     # What the unigrams fall back on: an even share among the words and <unk>, or <unk> alone.
     found, words = np.empty(len(listed)), _types(ngrams, _EMPTY)

@@ -70,11 +70,13 @@ def _write(
     """Fill `text`, which `out` is as chunks, and return its size. `logs` is 1 or 2 x lines."""
     at = 0
     for line in range(ngrams.shape[1]):
-        at, separator = _write_number(out, at, logs[0, line]), _TAB
+        at = _write_number(out, at, logs[0, line])
+        separator = _TAB
         for row in range(len(ngrams) - 1, -1, -1):
             word = ngrams[np.uint64(row), line]
             start, length = offsets[word], offsets[word + np.uint64(1)] - offsets[word]
-            text[np.uint64(at)], separator = separator, _SPACE
+            text[np.uint64(at)] = separator
+            separator = _SPACE
             done = 0
             while done < length:  # Two chunks hold nearly every word, so the processor foresees this branch.
                 out[np.uint64(at + 1 + done)] = spellings[np.uint64(start + done)]

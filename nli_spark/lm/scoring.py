@@ -48,10 +48,6 @@ _MOST_SPLITS = 6  # a single text may reach too much, and no split helps that
 _BATCH_BYTES = 2 << 20
 
 
-def Limits(whole_bytes: int) -> int:  # until its caller moves
-    return whole_bytes
-
-
 def map_with_models(
     runner: Runner,
     work: Work,
@@ -189,7 +185,8 @@ def _reached_lines(lines: pa.Array, reach: Hashes) -> Iterator[Lines]:
     Such an n-gram is kept if the stretches between its <unk>s are reachable.
     """
     lines = lines.filter(pc.match_substring(lines, "\t"))
-    orders, [unknown] = pc.count_substring(lines, " ").to_numpy() + 1, _hashes(pa.array([UNKNOWN]))
+    orders = pc.count_substring(lines, " ").to_numpy() + 1
+    [unknown] = _hashes(pa.array([UNKNOWN]))
     for order in np.unique(orders).tolist():
         of_order = lines.filter(orders == order)
         words = parse_lines(of_order, order).words.dictionary_encode()
@@ -210,7 +207,7 @@ def _are_reached(hashes: Hashes, reach: Hashes) -> Mask:
 
 
 def _merge_hashes(parts: Sequence[Hashes]) -> Hashes:
-    """Sorted and distinct. `np.unique` takes several times as long."""
+    """Sorted and distinct. Unlike `np.unique`, it takes one sort in every version of NumPy."""
     hashes = np.sort(np.concatenate(parts))
     return hashes[np.append(True, hashes[1:] != hashes[:-1])]
 

@@ -108,18 +108,21 @@ def score_files(
     if not runner.on_spark:
         return scorer.summaries(_score_here(runner, scorer, reader.batches(), out))
 
-    from nli_spark.lm.scoring import map_with_models  # It imports PySpark and pandas.
+    from nli_spark.lm.scoring import map_frame  # These import PySpark.
+    from nli_spark.spark.jvm import from_arrow_schema
 
     workers = runner.cores if tasks_share_disk(runner.spark) else None
-    whole_bytes, schema = _whole_bytes(settings, workers), scorer.schema
+    whole_bytes = _whole_bytes(settings, workers)
     with cache.scratch() as scratch, progress("Scoring"):
         texts = reader.write(scratch / "texts")
         if workers and arpa_bytes <= whole_bytes and all(file.is_local for file in files.values()):
-            runner.map_table(partial(scorer.score, KenlmModels()), texts, out, schema)
+            runner.map_table(partial(scorer.score, KenlmModels()), texts, out, scorer.schema)
         else:
             scorer = replace(scorer, files={name: checked_model(cache, own) for name, own in files.items()})
-            models, of_each = {"text": list(scorer.files.values())}, whole_bytes // len(files)
-            map_with_models(runner, scorer.score, texts, out, schema, scorer.streams, models, of_each)
+            table, models = runner.spark.read.parquet(texts.spark_glob), {"text": list(scorer.files.values())}
+            schema, of_each = from_arrow_schema(scorer.schema), whole_bytes // len(files)
+            scores = map_frame(table, scorer.score, schema, scorer.streams, models, of_each)
+            scores.write.parquet(out.spark_uri)
     return scorer.summaries(runner.map_batches(scorer.sums, out))
 
 

@@ -5,8 +5,9 @@ import pytest
 
 from nli_spark.errors import ModelError
 from nli_spark.lm.loading import load_model, score
-from nli_spark.lm.scoring import map_with_models
+from nli_spark.lm.scoring import map_frame
 from nli_spark.lm.smoothing import ModelSpec
+from nli_spark.spark.jvm import from_arrow_schema
 from nli_spark.storage.location import Location
 from nli_spark.storage.parts import read_parts, write_parts
 from tests.lm.models import SENTENCES, estimate_arpa, zipf_sentences
@@ -34,10 +35,9 @@ def scored_rows(runner, texts, files, whole_bytes, tmp_path):
 
     source, target = Location.parse(tmp_path / "source"), Location.parse(tmp_path / "target")
     write_parts([pa.record_batch([range(len(texts)), texts], schema=SOURCE)], source)
-    models = {"words": files}
-    map_with_models(
-        runner, work, source, target, SCORED, lambda batch: {"words": batch["words"]}, models, whole_bytes
-    )
+    table, schema = runner.spark.read.parquet(source.spark_glob), from_arrow_schema(SCORED)
+    scored = map_frame(table, work, schema, lambda batch: {0: batch["words"]}, {0: files}, whole_bytes)
+    scored.write.parquet(target.spark_uri)
     return sorted(
         (row for batch in read_parts(target) for row in batch.to_pylist()), key=lambda row: row["id"]
     )

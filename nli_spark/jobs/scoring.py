@@ -86,20 +86,22 @@ def _given_texts(settings: Settings, layers: Set[str]) -> Iterable["pa.RecordBat
     """Batches of READ_SCHEMA. A text in a file must bring these `layers` as CoNLL-U."""
     import pyarrow as pa
 
-    from nli_spark.corpus.reading import read_essays
     from nli_spark.corpus.schema import READ_SCHEMA
 
     essays, text = settings.essays, settings.identify.text
-    if essays.path:
-        return read_essays(essays, layers=layers)
-    if text is None and (essays.format or settings.identify.labels):
+    if text is None and not (essays.path or essays.format or settings.identify.labels):
+        text = _standard_input(essays)
+    if text is not None:
+        form = "tokenized" if essays.tokenized else "raw"
+        return [pa.RecordBatch.from_pylist([{"text": text, "form": form}], READ_SCHEMA)]
+    from nli_spark.corpus.reading import read_essays  # A single text need not wait for the readers.
+
+    if not essays.path:
         copy = scratch_folder() / "standard-input.txt"
         with copy.open("wb") as file:
             shutil.copyfileobj(sys.stdin.buffer, file)
-        return read_essays(settings.changed({"essays.path": str(copy)}).essays, layers=layers)
-    text = _standard_input(essays) if text is None else text
-    form = "tokenized" if essays.tokenized else "raw"
-    return [pa.RecordBatch.from_pylist([{"text": text, "form": form}], READ_SCHEMA)]
+        essays = settings.changed({"essays.path": str(copy)}).essays
+    return read_essays(essays, layers=layers)
 
 
 def _standard_input(settings: EssaySettings) -> str:

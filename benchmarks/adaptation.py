@@ -38,7 +38,7 @@ def measure(settings: Settings, cache: StageCache, with_classrooms: bool) -> str
     runner = Runner(LazySession("benchmark", settings, Path(os.devnull)), settings.spark)
     system = system_class(settings.system)
     corpus = load_corpus(settings, cache, runner, system.layers(settings))
-    splits = choose_protocol(corpus, "auto", settings.evaluate.folds, settings.seed, new_prompts=False).splits
+    splits = choose_protocol(corpus, settings).splits
     answers = []
     for split, result in zip(splits, system(settings, cache, runner, corpus).held_out(splits), strict=True):
         rooms = classrooms(corpus.targets[split.test]) if with_classrooms else []

@@ -36,11 +36,12 @@ def cells(folds: list[tuple[Scores, Rows]]) -> list[str]:
     """From each fold's probabilities and true L1s: their number, macro-F1 and calibration error."""
     chances, truth = map(np.concatenate, zip(*folds, strict=True))
     predicted = chances.argmax(axis=1)
-    error = calibration_error(chances.max(axis=1), predicted == truth, np.arange(len(truth)))
+    answers = {"l1": truth, "predicted": predicted, "probability": chances.max(axis=1)}
+    error = calibration_error(pd.DataFrame(answers).assign(writer=range(len(truth))))
     return [
         f"{len(truth):,}",
         f"{100 * f1_score(truth, predicted, average='macro'):.1f}",
-        f"{error.value:.3f}",
+        f"{error[0]:.3f}",
     ]
 
 

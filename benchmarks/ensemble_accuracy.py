@@ -7,14 +7,13 @@ With new_prompts, the new folds hold out whole prompts.
 """
 
 import argparse
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from nli_spark.annotate.corpus import Corpus, load_corpus
 from nli_spark.evaluation.cross_validation import cross_validate
-from nli_spark.evaluation.metrics import Estimate, calibration_error, figures
+from nli_spark.evaluation.metrics import Estimate, calibration_error, figures, interval
 from nli_spark.evaluation.splits import Protocol, choose_protocol
 from nli_spark.settings import Settings
 from nli_spark.settings.files import parse_assignment
@@ -31,33 +30,19 @@ def compare(
     settings: Settings, cache: StageCache, runner: Runner, corpus: Corpus, protocol: Protocol, against: str
 ) -> Result:
     of_baseline = settings.changed(dict([parse_assignment(against)]))
-    baseline = cross_validate(of_baseline, cache, runner, corpus, protocol, calibrated=False)
-    ours = cross_validate(settings, cache, runner, corpus, protocol)
-    assert ours.probabilities is not None
-    return (
-        *(figures(each, len(corpus.labels)).macro_f1 for each in (baseline, ours)),
-        calibration_error(ours.probabilities.max(axis=1), ours.predicted == ours.truth, ours.groups),
-    )
-
-
-def mean(results: Sequence[Result]) -> Result:
-    """Resample by resample. One corpus draws the same writers whatever its folds, as it should."""
-    return tuple(
-        Estimate(
-            np.mean([each.value for each in column]), np.mean([each.resampled for each in column], axis=0)
-        )
-        for column in zip(*results, strict=True)
-    )
+    baseline = cross_validate(of_baseline, cache, runner, corpus, protocol)
+    ours = cross_validate(settings, cache, runner, corpus, protocol, calibrated=True)
+    return figures(baseline).macro_f1, figures(ours).macro_f1, calibration_error(ours)
 
 
 def print_row(corpus: str, folds: str, result: Result) -> None:
     baseline, ours, error = result
     gain = ours - baseline
     cells = [
-        f"{100 * baseline.value:.1f}",
-        f"{100 * ours.value:.1f}",
-        "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * each for each in (gain.value, *gain.interval))),
-        "{:.3f} ({:.3f} to {:.3f})".format(error.value, *error.interval),
+        f"{100 * baseline[0]:.1f}",
+        f"{100 * ours[0]:.1f}",
+        "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * each for each in (gain[0], *interval(gain)))),
+        "{:.3f} ({:.3f} to {:.3f})".format(error[0], *interval(error)),
     ]
     print("|", " | ".join([corpus, folds, *cells]), "|", flush=True)
 
@@ -82,26 +67,17 @@ def main() -> None:
     for path, _, language in (corpus.rpartition(":") for corpus in arguments.corpora):
         own = settings.changed({"essays.path": path, "annotate.language": language})
         cache, runner = StageCache(Location.parse(arguments.work)), Runner(session, own.spark)
-        corpus, folds = (
-            load_corpus(own, cache, runner, EnsembleSystem.layers(settings)),
-            settings.evaluate.folds,
-        )
-        protocols = {
-            f"seed {seed}": choose_protocol(
-                corpus, "new-folds", folds, seed, new_prompts=settings.new_prompts
-            )
-            for seed in arguments.seeds
-        }
-        for name, protocol in {
-            "own": choose_protocol(corpus, "auto", folds, settings.seed),
-            **protocols,
-        }.items():
-            by_folds.setdefault(name, []).append(
-                compare(own, cache, runner, corpus, protocol, arguments.against)
-            )
-            print_row(Path(path).stem, name, by_folds[name][-1])
+        corpus = load_corpus(own, cache, runner, EnsembleSystem.layers(settings))
+        divisions = {"own": own.changed({"new_prompts": False})}
+        for seed in arguments.seeds:
+            divisions[f"seed {seed}"] = own.changed({"evaluate.scheme": "new-folds", "seed": seed})
+        for name, division in divisions.items():
+            result = compare(own, cache, runner, corpus, choose_protocol(corpus, division), arguments.against)
+            by_folds.setdefault(name, []).append(result)
+            print_row(Path(path).stem, name, result)
     for name, results in by_folds.items():
-        print_row("mean", name, mean(results))
+        # Resample by resample. One corpus draws the same writers whatever its folds, as it should.
+        print_row("mean", name, tuple(np.mean(results, axis=0)))
     session.close()
 
 

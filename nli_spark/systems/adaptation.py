@@ -102,9 +102,8 @@ def adapt_model(
     """
     # They are read as a test corpus is, but whole: `--where` chooses training essays.
     essays = settings_for_test(settings.essays, str(settings.adapt_to)).model_copy(update={"where": ()})
-    texts = load_unlabelled(
-        settings.model_copy(update={"essays": essays}), cache, runner, corpus.annotator.tokenizer
-    )
+    reading = settings.model_copy(update={"essays": essays})
+    texts = load_unlabelled(reading, cache, runner, corpus.annotator.tokenizer)
     if texts.essays.empty:
         raise InputError(f"--adapt-to {settings.adapt_to} has no text with words in it.")
     adaptation = adapt(runner, corpus, np.arange(len(corpus.essays)), inner, texts, settings.seed)

@@ -32,6 +32,8 @@ Features = TextNgrams | Substitutions
 
 @dataclass(frozen=True)
 class Member:
+    """An ensemble's combiners are multiplied into its weights, with a column for each L1 under each."""
+
     features: Features
     tfidf: Tfidf
     linear: LinearModel
@@ -47,8 +49,8 @@ class Member:
         row = self.tfidf.transform(self.features.count([question.text]))
         weights = self.linear.weights[row.indices] @ contrast
         terms = feature_terms(self.features.occurrences(question.text), self.tfidf.keys, row, weights)
-        if earlier := found.in_text.get(self.features.name):
-            terms = Terms(*map(np.append, vars(earlier).values(), vars(terms).values()))
+        if earlier := found.in_text.get(self.features.name):  # A large ensemble has two members of words.
+            terms = Terms(**{name: np.append(own, vars(terms)[name]) for name, own in vars(earlier).items()})
         found.in_text[self.features.name] = terms
         found.elsewhere[BASELINE] += float(self.linear.intercepts @ contrast)
 
@@ -111,12 +113,15 @@ class Plan:
 
 @dataclass(frozen=True)
 class Fit:
+    """What has been learnt from one plan. Scores are [essays, L1s]."""
+
     test: Scores
     inner: Scores  # of `tested_rows(plan.inner)`
     members: Sequence[Member]  # kept only by the final fit, whose split tests no essay
 
 
 def tested_rows(splits: Sequence[Split]) -> Rows:
+    """The test essays of each split in turn."""
     return np.concatenate([np.empty(0, np.int64), *(split.test for split in splits)])
 
 

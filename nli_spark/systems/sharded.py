@@ -56,7 +56,7 @@ def fit_ridges(
     """
     _require_memory(runner, corpus, recipes, plans)
     name = " and ".join(recipe.name for recipe in recipes)
-    shares_done = np.zeros(len(plans))
+    shares_done = np.zeros(len(plans))  # which the solver fills in
     with ExitStack() as kept:
         with progress(f"Counting {name}"):
             matrices = [
@@ -135,7 +135,7 @@ def _fit(
     # The balanced mean is 1 / the labels present. A label that the plan lacks gets inf, and so scores -inf.
     means = np.where(sizes[0] > 0, (sizes > 0) / (sizes > 0).sum(axis=1, keepdims=True), np.inf)
     test, *inner = (own[split.test] - mean for split, own, mean in zip(splits, scores, means, strict=True))
-    share = (intercepts[0] - means[0]) / len(matrices)
+    share = (intercepts[0] - means[0]) / len(matrices)  # each member's, of the intercepts
     members = [] if len(test) else [matrix.member(number, duals[0], share) for matrix in matrices]
     return Fit(test, np.vstack([test[:0], *inner]), members)
 

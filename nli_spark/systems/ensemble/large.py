@@ -45,7 +45,7 @@ def plan(settings: Settings, corpus: Corpus, split: Split) -> Plan:
 def fit_members(
     settings: Settings, runner: Runner, corpus: Corpus, plans: Sequence[Plan]
 ) -> list[dict[Recipe, Fit]]:
-    """For each plan, its members' fits. A member's features are counted once for all plans with it."""
+    """For each plan, its members' fits, for the L1s that it trains on. Features are counted once for all."""
     with progress("Choosing the members"):
         chosen = [_recipes(settings, runner, corpus, plan.split.train) for plan in plans]
     fits: list[dict[Recipe, Fit]] = [{} for _ in plans]

@@ -65,7 +65,7 @@ def iterative_ridge(features: sparse.csr_matrix, examples: Examples) -> Learned:
     rows, wanted, splits = np.arange(features.shape[0]), examples.wanted, examples.splits
     weights = examples.weights * [np.isin(rows, own) for own in (rows, *(split.train for split in splits))]
     duals, scores, intercepts = solve_ridges(
-        lambda dual: features @ (features.T @ dual), wanted, weights, examples.penalty
+        lambda columns: features @ (features.T @ columns), wanted, weights, examples.penalty
     )
     means = weights @ wanted / weights.sum(axis=1, keepdims=True)
     inner = [own[split.test] - mean for split, own, mean in zip(splits, scores[1:], means[1:], strict=True)]

@@ -66,6 +66,7 @@ class KnownPrompts:
         return model, model._from_evidence(on_known)
 
     def probability(self, texts: Sequence[str]) -> Floats:
+        """For each text, that it is on a known prompt."""
         return self.of_counts(self.words.count(texts))
 
     def of_counts(self, counts: NgramCounts) -> Floats:

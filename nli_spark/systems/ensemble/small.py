@@ -53,6 +53,7 @@ RECIPES = (
 
 
 def plan(settings: Settings, corpus: Corpus, split: Split) -> Plan:
+    """Its inner splits serve both combiners, for known prompts and for new ones."""
     return inner_splits(corpus, split, len(split.train) <= settings.ensemble.kernel_essays, settings.seed)
 
 
@@ -105,7 +106,7 @@ class _Fold:
 def fit_members(
     settings: Settings, runner: Runner, corpus: Corpus, plans: Sequence[Plan]
 ) -> list[dict[Recipe, Fit]]:
-    """For each plan, its members' fits. A task has one recipe, and all the plans."""
+    """For each plan, its members' fits, for the L1s that it trains on. A task has one recipe in all plans."""
     folds = [_fold(settings, corpus, plan) for plan in plans]
     essays = max((len(fold.split.train) for fold in folds if fold.ridge is exact_ridge), default=0)
     needed = _BYTES_OF_A_PAIR_OF_ESSAYS * essays**2 * max((len(fold.recipes) for fold in folds), default=0)
@@ -123,12 +124,13 @@ def _fold(settings: Settings, corpus: Corpus, plan: Plan) -> _Fold:
     """Every choice rests on the plan's training essays alone."""
     train = plan.split.train
     words = mean_words(corpus, train)
+    places = train.searchsorted  # A learner numbers the texts by their places in `train`.
     examples = Examples(
         targets=np.unique(corpus.targets[train], return_inverse=True)[1],
         writers=corpus.groups[train],
         weights=weights_of(corpus, train),
         penalty=float(np.clip((_WORDS_FOR_PENALTY_1 / words) ** 2, *_PENALTY_RANGE)),
-        splits=[Split(each.name, *map(train.searchsorted, (each.train, each.test))) for each in plan.inner],
+        splits=[Split(own.name, places(own.train), places(own.test)) for own in plan.inner],
     )
     ridge = exact_ridge if len(train) <= settings.ensemble.kernel_essays else iterative_ridge
     if settings.ensemble.language_models and words >= SHORT_TEXT_WORDS:

@@ -94,9 +94,7 @@ class _Trainer:
     def fit(self, plan: Plan) -> Fit:
         members = self._members(plan.split.train, _TOLERANCE)
         test = self._scores(members, plan.split.test)
-        inner = [
-            self._scores(self._members(split.train, _INNER_TOLERANCE), split.test) for split in plan.inner
-        ]
+        inner = [self._scores(self._members(own.train, _INNER_TOLERANCE), own.test) for own in plan.inner]
         return Fit(test, np.vstack([test[:0], *inner]), [] if len(test) else members)
 
     def _members(self, rows: Rows, tolerance: float) -> list[Member]:

@@ -26,7 +26,7 @@ class LinearModel:
     """To save it, store `vars(model)`. To load it, call `LinearModel(**arrays)`."""
 
     weights: NDArray[np.float32]  # a row for each feature, a column for each label
-    intercepts: NDArray[np.float64]  # -inf for a label that it was not trained on
+    intercepts: Floats  # -inf for a label that it was not trained on
 
     def scores(self, features: sparse.csr_matrix) -> Scores:
         return features @ self.weights + self.intercepts

@@ -16,7 +16,7 @@ from nli_spark.features.sparse.weighting import Damping, Tfidf
 from nli_spark.features.substitutions import Substitutions
 from nli_spark.features.terms import BASELINE, Contributions, Floats, Question, Terms, feature_terms
 from nli_spark.spark.runner import Runner
-from nli_spark.storage.arrays import load_arrays, nested, part, save_arrays
+from nli_spark.storage.arrays import Arrays, load_arrays, nested, part, save_arrays
 from nli_spark.storage.location import Location
 from nli_spark.systems.interface import KenlmScores, Rows, Scores, Split
 from nli_spark.systems.linear import LinearModel
@@ -56,7 +56,7 @@ class Member:
 
     def save(self, file: Location) -> dict[str, Any]:
         """Write its arrays, and return the JSON that `load` needs with them."""
-        parts = {"tfidf": vars(self.tfidf), "linear": vars(self.linear)}
+        parts: dict[str, Arrays] = {"tfidf": vars(self.tfidf), "linear": vars(self.linear)}
         ngrams = self.features
         if isinstance(ngrams, Substitutions):
             parts["substitutions"] = {name: each for name, each in vars(ngrams).items() if name != "words"}

@@ -8,7 +8,7 @@ import numpy as np
 from nli_spark.features.sparse.text import TextNgrams
 from nli_spark.features.sparse.weighting import Tfidf
 from nli_spark.settings import Settings
-from nli_spark.storage.arrays import load_arrays, nested, part, save_arrays
+from nli_spark.storage.arrays import Arrays, load_arrays, nested, part, save_arrays
 from nli_spark.storage.location import Location
 from nli_spark.systems.ensemble.classifier import EnsembleClassifier
 from nli_spark.systems.linear import LinearModel
@@ -29,7 +29,7 @@ class TfidfClassifier(EnsembleClassifier):
 
 def save_tfidf(members: Sequence[Member], folder: Location) -> dict[str, Any]:
     """Write their arrays, and return the JSON that `TfidfClassifier.load` needs with them."""
-    parts = {str(place): vars(member.tfidf) for place, member in enumerate(members)}
+    parts: dict[str, Arrays] = {str(place): vars(member.tfidf) for place, member in enumerate(members)}
     parts["linear"] = {
         "weights": np.vstack([member.linear.weights for member in members]),
         "intercepts": np.sum([member.linear.intercepts for member in members], axis=0),

@@ -16,9 +16,12 @@ from nli_spark.annotate.annotator import Annotator, prepare_annotator
 from nli_spark.annotate.schema import ANNOTATED_SCHEMA, Layer
 from nli_spark.annotate.stages import annotated_essays
 from nli_spark.corpus.labels import some_of
+from nli_spark.corpus.schema import METADATA
 from nli_spark.corpus.stage import essay_stage
-from nli_spark.corpus.trainable import usable_essays, writer_groups
+from nli_spark.corpus.trainable import obstacles, writer_groups
+from nli_spark.corpus.treebank import written_text
 from nli_spark.corpus.words import digest_of_words, lower_case_words
+from nli_spark.errors import InputError
 from nli_spark.progress import log
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
@@ -34,9 +37,9 @@ Result = TypeVar("Result")
 SAMPLE_NOTICE = (
     "The bundled sample is model-written and model-labelled: these scores say nothing about real learners."
 )
-_METADATA = ("id", "l1", "author", "prompt", "proficiency", "fold", "split", "form")
+_KEPT_COLUMNS = ("id", *METADATA, "form")
 _DESCRIBED_SCHEMA = pa.schema(
-    [*((name, pa.string()) for name in _METADATA), ("words", pa.int64()), ("digest", pa.string())]
+    dict.fromkeys(_KEPT_COLUMNS, pa.string()) | {"words": pa.int64(), "digest": pa.string()}
 )
 
 
@@ -117,16 +120,15 @@ class Corpus:
         return step
 
     def take(self, rows: Rows) -> pa.Table:
-        """These essays in this order, read to the driver."""
-        ids = pa.array(self.essays["id"].iloc[rows], pa.string())
-        chosen = [batch.filter(pc.is_in(batch["id"], ids)) for batch in read_parts(self.table)]
-        table = pa.Table.from_batches(chosen).select(ANNOTATED_SCHEMA.names).cast(ANNOTATED_SCHEMA)
-        return table.take(pc.index_in(ids, table["id"])).combine_chunks()
+        return self.subset(rows).annotated
 
     @cached_property
     def annotated(self) -> pa.Table:
-        """Every essay by number, on the driver. It is for systems that are made for small corpora."""
-        return self.take(np.arange(len(self.essays)))
+        """Every essay by number, read to the driver. Of a large corpus, ask it of a `subset`."""
+        ids = pa.array(self.essays["id"], pa.string())
+        chosen = [batch.filter(pc.is_in(batch["id"], ids)) for batch in read_parts(self.table)]
+        table = pa.Table.from_batches(chosen).select(ANNOTATED_SCHEMA.names).cast(ANNOTATED_SCHEMA)
+        return table.take(pc.index_in(ids, table["id"])).combine_chunks()
 
     def blocks(self) -> list[pa.RecordBatch]:
         """`annotated` in pieces that suit a task."""
@@ -143,29 +145,20 @@ def load_corpus(
 ) -> Corpus:
     """Read, check, annotate and number the essays. The labels are checked before the long work."""
     read = essay_stage(settings, cache, labelled=True)
-    runner.choose(read.details["text_bytes"])
-    described = _measured(cache, runner, read)
+    described = described_essays(cache, runner, read)
     is_used = with_test_split | (described["split"] != "test")
-    essays, groups = usable_essays(settings.essays.name, described[is_used])
+    if obstacle := next(obstacles(described[is_used]), None):
+        raise InputError(f"{settings.essays.name} {obstacle}")
     annotator = prepare_annotator(settings, cache, runner, layers)
-    stage = annotated_essays(settings, cache, runner, annotator, labelled=True)
-    if (described["form"] == "conllu").any():
-        # Only the annotated table has such an essay's plain text.
-        described = _measured(cache, runner, stage)
-        essays, groups = usable_essays(settings.essays.name, described[is_used])
+    annotated = annotated_essays(settings, cache, runner, annotator, labelled=True)
+    corpus = _numbered(described[is_used], read, annotated, annotator)
     if not is_used.all():
         log.info("%d essays of the test split are kept out of training.", (~is_used).sum())
-    if empty_ids := tuple(described["id"][is_used & (described["words"] == 0)]):
+    if empty_ids := corpus.empty_ids:
         log.warning("%d essays have no words, and are left out: %s", len(empty_ids), some_of(empty_ids))
-    if repeats := int(essays["digest"].duplicated().sum()):
+    if repeats := int(corpus.essays["digest"].duplicated().sum()):
         log.warning("Essays that repeat another's text, and are held out together with it: %d.", repeats)
-    corpus = replace(
-        _numbered(stage, annotator, essays, groups),
-        empty_ids=empty_ids,
-        warnings=tuple(read.details.get("warnings", ())),
-        left_out=read.details.get("left_out", {}),
-    )
-    if layers <= annotator.layers or (essays["form"] != "conllu").any():
+    if layers <= annotator.layers or (corpus.essays["form"] != "conllu").any():
         return corpus
     # Essays in CoNLL-U bring layers that the annotator does not make.
     brought = layers.intersection(*corpus.map_batches(runner, _layers_in_every_row))
@@ -174,16 +167,26 @@ def load_corpus(
 
 def load_unlabelled(settings: Settings, cache: StageCache, runner: Runner, annotator: Annotator) -> Corpus:
     """Those of the settings' essays that have words, which may be none, with their labels hidden."""
-    stage = annotated_essays(settings, cache, runner, annotator, labelled=False)
-    essays = _measured(cache, runner, stage).query("words > 0").reset_index(drop=True).assign(l1=None)
-    return _numbered(stage, annotator, essays, writer_groups(essays))
+    annotated = annotated_essays(settings, cache, runner, annotator, labelled=False)
+    read = essay_stage(settings, cache, labelled=False)
+    return _numbered(described_essays(cache, runner, read).assign(l1=None), read, annotated, annotator)
 
 
-def _numbered(stage: Stage, annotator: Annotator, essays: pd.DataFrame, groups: Rows) -> Corpus:
+def _numbered(described: pd.DataFrame, read: Stage, annotated: Stage, annotator: Annotator) -> Corpus:
+    essays = described[described["words"] > 0].reset_index(drop=True)
     targets, labels = pd.factorize(essays["l1"], sort=True)  # An essay with no L1 gets -1.
-    key = fingerprint(stage.fingerprint, essays["id"].tolist())
     return Corpus(
-        stage.folder / "table", essays, tuple(labels), targets, groups, annotator, annotator.layers, key
+        table=annotated.folder / "table",
+        essays=essays,
+        labels=tuple(labels),
+        targets=targets,
+        groups=writer_groups(essays),
+        annotator=annotator,
+        layers=annotator.layers,
+        fingerprint=fingerprint(annotated.fingerprint, essays["id"].tolist()),
+        empty_ids=tuple(described["id"][described["words"] == 0]),
+        warnings=tuple(read.details["warnings"]),
+        left_out=read.details["left_out"],
     )
 
 
@@ -194,29 +197,28 @@ def sample_notice(settings: Settings) -> str | None:
 
 
 def describe_essays(batches: Iterable[pa.RecordBatch]) -> pd.DataFrame:
-    """The columns of `Corpus.essays`, by id, for batches of TEXT_SCHEMA."""
-    return _by_id(map(_described, batches))
+    raw = (batch.set_column(2, "form", pa.repeat("raw", len(batch))) for batch in batches)
+    return pa.Table.from_batches(map(_described, raw)).sort_by("id").to_pandas()
 
 
-def _measured(cache: StageCache, runner: Runner, texts: Stage) -> pd.DataFrame:
-    """The same for a stage's table, as a stage of its own."""
+def described_essays(cache: StageCache, runner: Runner, read: Stage) -> pd.DataFrame:
+    """The columns of `Corpus.essays` for an `essay_stage`, sorted by id. No masking changes a digest."""
 
     def build(folder: Location) -> None:
-        runner.map_table(_described, texts.folder / "table", folder / "table", _DESCRIBED_SCHEMA)
+        runner.map_table(_described, read.folder / "table", folder / "table", _DESCRIBED_SCHEMA)
 
-    return _by_id(cache.stage("Measuring the essays", texts.fingerprint, build).batches())
+    runner.choose(read.details["text_bytes"])
+    measured = cache.stage("Measuring the essays", read.fingerprint, build)
+    return pa.Table.from_batches(measured.batches()).sort_by("id").to_pandas()
 
 
 def _described(batch: pa.RecordBatch) -> pa.RecordBatch:
     lengths, digests = [], []
-    for words in map(lower_case_words, batch["text"].to_pylist()):
+    for text in map(written_text, batch["text"].to_pylist(), batch["form"].to_pylist()):
+        words = lower_case_words(text)
         lengths.append(len(words))
         digests.append(digest_of_words(words))
-    return pa.record_batch([*batch.select(_METADATA).columns, lengths, digests], _DESCRIBED_SCHEMA)
-
-
-def _by_id(described: Iterable[pa.RecordBatch]) -> pd.DataFrame:
-    return pa.Table.from_batches(described).sort_by("id").to_pandas()
+    return pa.record_batch([*batch.select(_KEPT_COLUMNS).columns, lengths, digests], _DESCRIBED_SCHEMA)
 
 
 def _layers_in_every_row(batch: pa.RecordBatch, rows: Rows) -> set[Layer]:

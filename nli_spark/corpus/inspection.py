@@ -8,11 +8,12 @@ import pandas as pd
 
 from nli_spark.corpus.discovery import discover
 from nli_spark.corpus.labels import shown, similar_labels, usual_spellings
-from nli_spark.corpus.reading import EssayReader, plain_text
+from nli_spark.corpus.reading import EssayReader
 from nli_spark.corpus.schema import Essay
 from nli_spark.corpus.selection import Selection
 from nli_spark.corpus.stage import first_words, is_foreign
 from nli_spark.corpus.trainable import obstacles
+from nli_spark.corpus.treebank import written_text
 from nli_spark.corpus.words import digest_of_words, lower_case_words
 from nli_spark.errors import InputError
 from nli_spark.settings.corpus import EssaySettings
@@ -83,7 +84,7 @@ def inspect_corpus(
 
 def _describe(essay: Essay, selection: Selection, sample: Counter[str]) -> dict[str, Any]:
     """An essay's row of the inspection. Its first words are added to `sample`."""
-    text = plain_text(essay.text, essay.form)
+    text = written_text(essay.text, essay.form)
     words = lower_case_words(text)
     sample.update(first_words(text))
     return {

@@ -182,10 +182,6 @@ def in_batches(essays: Iterable[Essay], schema: pa.Schema) -> Iterator[pa.Record
         yield batch(waiting)
 
 
-def plain_text(text: str, form: str) -> str:
-    return parse_conllu(text, "it").text if form == "conllu" else text
-
-
 def _finished(essay: Essay, file: EssayFile, settings: EssaySettings, layers: Set[str]) -> Essay:
     """This is the one place where labels and texts are tidied. A text with a problem is dropped."""
     if problem := _label_problem(essay):

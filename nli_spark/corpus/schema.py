@@ -1,4 +1,4 @@
-"""What readers give: essays and the table of texts, and the one form that every text has."""
+"""Essays, the table of texts as read and as annotated, and the one form that every text has."""
 
 import unicodedata
 from collections.abc import Set
@@ -12,6 +12,10 @@ import regex
 TextForm = Literal["raw", "tokenized", "conllu"]
 # Some of an essay's columns, by name.
 Labels = dict[str, Any]
+# tags: the tagger's own, Penn for English. coarse_tags: universal. syntax: heads and relations.
+Layer = Literal["tokens", "tags", "coarse_tags", "lemmas", "syntax"]
+# One text on its way into the annotated table: its `text`, and those of ANNOTATION_FIELDS that it has so far.
+Annotation = dict[str, Any]
 
 # The answer for a text that gets no L1. No corpus may have it as a label.
 UNDETERMINED = "undetermined"
@@ -24,6 +28,15 @@ COLUMNS = ("id", "text", *METADATA)  # those that a table can give
 TEXT_SCHEMA = pa.schema((name, pa.string()) for name in ("id", "text", "form", *METADATA))
 _ORIGIN = {"source": pa.string(), "row": pa.int64(), "problem": pa.string(), "weight": pa.int64()}
 READ_SCHEMA = pa.schema([*TEXT_SCHEMA, *_ORIGIN.items()])
+# A text has a list for each sentence, and no sentence is empty. A layer that was not made is null.
+_WORDS = pa.list_(pa.list_(pa.string()))
+ANNOTATION_FIELDS = [
+    *(pa.field(name, _WORDS) for name in ("tokens", "tags", "coarse_tags", "lemmas")),
+    pa.field("heads", pa.list_(pa.list_(pa.int32()))),  # counted from 1 in the sentence; 0 is the root
+    pa.field("relations", _WORDS),
+]
+ANNOTATED_SCHEMA = pa.schema([*TEXT_SCHEMA, *ANNOTATION_FIELDS])
+
 # Composing sorts each run of combining marks, in time that grows with the square of its length.
 MAX_MARKS_IN_A_ROW = 100
 _PILED_UP_MARKS = regex.compile(rf"\p{{M}}{{{MAX_MARKS_IN_A_ROW + 1}}}")

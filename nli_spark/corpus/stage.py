@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 
 from nli_spark.corpus.discovery import content_key, discover
 from nli_spark.corpus.metadata import described_files, sheet_state
-from nli_spark.corpus.reading import EssayReader, in_batches, log_left_out, plain_text
+from nli_spark.corpus.reading import EssayReader, in_batches, log_left_out
 from nli_spark.corpus.schema import TEXT_SCHEMA, Essay
 from nli_spark.corpus.selection import Selection
+from nli_spark.corpus.treebank import written_text
 from nli_spark.errors import InputError
 from nli_spark.settings import Settings
 from nli_spark.storage.location import Location
@@ -84,7 +85,7 @@ def _store(selection: Selection, table: Location, to_test: bool) -> dict[str, An
     def measured(batch: pa.RecordBatch) -> pa.RecordBatch:
         sizes.update(essays=len(batch), text_bytes=pc.sum(pc.binary_length(batch["text"])).as_py())
         for at in range(0, len(batch), 1 + len(batch) // _TEXTS_SAMPLED_OF_A_BATCH):
-            words.update(first_words(plain_text(batch["text"][at].as_py(), batch["form"][at].as_py())))
+            words.update(first_words(written_text(batch["text"][at].as_py(), batch["form"][at].as_py())))
         return batch
 
     write_parts(map(measured, _relabelled(selection, to_test)), table)

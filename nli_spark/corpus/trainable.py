@@ -20,16 +20,8 @@ _MOST_L1S_OF_A_TINY_CORPUS = 10
 _CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
-def usable_essays(path: str, described: pd.DataFrame) -> tuple[pd.DataFrame, NDArray[np.int64]]:
-    """The essays that have words, and their writer groups. Each has `l1`, `author`, `words` and `digest`."""
-    if obstacle := next(obstacles(described), None):
-        raise InputError(f"{path} {obstacle}")
-    essays = described[described["words"] > 0].reset_index(drop=True)
-    return essays, writer_groups(essays)
-
-
 def obstacles(described: pd.DataFrame) -> Iterator[str]:
-    """Each reason why these essays cannot be trained on, as a sentence without its subject."""
+    """Why essays with `l1`, `author`, `words` and `digest` cannot be trained on, as in "has ..."."""
     essays = described[described["words"] > 0].reset_index(drop=True)
     names = sorted(set(described["l1"]))
     if len(names) < 2:

@@ -72,6 +72,11 @@ def parse_conllu(content: str, name: str) -> Treebank:
     return Treebank("\n".join(lines), columns)
 
 
+def written_text(text: str, form: str) -> str:
+    """What the writer wrote, of an essay in any form."""
+    return parse_conllu(text, "it").text if form == "conllu" else text
+
+
 def _sentences(content: str, name: str) -> Iterator[conllu.TokenList]:
     number = 1
     try:

@@ -75,9 +75,9 @@ def test_tasks_get_the_corpus_essays_with_their_numbers(settings, cache, tmp_pat
     )
     expected = essays["text"][essays["split"] != "test"].tolist()
     assert sorted(pair for pairs in found for pair in pairs) == list(enumerate(expected))
-    assert corpus.take([5, 0, 5])["text"].to_pylist() == [expected[5], expected[0], expected[5]]
-    texts = corpus.subset(np.array([5, 0, 7])).map_essays(runner, lambda block: block["text"].to_pylist())
-    assert texts == [expected[5], expected[0], expected[7]]
+    some = corpus.subset(np.array([5, 0, 7]))
+    texts = some.map_essays(runner, lambda block: block["text"].to_pylist())
+    assert texts == some.annotated["text"].to_pylist() == [expected[5], expected[0], expected[7]]
 
 
 def test_unlabelled_texts_show_no_label_and_may_be_none(settings, cache, runner, annotator, tmp_path):

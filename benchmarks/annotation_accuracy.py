@@ -18,8 +18,8 @@ from pyspark.sql import functions as F
 
 from nli_spark.annotate.annotator import Annotator, prepare_annotator
 from nli_spark.annotate.rules import plain_text
-from nli_spark.annotate.schema import Layer
 from nli_spark.annotate.spark_nlp import annotation, require_spark_nlp
+from nli_spark.corpus.schema import Layer
 from nli_spark.corpus.treebank import parse_conllu, read_treebank
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner

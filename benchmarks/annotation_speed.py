@@ -14,10 +14,10 @@ from pyspark.sql import DataFrame
 
 from benchmarks.measure import measured
 from nli_spark.annotate.annotator import prepare_annotator
-from nli_spark.annotate.schema import Layer
 from nli_spark.annotate.stages import annotated_background
 from nli_spark.annotate.tagger import Tagger
 from nli_spark.corpus.background.reading import background_stage
+from nli_spark.corpus.schema import Layer
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
 from nli_spark.spark.session import LazySession

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from nli_spark.annotate.masking import Masker, masker_for
 from nli_spark.annotate.rules import RULES_VERSION, plain_text, split_lines, tokenize
-from nli_spark.annotate.schema import ANNOTATION_FIELDS, Annotation, Layer
 from nli_spark.annotate.spacy_pipeline import Pipeline, choose_pipeline, require_pipeline, usual_pipeline
 from nli_spark.annotate.tagger import Tagger
+from nli_spark.corpus.schema import ANNOTATION_FIELDS, Annotation, Layer
 from nli_spark.corpus.treebank import parse_conllu
 from nli_spark.errors import ModelError, spacy_command
 from nli_spark.progress import log

@@ -13,10 +13,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nli_spark.annotate.annotator import Annotator, prepare_annotator
-from nli_spark.annotate.schema import ANNOTATED_SCHEMA, Layer
 from nli_spark.annotate.stages import annotated_essays
 from nli_spark.corpus.labels import some_of
-from nli_spark.corpus.schema import METADATA
+from nli_spark.corpus.schema import ANNOTATED_SCHEMA, METADATA, Layer
 from nli_spark.corpus.stage import essay_stage
 from nli_spark.corpus.trainable import obstacles, writer_groups
 from nli_spark.corpus.treebank import written_text

@@ -14,7 +14,7 @@ from typing import Self
 import regex
 
 from nli_spark.annotate.rules import plain_text, split_lines
-from nli_spark.annotate.schema import Annotation
+from nli_spark.corpus.schema import Annotation
 from nli_spark.corpus.words import SPACED_LETTER
 from nli_spark.errors import InputError
 from nli_spark.settings.corpus import AnnotateSettings

@@ -6,7 +6,7 @@ from importlib import metadata, util
 from typing import Any
 
 from nli_spark.annotate.rules import passages
-from nli_spark.annotate.schema import Annotation, Layer
+from nli_spark.corpus.schema import Annotation, Layer
 from nli_spark.errors import SetupError, python_command, spacy_command
 from nli_spark.progress import log
 from nli_spark.settings.corpus import AnnotateSettings

@@ -11,9 +11,8 @@ import pyarrow.compute as pc
 
 from nli_spark.annotate.annotator import TAGGED, Annotator
 from nli_spark.annotate.masking import capitals_show_names
-from nli_spark.annotate.schema import ANNOTATED_SCHEMA
 from nli_spark.corpus.background.reading import background_stage
-from nli_spark.corpus.schema import TEXT_SCHEMA
+from nli_spark.corpus.schema import ANNOTATED_SCHEMA, TEXT_SCHEMA
 from nli_spark.corpus.stage import essay_stage
 from nli_spark.errors import InputError
 from nli_spark.settings import Settings

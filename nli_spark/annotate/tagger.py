@@ -15,7 +15,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from nli_spark.annotate.java_objects import read_perceptron
-from nli_spark.annotate.schema import Layer
+from nli_spark.corpus.schema import Layer
 from nli_spark.corpus.treebank import Treebank
 from nli_spark.errors import ModelError
 from nli_spark.storage.batches import with_nulls_filled

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from nli_spark.annotate.annotator import prepare_annotator
-from nli_spark.annotate.schema import Layer
+from nli_spark.corpus.schema import Layer
 
 # A range, an empty node, a word with no XPOS and one with no lemma.
 _CONLLU = """\

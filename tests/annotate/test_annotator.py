@@ -7,7 +7,7 @@ import pytest
 
 from nli_spark import NliClassifier
 from nli_spark.annotate.annotator import Annotator, load_annotator
-from nli_spark.annotate.schema import ANNOTATION_FIELDS
+from nli_spark.corpus.schema import ANNOTATION_FIELDS
 from nli_spark.errors import ModelError, SettingsError, SetupError
 from nli_spark.settings import Settings
 from nli_spark.storage.location import Location

@@ -5,7 +5,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from nli_spark.annotate.schema import ANNOTATED_SCHEMA
+from nli_spark.corpus.schema import ANNOTATED_SCHEMA
 from nli_spark.errors import InputError, SettingsError
 
 

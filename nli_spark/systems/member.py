@@ -4,7 +4,7 @@ Training takes a `Recipe` for each member and a `Plan` for each split, and gives
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -28,6 +28,7 @@ CHARACTERS = TextNgrams("characters", 5, lowercase=False, layout=True)
 WORDS = TextNgrams("words", 2, lowercase=True)
 
 Features = TextNgrams | Substitutions
+LearnFeatures = Callable[[TextNgrams, Sequence[str], Rows], Features]
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,8 @@ class Recipe:
     ngrams: TextNgrams
     damping: Damping
     prior: float = 0.6  # of its weight in the ensemble
-    learn_features: Callable[[TextNgrams, Sequence[str], Rows], Features] | None = None
+    # A function that has been pickled for a task may not equal itself.
+    learn_features: LearnFeatures | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nli_spark.annotate.schema import Layer
+from nli_spark.corpus.schema import Layer
 from nli_spark.features.streams import Family, ModelFiles
 from nli_spark.lm.symbols import TokenScores
 from nli_spark.settings import Settings, SystemName

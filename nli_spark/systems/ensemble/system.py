@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nli_spark.annotate.corpus import Corpus
-from nli_spark.annotate.schema import Layer
+from nli_spark.corpus.schema import Layer
 from nli_spark.features.sparse.counts import NgramCounts
 from nli_spark.features.sparse.text import SINGLE_WORDS, TextNgrams
 from nli_spark.progress import log, progress

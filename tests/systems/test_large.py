@@ -151,7 +151,7 @@ def test_characters_are_kept_only_where_they_tell_what_words_do_not(spelling_tel
 
 
 def test_whole_jobs_never_gather_the_text(run, essays, tmp_path, monkeypatch):
-    monkeypatch.setattr(Corpus, "take", lambda *_: pytest.fail("The text was gathered."))
+    monkeypatch.setattr(Corpus, "annotated", property(lambda _: pytest.fail("The text was gathered.")))
     monkeypatch.setattr(large_members, "WORDS_FOR_EVERY_MEMBER", 0)
     flags = ("--essays", saved(essays, tmp_path), *LARGE)
     run("evaluate", *flags, "--set", "evaluate.folds=2", "--out", tmp_path / "evaluation")

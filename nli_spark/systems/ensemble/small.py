@@ -111,7 +111,7 @@ def fit_members(
     essays = max((len(fold.split.train) for fold in folds if fold.ridge is exact_ridge), default=0)
     needed = _BYTES_OF_A_PAIR_OF_ESSAYS * essays**2 * max((len(fold.recipes) for fold in folds), default=0)
     require_memory(needed, f"Inverting the kernels of {essays:,} essays", "Lower ensemble.kernel_essays.")
-    texts = corpus.take(np.arange(len(corpus.targets)))["text"].to_pylist()
+    texts = corpus.annotated["text"].to_pylist()
     fits: list[dict[Recipe, Fit]] = [{} for _ in plans]
     with progress("Fitting the ensemble's members"):
         for by_fold in runner.map_batches(partial(_fit_recipe, texts, folds), RECIPES):

@@ -11,22 +11,25 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NoReturn
 
 from nli_spark import __version__, errors
-from nli_spark.errors import NliSparkError, SettingsError, TooManyRejectsError, is_passing
+from nli_spark.errors import NliSparkError, SettingsError, is_passing
 from nli_spark.jobs import demo, evaluation, language_models, pipeline, scoring, training
 from nli_spark.jobs.job import Job
 from nli_spark.progress import log
-from nli_spark.settings import Settings, setting_keys
-from nli_spark.settings.files import parse_assignment, with_config
-from nli_spark.spark import submitted
+from nli_spark.settings import Settings, parse_assignment, setting_keys, with_config
 from nli_spark.spark.runner import Runner
-from nli_spark.spark.session import LazySession, find_or_start_session, reaching_stores_through
-from nli_spark.spark.submitted import OUT_OF_MEMORY, watching
+from nli_spark.spark.session import (
+    OUT_OF_MEMORY,
+    LazySession,
+    check_locale,
+    find_or_start_session,
+    reaching_stores_through,
+)
 from nli_spark.storage.fingerprints import new_run_id
 from nli_spark.storage.location import Location
 from nli_spark.storage.scratch import scratch_folder
@@ -87,21 +90,15 @@ def run_job(
         settings = read_settings(name, arguments)
         if changes:
             settings = settings.changed(changes, origin="Spark's options")
-        # A job that only prints gets a place that nothing creates.
-        nowhere = Location.parse(scratch_folder()) / "work"
-        out, work = job_folders(settings) if job.writes else (nowhere, nowhere)
-        if submitted.is_submitted():
-            submitted.check_locale(arguments, [out.uri, work.uri])
         if job.writes:
+            out, work = job_folders(settings)
             log_file = _log_file(name, work)
             remove_old_logs(Location.parse(log_file.parent), settings.work_days)
-        spark_log = log_file or scratch_folder() / "spark.log"
-        session = LazySession(name, settings, spark_log)
-        with (
-            closing(session),
-            watching(session.has_lost_its_jvm, spark_log),
-            reaching_stores_through(session),
-        ):
+        else:
+            out = work = Location.parse(scratch_folder()) / "work"  # a place that nothing creates
+        check_locale(arguments, [out.uri, work.uri])
+        session = LazySession(name, settings, log_file or scratch_folder() / "spark.log")
+        with session.serving_a_job():
             job.run(settings, StageCache(work), Runner(session, settings.spark), out)
             remove_unused_stages(work, settings.work_days)
     except KeyboardInterrupt:
@@ -124,8 +121,6 @@ def _prepare_process() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A label that the locale cannot spell is no reason to fail.
         sys.stdout.reconfigure(errors="backslashreplace")
-    if submitted.is_submitted():
-        submitted.end_with_spark_submit()
 
 
 def read_settings(name: str, arguments: Sequence[str]) -> Settings:
@@ -145,23 +140,18 @@ def read_settings(name: str, arguments: Sequence[str]) -> Settings:
 
     settings = with_all_given(Settings())
     if settings.like:
-        settings = with_all_given(
-            Settings().changed(_settings_like(settings.like, settings), origin=settings.like)
-        )
+        from nli_spark.model.model import settings_like
+
+        # A model in a store needs Spark, which the job then finds running.
+        with reaching_stores_through(partial(find_or_start_session, settings)):
+            of_model = settings_like(Location.parse(settings.like))
+        settings = with_all_given(Settings().changed(of_model, origin=settings.like))
     if job.writes and settings.out is None and (job.default_out or not arguments):
         settings = settings.changed({"out": job.default_out or f"out/{name}"})
     for flag in job.all_flags:
         if flag.required and reduce(getattr, flag.key.split("."), settings) in (None, ()):
             raise SettingsError(f"{name} needs {flag.name}. For example: nli-spark {name} {job.example}")
     return settings
-
-
-def _settings_like(model: str, settings: Settings) -> dict[str, Any]:
-    from nli_spark.model.model import settings_like
-
-    # A model in a store needs Spark, which the job then finds running.
-    with reaching_stores_through(partial(find_or_start_session, settings)):
-        return settings_like(Location.parse(model))
 
 
 class _StoreOnce(argparse.Action):
@@ -216,9 +206,7 @@ def _report(error: Exception, log_file: Path | None) -> int:
         error = getattr(errors, in_worker[1], NliSparkError)(in_worker[2])
     if isinstance(error, NliSparkError):
         print(f"error: {error}", file=sys.stderr)
-        if is_passing(error) and not isinstance(error, TooManyRejectsError):
-            return FAILURE_STATUS
-        return error.exit_status
+        return FAILURE_STATUS if is_passing(error) else error.exit_status
     trace = "".join(traceback.format_exception(error))
     if log_file:
         with suppress(OSError):

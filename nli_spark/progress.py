@@ -13,7 +13,7 @@ log = logging.getLogger("nli_spark")
 _SECONDS_BETWEEN_LINES = 15.0
 _LOOKS_BETWEEN_LINES = 15
 # Steps that run side by side have a thread each, and only a thread's innermost step reports.
-_open_steps: dict[int, list[tuple[str, object]]] = {}
+_open_steps: dict[int, list[str]] = {}
 
 
 @contextmanager
@@ -23,25 +23,33 @@ def progress(title: str, share_done: Callable[[], float | None] | None = None) -
     `share_done` gives a number from 0 to 1. Without it, the share is that of the running Spark job's tasks.
     """
     started = time.monotonic()
-    ended, announced = threading.Event(), threading.Event()
+    ended = threading.Event()
     steps = _open_steps.setdefault(threading.get_ident(), [])
+    depth = len(steps) + 1
+    looks = 0
 
     def report() -> None:
-        looks, jobs, share_since = 0, _SparkJobs(), started
+        nonlocal looks
+        share_since = started
+        jobs: set[int] = set()  # those that Spark was running at the last look
         while not ended.wait(_SECONDS_BETWEEN_LINES / _LOOKS_BETWEEN_LINES):
-            looks, now = looks + 1, time.monotonic()
+            looks += 1
             if looks == 1:
                 log.info("%s ...", title)
-                announced.set()
-            if steps[-1:] != [(title, ended)]:
+            if len(steps) > depth:
                 continue
-            if share_done is None and jobs.have_changed():
+            now = time.monotonic()
+            tracker = None if share_done else _status_tracker()
+            earlier_jobs = jobs
+            jobs = set(tracker.getActiveJobsIds() if tracker else ())
+            if tracker and not jobs & earlier_jobs:
                 share_since = now
             if looks % _LOOKS_BETWEEN_LINES == 0:
-                outlook = describe_share((share_done or jobs.share_done)(), now - share_since)
+                share = share_done() if share_done else _share_of_tasks(tracker, jobs)
+                outlook = describe_share(share, now - share_since)
                 log.info("%s: %s%s", title, describe_seconds(now - started), outlook)
 
-    steps.append((title, ended))
+    steps.append(title)
     reporter = threading.Thread(target=report, daemon=True)
     reporter.start()
     try:
@@ -49,14 +57,14 @@ def progress(title: str, share_done: Callable[[], float | None] | None = None) -
     finally:
         ended.set()
         reporter.join()
-        steps.remove((title, ended))
-    if announced.is_set():
+        steps.remove(title)
+    if looks:
         log.info("%s: done in %s", title, describe_seconds(time.monotonic() - started))
 
 
 def current_step() -> str | None:
     """The titles of this thread's open steps, from the outermost in."""
-    return ": ".join(title for title, _ in _open_steps.get(threading.get_ident(), [])) or None
+    return ": ".join(_open_steps.get(threading.get_ident(), [])) or None
 
 
 def counted(count: int, noun: str) -> str:
@@ -83,29 +91,17 @@ def describe_seconds(seconds: float) -> str:
     return f"{whole // 3600} h {whole % 3600 // 60} min"
 
 
-class _SparkJobs:
-    """The Spark jobs that were running at the last look."""
-
-    def __init__(self) -> None:
-        self._ids: set[int] = set()
-
-    def have_changed(self) -> bool:
-        tracker = _status_tracker()
-        earlier, self._ids = self._ids, set(tracker.getActiveJobsIds()) if tracker else set()
-        return not earlier & self._ids
-
-    def share_done(self) -> float | None:
-        tracker = _status_tracker()
-        if tracker is None:
-            return None
-        ids = {stage for job in map(tracker.getJobInfo, self._ids) if job for stage in job.stageIds}
-        stages = [stage for stage in map(tracker.getStageInfo, ids) if stage]
-        begun = [stage.stageId for stage in stages if stage.numActiveTasks or stage.numCompletedTasks]
-        if not begun:
-            return None
-        # A stage before the first that has begun is skipped: an earlier job left its result.
-        needed = [stage for stage in stages if stage.stageId >= min(begun)]
-        return sum(stage.numCompletedTasks for stage in needed) / sum(stage.numTasks for stage in needed)
+def _share_of_tasks(tracker: Any, jobs: set[int]) -> float | None:
+    if not jobs:
+        return None
+    ids = {stage for job in map(tracker.getJobInfo, jobs) if job for stage in job.stageIds}
+    stages = [stage for stage in map(tracker.getStageInfo, ids) if stage]
+    begun = [stage.stageId for stage in stages if stage.numActiveTasks or stage.numCompletedTasks]
+    if not begun:
+        return None
+    # A stage before the first that has begun is skipped: an earlier job left its result.
+    needed = [stage for stage in stages if stage.stageId >= min(begun)]
+    return sum(stage.numCompletedTasks for stage in needed) / sum(stage.numTasks for stage in needed)
 
 
 def _status_tracker() -> Any:

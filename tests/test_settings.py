@@ -4,8 +4,7 @@ import pytest
 
 from docs.settings_page import settings_page
 from nli_spark.errors import SettingsError
-from nli_spark.settings import Settings, setting_keys
-from nli_spark.settings.files import parse_assignment, shipped_folder, with_config
+from nli_spark.settings import SHIPPED_FOLDER, Settings, parse_assignment, setting_keys, with_config
 
 
 def assigned(*assignments):
@@ -57,7 +56,7 @@ def test_a_broken_or_missing_file_is_named(tmp_path):
         with_config(Settings(), "absent")
 
 
-@pytest.mark.parametrize("path", sorted(shipped_folder().glob("*.toml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(SHIPPED_FOLDER.glob("*.toml")), ids=lambda path: path.stem)
 def test_each_shipped_file_fits_the_schema_by_name_and_by_path(path):
     assert with_config(Settings(), path.stem) == with_config(Settings(), str(path))
 

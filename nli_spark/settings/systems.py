@@ -5,9 +5,17 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
-from nli_spark.settings.lm import Smoothing
 from nli_spark.settings.section import Section
 
+Smoothing = Literal[
+    "witten-bell",
+    "witten-bell-backoff",
+    "ristad",
+    "chen-goodman",
+    "kneser-ney",
+    "kneser-ney-backoff",
+    "modified-kneser-ney",
+]
 Kernel = Literal["linear", "poly", "rbf"]
 Multiclass = Literal["one-vs-one", "one-vs-all"]
 _FAMILY = re.compile(r"(characters|tokens|suffixes[2-6]|tags):[1-8]")

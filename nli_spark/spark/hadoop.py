@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pyspark.sql import SparkSession
 
 from nli_spark.errors import SetupError
 from nli_spark.spark import jvm
 from nli_spark.spark.jars import require_connector
+from nli_spark.storage.location import Status
 
 # These rename one file over another in one step.
 _HDFS_SCHEMES = ("hdfs:", "viewfs:", "webhdfs:")
@@ -29,14 +30,6 @@ _ERROR_NUMBERS = {
     "AWSBadRequestException": errno.EINVAL,
     "IllegalArgumentException": errno.EINVAL,
 }
-
-
-class Status(NamedTuple):
-    is_dir: bool
-    size: int
-    modified: float  # seconds since the epoch
-    changed: float
-    version: str
 
 
 class HadoopPath:
@@ -72,9 +65,8 @@ class HadoopPath:
     def download(self, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         with self._errors():
-            self._filesystem.copyToLocalFile(
-                False, self._path, self._hadoop.fs.Path(f"file://{target}"), True
-            )
+            local = self._hadoop.fs.Path(f"file://{target}")
+            self._filesystem.copyToLocalFile(False, self._path, local, True)
 
     def replace_with(self, source: "HadoopPath") -> None:
         """Become a whole copy of `source`. A copy that fails leaves what was here."""
@@ -102,7 +94,7 @@ class HadoopPath:
 
     def _upload(self, source: "HadoopPath") -> None:
         # Hadoop's FileUtil.copy closes its output after a read error too, and that publishes the part.
-        size = source.status().size
+        size = source._filesystem.getFileStatus(source._path).getLen()
         with closing(source._filesystem.open(source._path)) as content:
             upload = self._filesystem.create(self._path, True)
             try:
@@ -110,18 +102,14 @@ class HadoopPath:
                 if upload.getPos() != size:
                     raise OSError(errno.EIO, f"{source._uri} gave {upload.getPos():,} of its {size:,} bytes")
             except BaseException:
-                self._abandon(upload)
+                if upload.hasCapability(_ABORTABLE):
+                    upload.abort()
+                else:  # Only a draft is uploaded in this way.
+                    with suppress(*jvm.ERRORS):
+                        upload.close()
+                    self.delete()
                 raise
             upload.close()
-
-    def _abandon(self, upload: Any) -> None:
-        if upload.hasCapability(_ABORTABLE):
-            upload.abort()
-            return
-        # Only a draft is uploaded in this way.
-        with suppress(*jvm.ERRORS):
-            upload.close()
-        self.delete()
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -150,4 +138,4 @@ def _status(row: Any) -> Status:
     modified = row.getModificationTime() / 1000
     # Only some stores' statuses have an ETag. In the others, a file's time is that of its upload.
     etag = row.getEtag() if "getEtag" in dir(row) else None
-    return Status(row.isDirectory(), row.getLen(), modified, modified, etag or str(modified))
+    return row.isDirectory(), row.getLen(), modified, modified, etag or str(modified)

@@ -1,8 +1,10 @@
 """Every use of PySpark's and Spark NLP's private names. They offer no public way to do any of this."""
 
+import os
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from subprocess import Popen
 from typing import IO, Any
 
 import pyarrow as pa
@@ -33,23 +35,27 @@ def is_running() -> bool:
     return SparkContext._gateway is not None
 
 
-def has_died() -> bool:
-    """Whether a JVM that this process started has ended."""
-    process = getattr(SparkContext._gateway, "proc", None)
-    return process is not None and process.poll() is not None
+def own_process() -> Popen[bytes] | None:
+    """The JVM, if this process has started it."""
+    return getattr(SparkContext._gateway, "proc", None)
 
 
-def kill() -> None:
-    """End a JVM that this process started. One that is out of memory may never end by itself."""
-    if process := getattr(SparkContext._gateway, "proc", None):
-        process.kill()
+def launch(variables: dict[str, str], output: IO[bytes] | None) -> None:
+    """Start a JVM that prints to `output`. PySpark gives it our own environment, so `variables` go there."""
+    earlier = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        gateway = launch_gateway(popen_kwargs={"stdout": output, "stderr": output})
+        SparkContext._ensure_initialized(gateway=gateway)
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(earlier)
 
 
-def connect(output: IO[bytes] | None = None) -> Any:
-    """The Java packages of spark-submit's JVM, or of a new one, which prints to `output`."""
-    if not is_running():
-        streams = {"stdout": output, "stderr": output}
-        SparkContext._ensure_initialized(gateway=launch_gateway(popen_kwargs=streams))
+def connect() -> Any:
+    """The Java packages of the JVM that runs, which may be spark-submit's."""
+    SparkContext._ensure_initialized()
     return SparkContext._jvm
 
 
@@ -63,8 +69,9 @@ def require_classic(spark: object, step: str) -> None:
         raise SetupError(f"{step} needs a classic Spark session, and this one is of Spark Connect.")
 
 
-def is_stopped(spark: SparkSession) -> bool:
-    return bool(spark._jsparkSession.sparkContext().isStopped())
+def context(spark: SparkSession) -> Any:
+    """Scala's SparkContext."""
+    return spark._jsparkSession.sparkContext()
 
 
 def classes(spark: SparkSession) -> Any:
@@ -81,8 +88,8 @@ def java_table(table: DataFrame) -> Any:
 
 
 def array(spark: SparkSession, java_class: Any, items: Sequence[Any]) -> Any:
-    context: Any = spark.sparkContext
-    filled = context._gateway.new_array(java_class, len(items))
+    gateway: Any = spark.sparkContext._gateway
+    filled = gateway.new_array(java_class, len(items))
     for position, item in enumerate(items):
         filled[position] = item
     return filled
@@ -90,11 +97,6 @@ def array(spark: SparkSession, java_class: Any, items: Sequence[Any]) -> Any:
 
 def hadoop_configuration(spark: SparkSession) -> Any:
     return spark._jsparkSession.sessionState().newHadoopConf()
-
-
-def set_hadoop_property(spark: SparkSession, name: str, value: str) -> None:
-    """For RDDs and saved models too, which the session's own properties do not reach."""
-    spark._jsparkSession.sparkContext().hadoopConfiguration().set(name, value)
 
 
 def register_function(spark: SparkSession, name: str, scala_udf: Any) -> None:
@@ -118,10 +120,9 @@ def add_jars(spark: SparkSession, java_class: str, jars: Callable[[], list[Path]
             for jar in _added_jars[java_class]:
                 loader.addURL(classes(spark).java.net.URL(jar.as_uri()))
         # The driver's JVM outlives a stopped session, and the executors of the next one start bare.
-        context = spark._jsparkSession.sparkContext()
-        if not context.isLocal():
+        if not context(spark).isLocal():
             for jar in _added_jars.get(java_class, []):
-                context.addJar(jar.as_uri())
+                context(spark).addJar(jar.as_uri())
 
 
 def _shared_loader(spark: SparkSession) -> Any:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -14,8 +13,8 @@ from operator import iadd
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from nli_spark.progress import log
-from nli_spark.settings.spark import SparkSettings
-from nli_spark.spark.submitted import is_submitted
+from nli_spark.settings import SparkSettings
+from nli_spark.spark.session import IS_SUBMITTED
 from nli_spark.storage.location import Location
 from nli_spark.storage.parts import batches_in, part_files, read_parts, write_parts
 
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
     from pyspark import RDD
     from pyspark.sql import SparkSession
 
-Batch = TypeVar("Batch")
 Result = TypeVar("Result")
 Other = TypeVar("Other")
 
@@ -40,7 +38,6 @@ class Shards:
     """Data that stays where it was made, for a solver's passes. Spark makes a lost shard again."""
 
     kept: list[Any] | RDD[Any]
-    runner: Runner
 
     def map(self, function: Callable[[Any], Result]) -> list[Result]:
         """`function` of each shard, in any order."""
@@ -52,7 +49,7 @@ class Shards:
         """The sum of those. On Spark it adds up in a tree, so that the driver gets only a few terms."""
         if isinstance(self.kept, list):
             return reduce(iadd, _in_threads(function, self.kept))
-        shared = self.runner.spark.sparkContext.broadcast(function)
+        shared = self.kept.context.broadcast(function)
         total = self.kept.map(lambda shard: shared.value(shard)).treeReduce(iadd)
         shared.destroy()  # Else every pass's arrays would stay on the heap until it is full.
         return total
@@ -64,7 +61,7 @@ class Runner:
     def __init__(self, session: Callable[[], SparkSession], settings: SparkSettings) -> None:
         self.session = session  # starts Spark when it is first called
         self._min_seconds = settings.min_seconds
-        self._is_asked_for = is_submitted() or settings.master is not None or settings.min_seconds == 0
+        self._is_asked_for = IS_SUBMITTED or settings.master is not None or settings.min_seconds == 0
         self.on_spark = self._is_asked_for
         self._announced: bool | None = None
 
@@ -154,7 +151,7 @@ class Runner:
         """`split` cuts each batch into `count` pieces. `join` makes the nth shard of all the nth pieces."""
         if not self.on_spark:
             pieces = [list(own) for own in zip(*self.map_batches(split, folder), strict=True)]
-            yield Shards(list(_in_threads(join, (pieces.pop(0) for _ in range(count)))), self)
+            yield Shards(list(_in_threads(join, (pieces.pop(0) for _ in range(count)))))
             return
         from pyspark import StorageLevel
 
@@ -164,7 +161,7 @@ class Runner:
         kept = numbered.values().glom().map(join).persist(StorageLevel.DISK_ONLY)
         try:
             # One task for each core, as each task's result is as large as the sum.
-            yield Shards(kept.coalesce(self.cores), self)
+            yield Shards(kept.coalesce(self.cores))
         finally:
             kept.unpersist()
 
@@ -185,7 +182,7 @@ def _joined(columns: list[str], batches: Iterable[pa.RecordBatch]) -> pa.Table:
     return pa.Table.from_batches(batch.select(columns) for batch in batches)
 
 
-def _in_threads(function: Callable[[Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
+def _in_threads(function: Callable[[Any], Result], batches: Iterable[Any]) -> Iterator[Result]:
     """Only a few batches are in memory at a time, where `ThreadPoolExecutor.map` would read them all."""
     with ThreadPoolExecutor(_THREADS) as threads:
         started: deque[Future[Result]] = deque()
@@ -199,21 +196,9 @@ def _in_threads(function: Callable[[Batch], Result], batches: Iterable[Batch]) -
 
 def run_together(first: Callable[[], Result], second: Callable[[], Other]) -> tuple[Result, Other]:
     """The results of both steps. A failure of either is raised at once, with no wait for the other."""
-    futures = _started(first), _started(second)
-    for future in as_completed(futures):
-        future.result()
-    return futures[0].result(), futures[1].result()
-
-
-def _started(step: Callable[[], Any]) -> Future[Any]:
-    future: Future[Any] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(step())
-        except BaseException as error:
-            future.set_exception(error)
+    from multiprocessing.pool import ThreadPool
 
     # Not a ThreadPoolExecutor, whose threads a failed or interrupted job would wait for at its exit.
-    threading.Thread(target=run, daemon=True).start()
-    return future
+    with ThreadPool(2) as threads:
+        results: dict[Any, Any] = dict(threads.imap_unordered(lambda step: (step, step()), (first, second)))
+    return results[first], results[second]

@@ -46,8 +46,3 @@ def _require_one_message(size: int, server_limit: str | None) -> None:
             f"The model takes {size / 2**20:,.1f} MB, and a message to this Spark Connect server at most "
             f"{limit / 2**20:,.1f} MB. Use a classic Spark session, or the predict job."
         )
-
-
-class Shipped:  # until its callers have moved
-    def __init__(self, spark: SparkSession, role: str, content: Any, load: Callable[[Any], Any]) -> None:
-        self.get = ship(spark, role, load(content))

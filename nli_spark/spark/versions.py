@@ -8,7 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
-from importlib import metadata, util
+from importlib import metadata, resources
 from pathlib import Path
 
 from nli_spark.errors import SetupError, python_command
@@ -41,12 +41,7 @@ def java_version() -> int:
 
 def spark_home() -> Path:
     """SPARK_HOME, or else the Spark that pip has installed."""
-    if home := os.environ.get("SPARK_HOME"):
-        return Path(home)
-    installed = util.find_spec("pyspark")
-    if installed is None or installed.origin is None:
-        raise SetupError(f"PySpark is not installed. Run `{python_command('pip install pyspark')}`.")
-    return Path(installed.origin).parent
+    return Path(os.environ.get("SPARK_HOME") or str(resources.files("pyspark")))
 
 
 def jar_version(artifact: str) -> str | None:
@@ -77,14 +72,10 @@ def check_java(spark_version: str, java: int) -> None:
     remedy = f"Point JAVA_HOME at Java 17, or run {_CONDA}"
     if fitting := _fitting(java):
         script = os.environ.get("NLI_SPARK_SUBMIT")
-        install = f"{script} setup" if script else python_command(f"pip install '{requirement(fitting[0])}'")
+        install = f"{script} setup" if script else python_command(f"pip install 'pyspark=={fitting[0]}.*'")
         remedy = f"Point JAVA_HOME at Java 17, or get Spark {fitting[0]} with `{install}`"
     javas = " or ".join(map(str, JAVAS_OF_SPARK[line]))
     raise SetupError(f"Spark {line} runs on Java {javas}, and this is Java {java}. {remedy}.")
-
-
-def requirement(line: str) -> str:
-    return f"pyspark=={line}.*"
 
 
 def choose_spark(java: int | None) -> str:
@@ -123,7 +114,7 @@ def main() -> None:
         warning = f" It cannot run on that Java, which large inputs and taggers need: run {_CONDA}."
     python = f"Python {sys.version_info.major}.{sys.version_info.minor}"
     print(f"Chose Spark {line} for {python}{f' and Java {java}' if java else ''}.{warning}", file=sys.stderr)
-    print(requirement(line))
+    print(f"pyspark=={line}.*")
 
 
 if __name__ == "__main__":

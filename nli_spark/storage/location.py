@@ -30,13 +30,13 @@ _PRIVATE_FILE, _PRIVATE_FOLDER = 0o600, 0o700
 _DEEPEST_IN_OUTPUT = 3
 _URI = re.compile(r"(?P<scheme>[a-z][a-z0-9+]+):(?://(?P<host>[^/]*)|(?=/))(?P<path>.*)", re.I | re.S)
 _GLOB_CHARACTERS = re.compile(r"[\\*?\[\]{}]")
+Status = tuple[bool, int, float, float, str]  # the fields of `Entry` that follow its location
 
 
 class StorePath(Protocol):
-    """A path in a store. A status has the fields of `Entry` that follow its location."""
-
-    def status(self) -> tuple[bool, int, float, float, str]: ...
-    def listing(self) -> Mapping[str, tuple[bool, int, float, float, str]]: ...
+    def status(self) -> Status: ...
+    def listing(self) -> Mapping[str, Status]: ...
+    def head(self, size: int) -> bytes: ...
     def download(self, target: Path) -> None: ...
     def replace_with(self, source: Self) -> None: ...
     def delete(self) -> None: ...
@@ -72,7 +72,11 @@ class Location:
         if uri := _URI.fullmatch(text):
             scheme, host, path = uri["scheme"].lower(), uri["host"] or "", uri["path"]
             if scheme != "file":
-                _refuse_keys(scheme, host)
+                if ":" in host.rpartition("@")[0]:
+                    raise SettingsError(
+                        f"A path in {scheme}:// has a key before its @, which logs and outputs would then "
+                        "hold. Give the keys as docs/cluster.md shows."
+                    )
                 return Location(_without_last_slash(f"{scheme}://{host}{path}"))
             text = unquote(path if host == "localhost" else host + path)
         # As in a shell, a ~ before a name that no user has is a letter like any other.
@@ -107,9 +111,15 @@ class Location:
     def spark_glob(self) -> str:
         """The path for Spark's readers, which would take brackets and stars in a name as a pattern."""
         path = self.uri if self.is_local else "/".join(self.uri.split("/")[3:])
-        if ":" in path and _GLOB_CHARACTERS.search(path):
-            return self._plain_link().spark_uri
-        return _GLOB_CHARACTERS.sub(r"\\\g<0>", self.spark_uri)
+        if not (":" in path and _GLOB_CHARACTERS.search(path)):
+            return _GLOB_CHARACTERS.sub(r"\\\g<0>", self.spark_uri)
+        # Hadoop's patterns fail on a colon, even where they are escaped, so Spark is given a link.
+        if not self.is_local:
+            raise SettingsError(f"Spark cannot read {self}: it has a colon and a bracket or star. Rename it.")
+        plain_name = _GLOB_CHARACTERS.sub("-", self.name.replace(":", "-"))
+        link = Path(tempfile.mkdtemp(dir=scratch_folder())) / plain_name
+        link.symlink_to(self.uri)
+        return f"file://{link}"
 
     def relative_to(self, folder: Location) -> str:
         return self.uri.removeprefix(folder.uri).lstrip("/")
@@ -123,7 +133,7 @@ class Location:
                 version = f"{status.st_ctime_ns}-{status.st_ino}"
                 is_dir = S_ISDIR(status.st_mode)
                 return Entry(self, is_dir, status.st_size, status.st_mtime, status.st_ctime, version)
-            return Entry(self, *self._in_store().status())
+            return Entry(self, *self.in_store().status())
         except (FileNotFoundError, NotADirectoryError):
             return None
 
@@ -136,7 +146,10 @@ class Location:
         if entry is None or not entry.is_dir:
             return []
         try:
-            return sorted(self._listing(), key=lambda child: child.location.uri)
+            if self.is_local:
+                names = sorted(os.listdir(self.uri))  # noqa: PTH208
+                return [child for name in names if (child := (self / name).stat())]
+            return [Entry(self / name, *status) for name, status in sorted(self.in_store().listing().items())]
         except FileNotFoundError:  # another run has just removed it
             return []
 
@@ -146,10 +159,7 @@ class Location:
         if entry and not entry.is_dir:
             yield entry
         for child in self.children():
-            if child.is_dir:
-                yield from child.location.walk()
-            else:
-                yield child
+            yield from child.location.walk() if child.is_dir else [child]
 
     @contextmanager
     def reading(self) -> Iterator[Path]:
@@ -164,9 +174,9 @@ class Location:
                 # File by file, as some stores still list an emptied folder that is gone a moment later.
                 copy.mkdir()
                 for file in self.walk():
-                    file.location._in_store().download(copy / file.location.relative_to(self))
+                    file.location.in_store().download(copy / file.location.relative_to(self))
             else:
-                self._in_store().download(copy)
+                self.in_store().download(copy)
             yield copy
 
     @contextmanager
@@ -188,7 +198,7 @@ class Location:
         with tempfile.TemporaryDirectory(prefix="nli-spark-") as scratch:
             draft = Path(scratch) / "upload"
             yield draft
-            self._replace_with(Location(str(draft)))
+            self.in_store().replace_with(Location(str(draft)).in_store())
 
     def rename_to(self, target: Location) -> None:
         """Move this local file in one step. It gets the mode that writing `target` would give."""
@@ -226,41 +236,22 @@ class Location:
         for entry in self.walk():
             inner = entry.location.relative_to(self)
             copy = target / inner if inner else target
-            if not copy.is_local:
-                copy._replace_with(entry.location)
-                continue
-            with entry.location.reading() as source, copy.writing() as draft:
-                shutil.copyfile(source, draft)
+            if copy.is_local:
+                with entry.location.reading() as source, copy.writing() as draft:
+                    shutil.copyfile(source, draft)
+            else:
+                copy.in_store().replace_with(entry.location.in_store())
 
     def delete(self) -> None:
         """Remove this file or folder, if it is there."""
         if not self.is_local:
-            self._in_store().delete()
+            self.in_store().delete()
         elif Path(self.uri).is_dir():
             shutil.rmtree(self.uri)
         else:
             Path(self.uri).unlink(missing_ok=True)
 
-    def _plain_link(self) -> Location:
-        """Another name for this path. Hadoop's patterns fail on a colon, even where they are escaped."""
-        if not self.is_local:
-            raise SettingsError(
-                f"Spark cannot read {self}, which has a colon and a bracket or star. Rename it."
-            )
-        plain_name = _GLOB_CHARACTERS.sub("-", self.name.replace(":", "-"))
-        link = Path(tempfile.mkdtemp(dir=scratch_folder())) / plain_name
-        link.symlink_to(self.uri)
-        return Location(str(link))
-
-    def _listing(self) -> list[Entry]:
-        if self.is_local:
-            return [entry for name in os.listdir(self.uri) if (entry := (self / name).stat())]  # noqa: PTH208
-        return [Entry(self / name, *status) for name, status in self._in_store().listing().items()]
-
-    def _replace_with(self, source: Location) -> None:
-        self._in_store().replace_with(source._in_store())
-
-    def _in_store(self) -> StorePath:
+    def in_store(self) -> StorePath:
         return store_openers[-1](self.spark_uri)
 
 
@@ -295,14 +286,6 @@ def _grant(path: Path, access: os.stat_result | None) -> None:
         mode &= ~S_IRWXG  # It was shared with a group that this user is not in, and not with their own.
     with suppress(OSError):  # Some disks have no modes.
         path.chmod(mode)
-
-
-def _refuse_keys(scheme: str, host: str) -> None:
-    if ":" in host.rpartition("@")[0]:
-        raise SettingsError(
-            f"A path in {scheme}:// has a key before its @, which logs and outputs would then hold. "
-            "Give the keys as docs/cluster.md shows."
-        )
 
 
 def _without_last_slash(uri: str) -> str:

@@ -11,7 +11,7 @@ from nli_spark.progress import log, progress
 from nli_spark.settings import Settings
 from nli_spark.storage.fingerprints import code_fingerprint, fingerprint, new_run_id
 from nli_spark.storage.location import Entry, Location
-from nli_spark.storage.outputs import writing_to
+from nli_spark.storage.outputs import tidy_away, writing_to
 from nli_spark.storage.parts import read_parts
 
 if TYPE_CHECKING:
@@ -102,9 +102,8 @@ class StageCache:
         try:
             yield
         except BaseException:
-            with suppress(OSError):
-                for folder in folders:
-                    folder.delete()
+            for folder in folders:
+                tidy_away(folder)
             raise
 
 
@@ -142,8 +141,7 @@ def remove_old_logs(folder: Location, days: float) -> None:
         logs = [entry for entry in folder.children() if _LOG.fullmatch(entry.location.name)]
         for rank, entry in enumerate(sorted(logs, key=lambda entry: -entry.modified)):
             if rank >= KEPT_LOGS or _is_older(entry, days):
-                with suppress(OSError):
-                    entry.location.delete()
+                tidy_away(entry.location)
 
 
 def remove_unused_stages(work: Location, days: float) -> None:
@@ -158,19 +156,18 @@ def remove_unused_stages(work: Location, days: float) -> None:
 
 def _unused_parts(stage: Location, days: float) -> list[Location]:
     inside = stage.children()
-    if not all(_ATTEMPT.fullmatch(entry.location.name) for entry in inside if entry.is_dir):
-        return []
-    # Files alone have times in an object store. Each attempt has one that marks its start.
     attempts = [entry.location for entry in inside if entry.is_dir]
+    if not all(_ATTEMPT.fullmatch(attempt.name) for attempt in attempts):
+        return []
     old = [attempt for attempt in attempts if _has_only_old_files(attempt, days)]
-    marks = [entry for entry in inside if not entry.is_dir]
-    if old and old == attempts and all(_is_older(mark, days) for mark in marks):
+    if old and old == attempts and all(_is_older(mark, days) for mark in inside if not mark.is_dir):
         return [stage]
     return [attempt for attempt in old if not (attempt / DONE_NAME).exists()]
 
 
-def _has_only_old_files(folder: Location, days: float) -> bool:
-    files = [entry for entry in folder.children() if not entry.is_dir]
+def _has_only_old_files(attempt: Location, days: float) -> bool:
+    # Files alone have times in an object store. Each attempt has one that marks its start.
+    files = [entry for entry in attempt.children() if not entry.is_dir]
     return bool(files) and all(_is_older(file, days) for file in files)
 
 

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import os
+import pickle
+import re
+import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +15,7 @@ from functools import partial, reduce
 from operator import iadd
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from nli_spark.errors import SetupError
 from nli_spark.progress import log
 from nli_spark.settings import SparkSettings
 from nli_spark.spark.session import IS_SUBMITTED
@@ -31,6 +35,10 @@ BYTES_A_SECOND = 2_500_000
 _TASKS_OF_A_CORE = 4
 # Part of every step holds Python's lock, so more threads would only wait.
 _THREADS = min(os.cpu_count() or 1, 4)
+_CONNECT_LIMIT = "spark.connect.grpc.maxInboundMessageSize"
+_BYTES_OF_UNIT = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
+# One object for each role, so that a long-lived worker does not keep every model that it ever saw.
+_loaded_by_role: dict[str, dict[str, Any]] = {}
 
 
 @dataclass(frozen=True)
@@ -97,9 +105,10 @@ class Runner:
         """
         if not self.on_spark:
             return _in_threads(function, read_parts(batches) if isinstance(batches, Location) else batches)
-        if not (listed := part_files(batches) if isinstance(batches, Location) else list(batches)):
+        listed = part_files(batches) if isinstance(batches, Location) else list(batches)
+        if not listed:
             return iter([])
-        shipped = self._shipped(function)
+        shipped = ship(self.spark, "step", function)
         if isinstance(batches, Location):
             by_part = self._parts(batches).mapValues(lambda part: list(map(shipped(), batches_in(part))))
             return (result for _, results in sorted(by_part.collect()) for result in results)
@@ -116,7 +125,7 @@ class Runner:
         """`function(table, task)` for each task, where the table has these columns of a whole folder."""
         if not self.on_spark:
             return list(_in_threads(partial(function, _joined(columns, read_parts(folder))), tasks))
-        shipped = self._shipped(lambda pair: function(*pair))
+        shipped = ship(self.spark, "step", lambda pair: function(*pair))
         in_order = self._parts(folder).coalesce(1).glom().flatMap(sorted).values().flatMap(batches_in)
         table = in_order.mapPartitions(lambda batches: [_joined(columns, batches)])
         pairs = table.cartesian(self.spark.sparkContext.parallelize(tasks, len(tasks)))
@@ -135,7 +144,7 @@ class Runner:
             return
         from nli_spark.spark.jvm import from_arrow_schema
 
-        shipped = self._shipped(function)
+        shipped = ship(self.spark, "step", function)
         table = self.spark.read.parquet(source.spark_glob)
         mapped = table.mapInArrow(lambda batches: map(shipped(), batches), from_arrow_schema(schema))
         mapped.write.parquet(target.spark_uri)
@@ -155,7 +164,7 @@ class Runner:
             return
         from pyspark import StorageLevel
 
-        shipped = self._shipped(split)
+        shipped = ship(self.spark, "step", split)
         batches = self._parts(folder).values().flatMap(batches_in)
         numbered = batches.flatMap(lambda batch: enumerate(shipped()(batch))).partitionBy(count, int)
         kept = numbered.values().glom().map(join).persist(StorageLevel.DISK_ONLY)
@@ -170,10 +179,39 @@ class Runner:
         files = self.spark.read.format("binaryFile").option("pathGlobFilter", "part-*")
         return files.load(folder.spark_glob).rdd.map(lambda file: (file.path, bytes(file.content)))
 
-    def _shipped(self, function: Callable[[Any], Result]) -> Callable[[], Callable[[Any], Result]]:
-        from nli_spark.spark.shipping import ship
 
-        return ship(self.spark, "step", function)
+def ship(spark: SparkSession, role: str, content: Result) -> Callable[[], Result]:
+    """A function for a task to call, which gives it `content`. Each worker unpickles that only once."""
+    from pyspark import cloudpickle
+
+    from nli_spark.spark import jvm
+
+    identity = uuid.uuid4().hex
+    pickled = cloudpickle.dumps(content)
+    if jvm.is_connect(spark):
+        _require_one_message(len(pickled), spark.conf.get(_CONNECT_LIMIT, None))
+        return lambda: _loaded(role, identity, lambda: pickled)
+    broadcast = spark.sparkContext.broadcast(pickled)
+    return lambda: _loaded(role, identity, lambda: broadcast.value)
+
+
+def _loaded(role: str, identity: str, pickled: Callable[[], bytes]) -> Any:
+    loaded = _loaded_by_role.setdefault(role, {})
+    if identity not in loaded:
+        loaded.clear()
+        loaded[identity] = pickle.loads(pickled())
+    return loaded[identity]
+
+
+def _require_one_message(size: int, server_limit: str | None) -> None:
+    """Spark Connect has no broadcast, so the content travels inside the query."""
+    number, unit = re.findall(r"(\d+)([kmg]?)", (server_limit or "128m").lower())[0]
+    limit = int(number) * _BYTES_OF_UNIT[unit]
+    if size > limit:
+        raise SetupError(
+            f"The model takes {size / 2**20:,.1f} MB, and a message to this Spark Connect server at most "
+            f"{limit / 2**20:,.1f} MB. Use a classic Spark session, or the predict job."
+        )
 
 
 def _joined(columns: list[str], batches: Iterable[pa.RecordBatch]) -> pa.Table:

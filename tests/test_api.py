@@ -119,7 +119,7 @@ def test_a_saved_pipeline_refuses_another_model_in_its_folder(session, tmp_path)
 def test_a_wrong_argument_is_named_and_no_essay_is_shown(session, model, tmp_path):
     essay = SAMPLE["text"][0]
     for call, message in [
-        (lambda: model.score(SAMPLE), "given a pandas DataFrame"),
+        (lambda: model.score(SAMPLE), "is a pandas DataFrame. Pass it"),
         (lambda: nli_spark.train(session, [essay], tmp_path), "`essays` must be a path, and is a list"),
         (lambda: nli_spark.train(session, f"{essay}\n", tmp_path), "looks like a text"),
         (lambda: nli_spark.train(SAMPLE, "essays.csv", tmp_path), "SparkSession is needed"),

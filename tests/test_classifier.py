@@ -45,6 +45,8 @@ def test_no_texts_have_no_answers_and_missing_ones_are_named(fitted):
     assert fitted.predict_proba([]).shape == (0, 3)
     with pytest.raises(ValueError, match="no text at position 0, 2, 3"):
         fitted.predict([None, NEW["text"][0], " ", np.nan])
+    with pytest.raises(ValueError, match="position 1, or one that is longer"):
+        fitted.predict([NEW["text"][0], "word " * 100_001])
 
 
 def test_many_texts_keep_their_order_across_batches(fitted):
@@ -185,9 +187,13 @@ def test_it_is_the_same_once_saved_or_pickled(fitted, tmp_path):
     ("texts", "labels", "message"),
     [
         (ESSAYS["text"][0], ESSAYS["l1"], "list of strings or a pandas object, and is a str"),
-        (ESSAYS.rename(columns={"text": "body"}), ESSAYS["l1"], "none is named text"),
-        ([text.split() for text in ESSAYS["text"]], ESSAYS["l1"], "at position 0 has a list"),
-        (ESSAYS["text"], ESSAYS["l1"][1:], "each of the 24 texts, and has 23"),
+        (ESSAYS.rename(columns={"text": "body"}), ESSAYS["l1"], "no column 'text' among"),
+        (
+            [text.split() for text in ESSAYS["text"]],
+            ESSAYS["l1"],
+            r"X\[0\]` must be a string, and is a list",
+        ),
+        (ESSAYS["text"], ESSAYS["l1"][1:], "23 values for 24 texts"),
         (ESSAYS["text"], ESSAYS["l1"].mask(ESSAYS.index == 3), "no L1 for 1 of"),
         (ESSAYS["text"], pd.Series(["a", "A"] * 12), "differ only in case"),
         (ESSAYS["l1"], ESSAYS["text"], "24 L1s in 24 essays"),

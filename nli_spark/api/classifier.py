@@ -15,28 +15,26 @@ from nli_spark.api.arguments import (
     ArgumentError,
     StrPath,
     batches_of,
-    kind_of,
     location_of,
     settings_of,
     with_essays,
+    wrong_kind,
 )
-from nli_spark.corpus.columns import name_key
+from nli_spark.corpus.columns import Header, wanted_columns
 from nli_spark.corpus.labels import label_key, some_of
-from nli_spark.corpus.schema import TEXT_SCHEMA
-from nli_spark.corpus.words import WORD
+from nli_spark.corpus.schema import TEXT_SCHEMA, UnreadableError
 from nli_spark.explain.counts import write_counts
 from nli_spark.model.model import Model
 from nli_spark.model.training import train_model
-from nli_spark.model.verdicts import TOO_LONG, by_label
+from nli_spark.model.verdicts import by_label
 from nli_spark.settings import Settings
-from nli_spark.settings.corpus import Column
 from nli_spark.spark.runner import Runner
 from nli_spark.spark.session import find_or_start_session
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
 
 Texts: TypeAlias = Iterable[str] | pd.DataFrame
-_COLUMNS_READ: tuple[Column, ...] = ("text", "author", "prompt", "proficiency")
+_COLUMNS_READ = ("text", "author", "prompt", "proficiency")
 _NESTED = "settings__"
 
 
@@ -83,7 +81,9 @@ class NliClassifier(ClassifierMixin, BaseEstimator):
             essays["author"] = _one_for_each(groups, len(essays), "groups")
         weights = None
         if sample_weight is not None:
-            own = _weights(sample_weight, len(essays))
+            own = pd.to_numeric(_one_for_each(sample_weight, len(essays), "sample_weight"), errors="coerce")
+            if not (np.isfinite(own).all() and (own >= 0).all() and own.any()):
+                raise ArgumentError("`sample_weight` must be finite numbers, none negative and not all zero.")
             weights, essays = dict(zip(essays["id"], own, strict=True)), essays[own > 0]
 
         # The columns have their usual names by now.
@@ -94,8 +94,7 @@ class NliClassifier(ClassifierMixin, BaseEstimator):
         with tempfile.TemporaryDirectory(prefix="nli-spark-") as scratch:
             # A cluster's executors need a work folder that they can reach, which the settings may name.
             cache = StageCache(Location.parse(settings.work or scratch))
-            stored = with_essays(settings, cache, lambda: batches_of(essays))
-            train_model(stored, cache, runner, out, write_counts, weights)
+            train_model(with_essays(settings, cache, essays), cache, runner, out, write_counts, weights)
         self._own_folder = own_folder
         self._model = Model(settings, out)
         # The settings may have left some labels out, or renamed them.
@@ -109,18 +108,17 @@ class NliClassifier(ClassifierMixin, BaseEstimator):
         settings, model = self._settings(), self._model
         essays = _essays(X, settings).reindex(columns=TEXT_SCHEMA.names)
         essays["form"] = "tokenized" if settings.essays.tokenized else "raw"
-        if blank := [at for at, text in enumerate(essays["text"]) if pd.isna(text) or not WORD.search(text)]:
-            raise ArgumentError(f"`X` has no text at position {some_of(map(str, blank))}. Leave those out.")
         model.require_unchanged()
         parts = [np.empty((0, len(model.labels)))]
-        for batch in batches_of(essays):
-            answers = model.answers(batch)
-            if TOO_LONG in answers["reason"].to_pylist():
-                raise ArgumentError(
-                    f"`X` has a text that is longer than {settings.essays.max_characters:,} characters. "
-                    "Divide it, or raise essays.max_characters in `settings`."
-                )
+        word_counts: list[int] = []
+        for answers in map(model.answers, batches_of(essays)):
             parts.append(by_label(answers["probabilities"], len(model.labels)))
+            word_counts += answers["word_count"].to_pylist()
+        if unread := [str(position) for position, count in enumerate(word_counts) if not count]:
+            raise ArgumentError(
+                f"`X` has no text at position {some_of(unread)}, or one that is longer than "
+                f"essays.max_characters ({settings.essays.max_characters:,}). Leave those out, or raise that."
+            )
         keys = [label_key(label) for label in model.labels]
         return np.vstack(parts)[:, [keys.index(label_key(str(label))) for label in self.classes_]]
 
@@ -197,36 +195,21 @@ class NliClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _essays(texts: Texts, settings: Settings) -> pd.DataFrame:
-    """The column `text`, and those of a DataFrame's others that are read."""
-    if isinstance(texts, pd.DataFrame):
-        essays = _named_columns(texts.reset_index(drop=True), settings)
-    elif isinstance(texts, np.ndarray) and texts.ndim == 2 and texts.shape[1] == 1:
-        essays = pd.DataFrame({"text": texts[:, 0]})
-    elif isinstance(texts, Iterable) and not isinstance(texts, str | bytes | Mapping):
-        essays = pd.DataFrame({"text": pd.Series(list(texts), dtype=object)})
-    else:
-        raise ArgumentError(f"`X` must be a list of strings or a pandas object, and is a {kind_of(texts)}.")
+    """Those of _COLUMNS_READ that `X` has. A table's are found as the jobs find them."""
+    if isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
+        raise wrong_kind("X", "a list of strings or a pandas object", texts)
+    is_table = getattr(texts, "ndim", 1) == 2
+    table = pd.DataFrame(texts if is_table else pd.Series(list(texts), dtype=object)).reset_index(drop=True)
+    wanted = wanted_columns(settings.essays.columns).with_only_main_needed()
+    try:
+        places = Header(list(map(str, table)), wanted).positions if table.shape[1] != 1 else {"text": 0}
+    except UnreadableError as error:
+        raise ArgumentError(f"`X` cannot be read: {error}.") from None
+    essays = pd.DataFrame({name: table.iloc[:, at] for name, at in places.items() if name in _COLUMNS_READ})
     for position, text in essays["text"].dropna().items():
         if not isinstance(text, str):
-            raise ArgumentError(f"`X` must hold strings, and at position {position} has a {kind_of(text)}.")
+            raise wrong_kind(f"X[{position}]", "a string", text)
     return essays
-
-
-def _named_columns(frame: pd.DataFrame, settings: Settings) -> pd.DataFrame:
-    """Columns are found as the jobs find them: in any letter case, and through `essays.columns`."""
-    if frame.shape[1] == 1:
-        return frame.set_axis(["text"], axis="columns")
-    keys, found = [name_key(str(name)) for name in frame.columns], {}
-    for column in _COLUMNS_READ:
-        names = settings.essays.columns.get(column, column)
-        wanted = map(name_key, [names] if isinstance(names, str) else names)
-        if key := next((key for key in wanted if key in keys), None):
-            if keys.count(key) > 1:
-                raise ArgumentError(f"`X` has two columns named {key!r}. Rename one of them.")
-            found[column] = frame.iloc[:, keys.index(key)]
-    if "text" not in found:
-        raise ArgumentError("`X` has several columns, and none is named text. Give the one with the texts.")
-    return pd.DataFrame(found)
 
 
 def _labels(y: Iterable[Any] | None, texts: int) -> NDArray[Any]:
@@ -241,19 +224,10 @@ def _labels(y: Iterable[Any] | None, texts: int) -> NDArray[Any]:
     return labels
 
 
-def _weights(sample_weight: Iterable[float], texts: int) -> NDArray[np.float64]:
-    weights = pd.to_numeric(_one_for_each(sample_weight, texts, "sample_weight"), errors="coerce")
-    if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
-        raise ArgumentError("`sample_weight` must hold finite numbers, none negative and not all zero.")
-    return np.asarray(weights, np.float64)
-
-
 def _one_for_each(values: Iterable[Any], texts: int, argument: str) -> NDArray[Any]:
     if isinstance(values, str) or not isinstance(values, Iterable):
-        raise ArgumentError(f"`{argument}` must have a value for each text, and is a {kind_of(values)}.")
+        raise wrong_kind(argument, "a value for each text", values)
     column = pd.DataFrame(values if hasattr(values, "shape") else list(values))
     if column.shape != (texts, 1):
-        raise ArgumentError(
-            f"`{argument}` must have one value for each of the {texts:,} texts, and has {column.size:,}."
-        )
+        raise ArgumentError(f"`{argument}` has {column.size:,} values for {texts:,} texts. Give each one.")
     return column.iloc[:, 0].to_numpy()

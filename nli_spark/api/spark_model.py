@@ -12,15 +12,7 @@ from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from nli_spark.api.arguments import (
-    ArgumentError,
-    StrPath,
-    batches_of,
-    kind_of,
-    location_of,
-    settings_of,
-    with_essays,
-)
+from nli_spark.api.arguments import ArgumentError, StrPath, location_of, settings_of, with_essays, wrong_kind
 from nli_spark.corpus.schema import TEXT_SCHEMA
 from nli_spark.errors import ModelError
 from nli_spark.explain.counts import write_counts
@@ -32,7 +24,6 @@ from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
 from nli_spark.spark.session import check_session
 from nli_spark.storage.location import Location
-from nli_spark.storage.parts import read_parts
 from nli_spark.storage.stages import StageCache, job_folders
 
 _CALLERS_ROW = "_callers_row"
@@ -64,11 +55,6 @@ class NliModel(Transformer, HasInputCol, DefaultParamsReadable, DefaultParamsWri
     @property
     def fingerprint(self) -> str:
         return self._model.fingerprint
-
-    def __repr__(self) -> str:
-        if self._opened is None:
-            return f"<NliModel {self.uid}>"
-        return f"<NliModel {self.fingerprint}: {self.system} for {', '.join(self.labels)}>"
 
     def setInputCol(self, name: str) -> "NliModel":
         """Name the column of texts that `transform` reads."""
@@ -136,9 +122,9 @@ def train(
         # By way of Parquet, which needs no setting of the caller's session and keeps every type.
         with cache.scratch() as scratch:
             essays.write.parquet((scratch / "essays").spark_uri)
-            training = with_essays(chosen, cache, lambda: read_parts(scratch / "essays"))
+            training = with_essays(chosen, cache, scratch / "essays")
     elif isinstance(essays, pd.DataFrame):
-        training = with_essays(chosen, cache, lambda: batches_of(essays))
+        training = with_essays(chosen, cache, essays)
     else:
         training = chosen.changed({"essays.path": location_of(essays, "essays").uri})
     train_model(training, cache, Runner(lambda: spark, chosen.spark), folder, write_counts)
@@ -162,18 +148,13 @@ def _as_stage(settings: Settings, folder: Location) -> NliModel:
 def _check_columns(texts: DataFrame, text_column: str) -> None:
     # Spark Connect's DataFrame is a class of its own in Spark 3.5.
     if not (type(texts).__module__.startswith("pyspark.sql") and hasattr(type(texts), "mapInArrow")):
-        raise ArgumentError(
-            f"`score` takes a Spark DataFrame, and was given a {kind_of(texts)}. Pass it through "
-            "spark.createDataFrame, or use nli_spark.NliClassifier.load(folder).predict."
-        )
+        remedy = "Pass it through spark.createDataFrame, or use nli_spark.NliClassifier.load(folder).predict."
+        raise wrong_kind("texts", "a Spark DataFrame", texts, remedy)
     if dict(texts.dtypes).get(text_column) != "string":
-        columns = ", ".join(f"{name} ({kind})" for name, kind in texts.dtypes)
-        raise ArgumentError(
-            f"The DataFrame has no string column {text_column!r}: it has {columns}. "
-            "Name the right one in text_column."
-        )
+        found = ", ".join(f"{name} ({kind})" for name, kind in texts.dtypes)
+        raise ArgumentError(f"`texts` has no string column {text_column!r}: it has {found}. Set text_column.")
     if taken := ", ".join(name for name in texts.columns if name.lower() in _ADDED_COLUMNS):
-        raise ArgumentError(f"The DataFrame has {taken} already, which scoring adds. Rename or drop.")
+        raise ArgumentError(f"`texts` has {taken} already, which scoring adds. Rename or drop.")
 
 
 def _as_texts(texts: DataFrame, text_column: str, settings: Settings) -> DataFrame:

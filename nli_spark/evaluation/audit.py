@@ -12,9 +12,9 @@ from nli_spark.annotate.corpus import Corpus, load_corpus, sample_notice
 from nli_spark.annotate.masking import capitals_show_names, masker_for
 from nli_spark.corpus.words import lower_case_words
 from nli_spark.evaluation.cross_validation import answers_without_text, cross_validate
-from nli_spark.evaluation.metrics import Figures, figures, interval, is_notable, reported, resampled_unit
 from nli_spark.evaluation.splits import Protocol, choose_protocol, new_folds, prompt_folds
 from nli_spark.features.sparse.counts import NO_KEY, Keys, ngram_keys, offsets_of, string_keys
+from nli_spark.model.metrics import Figures, figures, interval, is_notable, reported, resampled_unit
 from nli_spark.settings import Settings
 from nli_spark.settings.corpus import AnnotateSettings
 from nli_spark.spark.runner import Runner
@@ -83,7 +83,7 @@ def audit(settings: Settings, cache: StageCache, runner: Runner) -> dict[str, An
         for name in ("grouped", *_WARNING_OF_CHECK)
     }
     warnings = [_WARNING_OF_CHECK[name] for name, found in checks.items() if found and found["flagged"]]
-    pairs = _named_pairs(_near_duplicates(corpus, runner), corpus, evaluated)
+    pairs = _near_duplicates(corpus, runner, evaluated)
     if crossing := sum(pair["across_folds"] for pair in pairs):
         warnings.append(f"{crossing} pairs of near-duplicate essays lie in different folds.")
     return {
@@ -128,8 +128,8 @@ def _compared(name: str, found: Figures, reference: Figures, chance: float) -> d
     return {**found.headline, **reported(change=change), "flagged": flagged}
 
 
-def _near_duplicates(corpus: Corpus, runner: Runner) -> pd.DataFrame:
-    """Each pair's essays, `first` and `second`, and their `overlap`: shared runs of words over all runs."""
+def _near_duplicates(corpus: Corpus, runner: Runner, protocol: Protocol) -> list[dict[str, Any]]:
+    """Each pair's ids, its `overlap` (shared runs of words over all runs), and whether the folds part it."""
     shingles = corpus.map_essays(runner, _shingles)
     sizes = np.array([len(own) for own in shingles])
     _, columns, essay_counts = np.unique(np.concatenate(shingles), return_inverse=True, return_counts=True)
@@ -144,7 +144,11 @@ def _near_duplicates(corpus: Corpus, runner: Runner) -> pd.DataFrame:
     first = rows.groupby(corpus.essays["digest"]).transform("min")
     copies = pd.DataFrame({"first": first, "second": rows, "overlap": 1.0})[first != rows]
     pairs = pd.concat([copies, similar[overlap >= _LEAST_OVERLAP]]).drop_duplicates(["first", "second"])
-    return pairs.sort_values(["overlap", "first", "second"], ascending=[False, True, True], ignore_index=True)
+    pairs = pairs.sort_values(["overlap", "first", "second"], ascending=[False, True, True])
+    sides = pairs[["first", "second"]].to_numpy(np.int64).T
+    folds = protocol.held_out(corpus)["position"].reindex(rows, fill_value=-1).to_numpy()[sides]
+    ids = corpus.essays["id"].to_numpy()[sides]
+    return pairs.assign(first=ids[0], second=ids[1], across_folds=folds[0] != folds[1]).to_dict("records")
 
 
 def _shingles(block: pa.RecordBatch) -> list[Keys]:
@@ -154,12 +158,3 @@ def _shingles(block: pa.RecordBatch) -> list[Keys]:
     symbols = string_keys(pa.array([word for words in texts for word in words], pa.string()))
     keys = ngram_keys(symbols, offsets, _SHINGLE_WORDS)[:, -1]
     return [np.unique(own[own != NO_KEY]) for own in np.split(keys, offsets[1:-1])]
-
-
-def _named_pairs(pairs: pd.DataFrame, corpus: Corpus, protocol: Protocol) -> list[dict[str, Any]]:
-    """Near-duplicates by their ids, and whether `evaluate` would put the two of a pair on different sides."""
-    ids = corpus.essays["id"].to_numpy()
-    fold = protocol.held_out(corpus)["position"].reindex(corpus.essays.index, fill_value=-1).to_numpy()
-    first, second = pairs["first"].to_numpy(np.int64), pairs["second"].to_numpy(np.int64)
-    named = pairs.assign(first=ids[first], second=ids[second], across_folds=fold[first] != fold[second])
-    return named.to_dict("records")

@@ -8,8 +8,8 @@ import pandas as pd
 
 from nli_spark.corpus.labels import shown
 from nli_spark.errors import InputError, ModelError
-from nli_spark.evaluation import metrics
 from nli_spark.evaluation.summary import EVALUATION_FORMAT, METRICS_FILE, PREDICTIONS_FILE
+from nli_spark.model import metrics
 from nli_spark.storage.exports import as_text
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import open_output
@@ -27,13 +27,12 @@ class _Evaluation(NamedTuple):
 def compare(folders: Sequence[Location], *, with_baseline: bool) -> dict[str, Any]:
     """Every pair of the evaluations. The first one's baseline joins them on request."""
     evaluations = list(map(_opened, _short_names(folders), folders))
-    first, *others = evaluations
-    for other in others:
-        _require_same_essays(first, other)
-    warnings = list(_warnings(evaluations))
+    warnings = [warning for other in evaluations[1:] for warning in _differences(evaluations[0], other)]
+    adapted = [each.name for each in evaluations if each.summary.get("adapted")]
+    warnings += [f"{name} was adapted to unlabelled texts." for name in adapted]
     essays = max(evaluations, key=_knowledge_of_writers).answers
     if with_baseline:
-        evaluations.append(_baseline_of(first))
+        evaluations.append(_baseline_of(evaluations[0]))
     answers = {each.name: essays.assign(predicted=each.answers["predicted"]) for each in evaluations}
     pairs = [_pair(answers, one, other) for one, other in combinations(answers, 2)]
     for measure in ("accuracy", "macro_f1"):
@@ -85,18 +84,22 @@ def _opened(name: str, folder: Location) -> _Evaluation:
     return _Evaluation(name, folder, summary, answers.sort_index())
 
 
-def _require_same_essays(first: _Evaluation, other: _Evaluation) -> None:
-    start = f"{first.folder} and {other.folder} are not evaluations of the same essays"
-    remedy = "Evaluate both on one corpus, with the same `essays` settings and evaluate.scheme."
-    ours, theirs = first.answers.index, other.answers.index
-    if len(apart := ours.symmetric_difference(theirs)):
+def _differences(first: _Evaluation, other: _Evaluation) -> Iterator[str]:
+    """Warnings of what makes two evaluations less alike. They must be of the same essays."""
+    ours, theirs = first.answers, other.answers
+    if (differs := ours["l1"].ne(theirs["l1"])).any():
         raise InputError(
-            f"{start}: {len(ours.difference(theirs)):,} are in the first alone and "
-            f"{len(theirs.difference(ours)):,} in the second alone, such as {shown(apart[0])!r}. {remedy}"
+            f"{first.folder} has {len(ours):,} essays and {other.folder} has {len(theirs):,}. Of those, "
+            f"{differs.sum():,} are in one alone or differ in their L1, such as {shown(differs.idxmax())!r}. "
+            "Evaluate both on one corpus, with the same `essays` settings and evaluate.scheme."
         )
-    if len(relabelled := ours[first.answers["l1"] != other.answers["l1"]]):
-        raise InputError(
-            f"{start}: {len(relabelled):,} differ in their L1, such as {shown(relabelled[0])!r}. {remedy}"
+    if (pd.factorize(ours["fold"])[0] != pd.factorize(theirs["fold"])[0]).any():
+        both = f"{first.name} and {other.name}"
+        yield f"{both} were held out in different folds, so their training essays differ."
+    if changed := (ours["words"] != theirs["words"]).sum():
+        yield (
+            f"{changed:,} essays have another number of words in {other.name} than in {first.name}. "
+            "Check that the ids name the same texts."
         )
 
 
@@ -138,20 +141,3 @@ def _pair(answers: dict[str, pd.DataFrame], first: str, second: str) -> dict[str
 def _add_corrected(tests: list[dict[str, Any]]) -> None:
     for test, corrected in zip(tests, metrics.holm([test["p_value"] for test in tests]), strict=True):
         test["p_value_holm"] = corrected
-
-
-def _warnings(evaluations: Sequence[_Evaluation]) -> Iterator[str]:
-    first, *others = evaluations
-    for name, _, _, answers in others:
-        if (pd.factorize(first.answers["fold"])[0] != pd.factorize(answers["fold"])[0]).any():
-            yield (
-                f"{first.name} and {name} were held out in different folds, so their training essays differ."
-            )
-        if changed := (first.answers["words"] != answers["words"]).sum():
-            yield (
-                f"{changed:,} essays have another number of words in {name} than in {first.name}. "
-                "Check that the ids name the same texts."
-            )
-    for name, _, summary, _ in evaluations:
-        if summary.get("adapted"):
-            yield f"{name} was adapted to unlabelled texts."

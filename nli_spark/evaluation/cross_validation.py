@@ -60,8 +60,8 @@ def cross_validate(
                 answers["is_adapted"] = final is not plain
             yield answers
 
-    key = [_key(settings, corpus, protocol), calibrated]
-    return protocol.held_out(corpus).join(_cached(cache, settings.system, key, answers_by_split))
+    key = [training_key(settings, corpus), calibrated, adapts]
+    return protocol.held_out(corpus).join(_cached(cache, settings.system, key, protocol, answers_by_split))
 
 
 def cross_validate_sentences(
@@ -74,7 +74,7 @@ def cross_validate_sentences(
         for _, predicted in system.sentence_predictions(protocol.splits):
             yield pd.DataFrame({"predicted": pd.Index(corpus.labels)[predicted]})
 
-    answers = _cached(cache, "sentences", _key(settings, corpus, protocol), answers_by_split)
+    answers = _cached(cache, "sentences", training_key(settings, corpus), protocol, answers_by_split)
     essays = protocol.held_out(corpus)
     sentences = pc.list_value_length(corpus.annotated["tokens"]).to_numpy()[essays.index]
     return essays.loc[essays.index.repeat(sentences)].assign(predicted=answers["predicted"].to_numpy())
@@ -131,18 +131,15 @@ def training_key(settings: Settings, corpus: Corpus) -> list[Any]:
     return [corpus.fingerprint, corpus.targets, corpus.groups, [entry.version for entry in files], own]
 
 
-def _key(settings: Settings, corpus: Corpus, protocol: Protocol) -> list[Any]:
-    splits = [(split.train, split.test) for split in protocol.splits]
-    return [training_key(settings, corpus), splits, settings.evaluate.adapt]
-
-
 def _cached(
-    cache: StageCache, what: str, key: Any, parts: Callable[[], Iterator[pd.DataFrame]]
+    cache: StageCache, what: str, key: Any, protocol: Protocol, parts: Callable[[], Iterator[pd.DataFrame]]
 ) -> pd.DataFrame:
     def build(folder: Location) -> None:
         (folder / "answers.parquet").write_bytes(pd.concat(parts()).to_parquet())
 
-    with (cache.stage(f"Cross-validating {what}", key, build).folder / "answers.parquet").reading() as path:
+    splits = [(split.train, split.test) for split in protocol.splits]
+    stage = cache.stage(f"Cross-validating {what}", [key, splits], build)
+    with (stage.folder / "answers.parquet").reading() as path:
         return pd.read_parquet(path)
 
 

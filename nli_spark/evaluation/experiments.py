@@ -10,8 +10,8 @@ import pandas as pd
 from nli_spark.annotate.corpus import Corpus, load_corpus
 from nli_spark.errors import SettingsError
 from nli_spark.evaluation.cross_validation import cross_validate, cross_validate_sentences
-from nli_spark.evaluation.metrics import corrected_t_test, figures, figures_of_folds, interval
 from nli_spark.evaluation.splits import Protocol, choose_protocol, new_folds, outside
+from nli_spark.model.metrics import corrected_t_test, figures, figures_of_folds, interval
 from nli_spark.progress import log
 from nli_spark.settings import Settings
 from nli_spark.settings.files import read_config

@@ -87,8 +87,24 @@ def given_protocol(essays: pd.DataFrame, scheme: Scheme) -> Protocol | None:
         scheme = _scheme_of_columns(essays)
     if scheme == "new-folds":
         return None
-    column = essays["fold" if scheme == "given-folds" else "split"]
-    protocol = _given_folds(column) if scheme == "given-folds" else _given_split(column, scheme)
+    if scheme == "given-folds":
+        column, needs = essays["fold"], "cross-validation needs two"
+        used = sorted(column.dropna().unique(), key=lambda name: (len(name), name))
+        description = f"the corpus's own {len(used)} folds"
+        tested = used
+    else:
+        column, needs = essays["split"], f"testing needs 'train' and {scheme!r}"
+        used = ["train", "dev", scheme]
+        description = f"the corpus's own {scheme} split"
+        tested = [scheme]
+    rows = np.arange(len(essays))
+    splits = [Split(name, rows[column.isin(set(used) - {name})], rows[column == name]) for name in tested]
+    if not splits or not all(len(split.train) and len(split.test) for split in splits):
+        raise InputError(
+            f"The `{column.name}` column has the values {column.dropna().unique().tolist()}, and {needs}. "
+            "Correct it, or use --set evaluate.scheme=new-folds."
+        )
+    protocol = Protocol(description, splits, outside(column, used))
     if unplaced := column.isna().sum():
         protocol.warnings.append(
             f"{unplaced:,} of {len(essays):,} essays have no {column.name}, "
@@ -148,42 +164,16 @@ def _scheme_of_columns(essays: pd.DataFrame) -> Scheme:
     if not has_fold.any():
         return of_split
     # Folds agree with a split if they divide its training essays, as TOEFL11's do.
-    conflicts = []
-    if unfolded := ((split == "train") & ~has_fold).sum():
-        conflicts.append(f"{unfolded:,} essays of the train split have no fold")
-    if (folded := ((split == "test") & has_fold).sum()) and (split != "test").any():
-        conflicts.append(f"{folded:,} essays of the test split have a fold")
-    if conflicts:
+    unfolded = ((split == "train") & ~has_fold).sum()
+    folded = ((split == "test") & has_fold).sum() if (split != "test").any() else 0
+    if unfolded or folded:
         raise InputError(
-            f"The `split` and `fold` columns conflict: {', and '.join(conflicts)}. Say which one counts, "
+            f"The `split` and `fold` columns conflict: {unfolded:,} essays of the train split have no fold, "
+            f"and {folded:,} essays of the test split have a fold. Say which one counts, "
             f"with --set evaluate.scheme={'dev' if of_split == 'dev' else 'test'} or "
             "--set evaluate.scheme=given-folds, or ignore both with --set evaluate.scheme=new-folds."
         )
     return "given-folds"
-
-
-def _given_folds(fold: pd.Series) -> Protocol:
-    names = sorted(fold.dropna().unique(), key=lambda name: (len(name), name))
-    if len(names) < 2:
-        raise InputError(
-            f"The `fold` column has {len(names)} different values, and cross-validation needs two. "
-            "Correct it, or use --set evaluate.scheme=new-folds."
-        )
-    rows = np.arange(len(fold))
-    splits = [Split(name, rows[fold.notna() & (fold != name)], rows[fold == name]) for name in names]
-    return Protocol(f"the corpus's own {len(splits)} folds", splits, outside(fold, names))
-
-
-def _given_split(split: pd.Series, held_out: str) -> Protocol:
-    training = ["train", "dev"] if held_out == "test" else ["train"]
-    train, test = np.flatnonzero(split.isin(training)), np.flatnonzero(split == held_out)
-    if not (len(train) and len(test)):
-        raise InputError(
-            f"No essay's `split` is {held_out if len(train) else 'train'!r}. "
-            "Correct the column, or use --set evaluate.scheme=new-folds."
-        )
-    left_out = outside(split, [*training, held_out])
-    return Protocol(f"the corpus's own {held_out} split", [Split(held_out, train, test)], left_out)
 
 
 def _new_prompt_folds(corpus: Corpus, folds: int, seed: int) -> Protocol:

@@ -14,8 +14,8 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from nli_spark import __version__
 from nli_spark.annotate.annotator import Annotator
 from nli_spark.corpus.labels import shown, some_of
-from nli_spark.evaluation import metrics
-from nli_spark.evaluation.metrics import Figures, figures, reported
+from nli_spark.model import metrics
+from nli_spark.model.metrics import Figures, figures, reported
 
 EVALUATION_FORMAT = 3
 METRICS_FILE = "metrics.json"
@@ -23,11 +23,14 @@ PREDICTIONS_FILE = "predictions.csv"
 _LENGTH_BANDS = 5
 _THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9)
 _LIBRARIES = "numpy scipy scikit-learn pandas pyarrow numba matplotlib kenlm pyspark spacy"
+_NOT_REPORTED = ("known_l1s", "answers", "saw_prompts", "annotator")
 _OF_A_GROUP = {"essays": ("right", "size"), "accuracy": ("right", "mean")}
 
 
 @dataclass
 class Trial:
+    """What was tested, on what, and how. All but _NOT_REPORTED goes into metrics.json as it is."""
+
     system: str
     protocol: str
     known_l1s: tuple[str, ...]  # those that the system can answer
@@ -35,7 +38,7 @@ class Trial:
     saw_prompts: bool | None  # whether the system learned from the held-out essays' prompts, if that is known
     training_essays: int
     left_out: dict[str, int]  # by reason
-    empty_ids: list[str]
+    empty_essays: list[str]  # their ids
     notice: str | None
     warnings: list[str]
     checksums: dict[str, Any]  # of each corpus, by its flag
@@ -68,19 +71,14 @@ def summarise(trial: Trial) -> dict[str, Any]:
     confusion = confusion.reindex(labels, columns=labels, fill_value=0).to_numpy()
     in_top_three = answers.filter(["predicted", "second", "third"]).eq(answers["l1"], axis=0).any(axis=1)
     adapted_essays = int(answers["is_adapted"].sum()) if "is_adapted" in answers else 0
+    bins = answers.groupby(metrics.confidence_bins(answers))
     known_l1s = _of_known_l1s(trial)
     prompt_alone = _prompt_alone(trial, overall)
     return {
         "format_version": EVALUATION_FORMAT,
-        "system": trial.system,
-        "model": trial.model,
-        "notice": trial.notice,
+        **{name: value for name, value in vars(trial).items() if name not in _NOT_REPORTED},
         "warnings": [*trial.warnings, *_warnings(known_l1s, prompt_alone)],
-        "protocol": trial.protocol,
         "essays": len(answers),
-        "training_essays": trial.training_essays,
-        "left_out": trial.left_out,
-        "empty_essays": trial.empty_ids,
         "essays_without_author": int(answers["author"].isna().sum()),
         "resampled": metrics.resampled_unit(answers["author"].notna()),
         "labels": labels,
@@ -103,12 +101,9 @@ def summarise(trial: Trial) -> dict[str, Any]:
         "per_proficiency": dict(sorted(_accuracy_by(answers, "proficiency").items())),
         "per_prompt": _per_prompt(answers),
         "by_length": _by_length(answers),
-        "calibration_curve": _calibration_curve(answers),
+        "calibration_curve": bins.agg(confidence=("probability", "mean"), **_OF_A_GROUP).to_dict("records"),
         "by_threshold": list(_by_threshold(answers)),
-        "learning_curve": trial.learning_curve,
-        "checksums": trial.checksums,
         "versions": _versions(trial.annotator),
-        "settings": trial.settings,
     }
 
 
@@ -125,8 +120,7 @@ def _of_writers(answers: pd.DataFrame) -> dict[str, Any]:
     if writers.empty:
         return {"writers": 0, "writer_accuracy": None, "writer_macro_f1": None}
     found = figures(writers, "writer_predicted")
-    entries = reported(writer_accuracy=found.accuracy, writer_macro_f1=found.macro_f1)
-    return {"writers": len(writers), **entries}
+    return {"writers": len(writers)} | {f"writer_{name}": value for name, value in found.headline.items()}
 
 
 def _of_known_l1s(trial: Trial) -> dict[str, Any] | None:
@@ -212,11 +206,6 @@ def _per_prompt(answers: pd.DataFrame) -> dict[str, Any]:
 def _by_length(answers: pd.DataFrame) -> list[dict[str, Any]]:
     bands = answers.groupby((answers["words"].rank(method="min") - 1) * _LENGTH_BANDS // len(answers))
     return bands.agg(min_words=("words", "min"), max_words=("words", "max"), **_OF_A_GROUP).to_dict("records")
-
-
-def _calibration_curve(answers: pd.DataFrame) -> list[dict[str, Any]]:
-    bins = answers.groupby(metrics.confidence_bins(answers))
-    return bins.agg(confidence=("probability", "mean"), **_OF_A_GROUP).to_dict("records")
 
 
 def _by_threshold(answers: pd.DataFrame) -> Iterator[dict[str, Any]]:

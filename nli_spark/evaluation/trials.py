@@ -23,9 +23,9 @@ from nli_spark.evaluation.cross_validation import (
     cross_validate,
     training_key,
 )
-from nli_spark.evaluation.metrics import figures, reported
 from nli_spark.evaluation.splits import NO_WORDS, Protocol, choose_protocol, outside
 from nli_spark.evaluation.summary import Trial
+from nli_spark.model.metrics import figures, reported
 from nli_spark.model.model import Model
 from nli_spark.model.scorer import Scorer
 from nli_spark.model.training import train_model
@@ -78,7 +78,7 @@ def cross_validated(settings: Settings, cache: StageCache, runner: Runner) -> Tr
         saw_prompts=saw_prompts,
         training_essays=len(protocol.trained_on),
         left_out=protocol.unused(corpus),
-        empty_ids=list(corpus.empty_ids),
+        empty_essays=list(corpus.empty_ids),
         notice=sample_notice(settings),
         warnings=[*protocol.warnings, *corpus.warnings],
         checksums={"essays": _checksums(settings.essays, read, runner)},
@@ -226,7 +226,7 @@ class _OtherEssays:
             saw_prompts=None,
             training_essays=sum(model.details["essays"].values()),
             left_out={reason: count for reason, count in self._left_out.items() if count},
-            empty_ids=self._empty_ids,
+            empty_essays=self._empty_ids,
             notice=model.notice or sample_notice(self._settings),
             warnings=self.warnings,
             checksums={"essays": _checksums(self._settings.essays, self.stage, self._runner)},

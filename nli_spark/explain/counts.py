@@ -27,8 +27,7 @@ from nli_spark.annotate.masking import capitals_show_names
 from nli_spark.corpus.background.reading import background_stage
 from nli_spark.corpus.trainable import MIN_WRITERS_OF_AN_L1
 from nli_spark.corpus.words import lower_case_words
-from nli_spark.explain.patterns import LONGEST_NGRAM, Kind, find_patterns
-from nli_spark.explain.text import RunningText, with_tokens
+from nli_spark.explain.patterns import LONGEST_NGRAM, Kind, RunningText, find_patterns, with_tokens
 from nli_spark.features.background import general_text
 from nli_spark.features.sparse.counts import NgramCounts, ngram_keys, span_keys, string_keys, summed_by
 from nli_spark.features.tokens import GeneralText, Tokens

@@ -11,10 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nli_spark.corpus.labels import label_key, some_of
-from nli_spark.errors import InputError, SettingsError
+from nli_spark.errors import InputError
 from nli_spark.explain.lists import Comparison
-from nli_spark.explain.patterns import find_patterns
-from nli_spark.explain.text import RunningText, with_tokens
+from nli_spark.explain.patterns import RunningText, find_patterns, with_tokens
 from nli_spark.features.cross_entropy import kenlm_scores
 from nli_spark.features.terms import WORDS, Question
 from nli_spark.model.model import Model
@@ -41,18 +40,6 @@ class Explanation:
     @property
     def difference(self) -> float:
         return sum(self.words) + sum(self.elsewhere.values())
-
-
-def check_choices(model: Model, settings: ExplainSettings) -> None:
-    for flag, label in ("--l1", settings.l1), ("--against", settings.against):
-        if label is not None and label not in model.labels:
-            raise SettingsError(
-                f"{flag} is {label!r}. Give one of the model's L1s: {', '.join(model.labels)}."
-            )
-    if settings.l1 is not None and settings.l1 == settings.against:
-        raise SettingsError(f"--l1 and --against are both {settings.l1!r}. Give two different L1s.")
-    if settings.ids and (obstacle := why_unshaded(model, len(settings.ids))):
-        raise SettingsError(f"{obstacle} Without --ids, the essays give the lists their example lines.")
 
 
 def why_unshaded(model: Model, essays: int) -> str | None:

@@ -19,7 +19,7 @@ from scipy.sparse import csc_matrix, csr_matrix
 
 from nli_spark.errors import ModelError
 from nli_spark.explain.counts import COUNTS_FILE, LEAST_WRITERS, MATRICES, SUMS_OF_L1S, Size, Summary
-from nli_spark.explain.text import Flags
+from nli_spark.explain.patterns import Flags
 from nli_spark.features.terms import Floats
 from nli_spark.storage.location import Location
 

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
 
-from nli_spark.explain.text import RunningText
-from nli_spark.features.tokens import GeneralText
+from nli_spark.features.sparse.counts import Positions
+from nli_spark.features.tokens import GeneralText, Tokens
 
 _LEAST_LETTERS = 4
 _MOST_LETTERS = 40
@@ -65,16 +65,16 @@ class Edit:
         return f"“{self.right}” left out" if self.right else f"“{self.written}” added"
 
 
-def misspelt_words(text: RunningText, general: GeneralText | None) -> dict[str, str]:
-    """The right word for each of the text's words that seems misspelt."""
+def misspelt_words(tokens: Tokens, texts: Positions, general: GeneralText | None) -> dict[str, str]:
+    """The right word for each word that seems misspelt. `texts` has the number of each token's essay."""
     # (distinct words, essays): whether the essay has the word.
-    has = csr_matrix((np.ones(len(text.essays), bool), (text.tokens.numbers, text.essays)))
-    essays = dict(zip(text.tokens.words, has.getnnz(axis=1).tolist(), strict=True))
+    has = csr_matrix((np.ones(len(texts), bool), (tokens.numbers, texts)))
+    essays = dict(zip(tokens.words, has.getnnz(axis=1).tolist(), strict=True))
     found = corrections(essays, general)
     if general:
         return found
     # Two forms that mostly stand in the same essays are two words, as Spanish "perro" and "pero" are.
-    numbers = pd.Index(text.tokens.words)
+    numbers = pd.Index(tokens.words)
     written, right = (has[numbers.get_indexer(list(side))] for side in (found, found.values()))
     return {
         word: found[word]

@@ -4,13 +4,13 @@ from nli_spark.errors import SettingsError
 from nli_spark.jobs.job import ANNOTATION, BACKGROUND, ESSAYS, LABELS, READING, SAMPLE, TRAINING, Flag, Job
 from nli_spark.settings import Settings
 from nli_spark.settings.files import read_config
-from nli_spark.settings.jobs import EvaluateSettings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import publish
 from nli_spark.storage.stages import StageCache
 
 _COMPARE_EXAMPLE = "out/ensemble out/stacked --out out/comparison"
+_CONFLICTS = (("model", "test"), ("model", "learning-curve"), ("test", "learning-curve"), ("model", "adapt"))
 _TABLE = Flag("TABLE", "experiment.table", "TABLE", required=True)
 
 
@@ -20,7 +20,12 @@ def run_evaluate(settings: Settings, cache: StageCache, runner: Runner, out: Loc
     from nli_spark.report.evaluation import REPORT_FILE, evaluation_text, save_report
     from nli_spark.storage.exports import write_csv
 
-    _refuse_conflicts(settings.evaluate)
+    for pair in _CONFLICTS:
+        if all(getattr(settings.evaluate, flag.replace("-", "_")) for flag in pair):
+            raise SettingsError(
+                f"Both --{pair[0]} and --{pair[1]} are given. Give --essays A [--learning-curve] [--adapt] "
+                "to cross-validate, --essays A --test B [--adapt], or --model M --essays B."
+            )
     with publish(out, "evaluation", summary.EVALUATION_FORMAT) as draft:
         if settings.evaluate.model:
             trial = model_tested(settings, cache, runner)
@@ -35,21 +40,6 @@ def run_evaluate(settings: Settings, cache: StageCache, runner: Runner, out: Loc
         save_report(metrics, predictions, draft.folder)
     print(evaluation_text(metrics))
     print(f"The report is {out / REPORT_FILE}")
-
-
-def _refuse_conflicts(settings: EvaluateSettings) -> None:
-    if settings.model and settings.test:
-        raise SettingsError(
-            "Both --model and --test are given. Give --model M --essays B, or --essays A --test B."
-        )
-    if settings.learning_curve and (settings.model or settings.test):
-        raise SettingsError(
-            "--learning-curve needs folds or a `split` column, and cannot go with --model or --test."
-        )
-    if settings.adapt and settings.model:
-        raise SettingsError(
-            "--adapt needs the training essays. Give --essays A --test B in place of --model."
-        )
 
 
 EVALUATE = Job(

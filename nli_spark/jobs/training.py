@@ -25,31 +25,22 @@ def run_inspect(settings: Settings, cache: StageCache, runner: Runner, out: Loca
             f"inspect needs --essays or --model. For example: nli-spark inspect {INSPECT.example}"
         )
     if settings.essays.path:
-        _show_essays(settings, out)
+        from nli_spark.corpus.inspection import INSPECTION_FORMAT, inspect_corpus, inspection_text
+        from nli_spark.evaluation.splits import given_protocol
+
+        check = partial(given_protocol, scheme=settings.evaluate.scheme)
+        with publish(out, "inspection", INSPECTION_FORMAT) as draft, progress("Inspecting the essays"):
+            inspection = inspect_corpus(settings.essays, check)
+            (draft.folder / "inspection.json").write_json(inspection)
+        print(inspection_text(inspection))
+        print(f"\nThe whole lists are in {out / 'inspection.json'}")
     # conf/default.toml names a model beside its essays, for other jobs.
     if settings.model and not (settings.essays.path and settings.model == read_config("default")["model"]):
-        _show_card(settings)
+        from nli_spark.model.model import Model, card_text
 
-
-def _show_card(settings: Settings) -> None:
-    from nli_spark.model.card import card_text
-    from nli_spark.model.model import Model
-
-    model = Model(settings, Location.parse(str(settings.model)))
-    print(card_text(model.details))
-    print(f"Model {model.fingerprint} is in {settings.model}")
-
-
-def _show_essays(settings: Settings, out: Location) -> None:
-    from nli_spark.corpus.inspection import INSPECTION_FORMAT, inspect_corpus, inspection_text
-    from nli_spark.evaluation.splits import given_protocol
-
-    check = partial(given_protocol, scheme=settings.evaluate.scheme)
-    with publish(out, "inspection", INSPECTION_FORMAT) as draft, progress("Inspecting the essays"):
-        inspection = inspect_corpus(settings.essays, check)
-        (draft.folder / "inspection.json").write_json(inspection)
-    print(inspection_text(inspection))
-    print(f"\nThe whole lists are in {out / 'inspection.json'}")
+        model = Model(settings, Location.parse(settings.model))
+        print(card_text(model.details))
+        print(f"Model {model.fingerprint} is in {settings.model}")
 
 
 INSPECT = Job(
@@ -62,7 +53,7 @@ INSPECT = Job(
 
 
 def run_train(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
-    from nli_spark.model.card import adaptation_text
+    from nli_spark.model.model import adaptation_text
 
     model = _trained(settings, cache, runner, out)
     essays, labels = sum(model.details["essays"].values()), model.labels
@@ -113,16 +104,23 @@ def run_explain(settings: Settings, cache: StageCache, runner: Runner, out: Loca
     if wanted.ids and not settings.essays.path:
         raise SettingsError("--ids chooses among single essays. Add --essays.")
     model = named_model(settings, cache, runner)
-    evidence.check_choices(model, wanted)
+    sides = [label for label in (wanted.l1, wanted.against) if label is not None]
+    if len(set(sides).intersection(model.labels)) < len(sides):
+        raise SettingsError(
+            f"--l1 and --against take different ones of the model's L1s: {', '.join(model.labels)}. "
+            f"They are given {' and '.join(map(repr, sides))}."
+        )
     usage = read_usage(model.folder)
     read = essay_stage(settings, cache, labelled=False) if settings.essays.path else None
     obstacle = evidence.why_unshaded(model, len(wanted.ids) or read.details["essays"]) if read else None
+    if obstacle and wanted.ids:
+        raise SettingsError(f"{obstacle} Without --ids, the essays give the lists their example lines.")
     shaded = evidence.chosen_essays(read, wanted.ids) if read and not obstacle else None
     with progress("Making the lists"):
         lists = {MODEL_PAGE: list(usage.of_each_l1())}
-        if (wanted.l1 or wanted.against) and usage.summary.model_format > 1:
+        if sides and usage.summary.model_format > 1:
             lists[CONTRAST_PAGE] = contrasts(usage, wanted.l1, wanted.against)
-        elif (wanted.l1 or wanted.against) and not shaded:
+        elif sides and not shaded:
             raise SettingsError(
                 f"{settings.model} is of format 1, which keeps no lists of one L1 against another. "
                 "Train it again, or add --essays to contrast the two in single essays."

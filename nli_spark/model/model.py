@@ -1,6 +1,7 @@
-"""The model folder: an annotator, a classifier and what calibrates it, movable as one."""
+"""The model folder: an annotator, a classifier and what calibrates it, and the card that describes them."""
 
 import hashlib
+import json
 import math
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -14,12 +15,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nli_spark.annotate.annotator import Annotator, load_annotator
+from nli_spark.corpus.labels import shown
 from nli_spark.corpus.schema import missing_layers
 from nli_spark.errors import InputError, ModelChangedError, ModelError
-from nli_spark.model.card import training_settings
-from nli_spark.model.scorer import Scorer
-from nli_spark.model.verdicts import Familiarity
-from nli_spark.settings import Settings, SystemName
+from nli_spark.model.scorer import Familiarity, Scorer
+from nli_spark.settings import Settings, SystemName, setting_keys
 from nli_spark.storage.arrays import load_arrays
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import MANIFEST_NAME, Output, open_output, publish
@@ -34,6 +34,13 @@ FAMILIARITY_FILE = "familiarity.json"
 TRAINING_TEXTS_FILE = "training-texts.npz"
 # About half of scoring holds Python's lock, so more threads would only wait.
 _THREADS = 2
+# These say which files a job read and how, or belong to other jobs.
+_NOT_OF_TRAINING = ("essays", "like", "adapt_to", "evaluate", "experiment", "undetermined")
+_OF_TRAINING = {f"essays.{name}" for name in ("keep_l1s", "drop_l1s", "rename_l1s", "min_essays")}
+_PROPER_USE = """\
+An answer is a guess among the L1s above. A writer with another L1 still gets one of them, and texts from
+another task, school or level get less reliable answers. Do not use it to decide about a person: not on
+admission, employment, asylum, nationality, discipline or authorship."""
 
 
 class Model:
@@ -51,7 +58,6 @@ class Model:
         self.details = _as_format_3(output)
         self.system: SystemName = self.details["system"]
         self.labels: tuple[str, ...] = tuple(self.details["labels"])
-        self.calibration = Calibration(**self.details["calibration"])
         self.notice: str | None = self.details["notice"]
         # Layers that it learned from and cannot make, so that a text must bring them.
         self.conllu_layers: frozenset[str] = frozenset(self.details["conllu_layers"])
@@ -68,11 +74,8 @@ class Model:
 
     def pooling(self) -> dict[str, Any]:
         """What `writer_answers` needs of this model, as JSON."""
-        return {
-            "labels": list(self.labels),
-            "calibration": asdict(self.calibration),
-            "threshold": self.undetermined.threshold,
-        }
+        recorded = {name: self.details[name] for name in ("labels", "calibration")}
+        return recorded | {"threshold": self.undetermined.threshold}
 
     def trained_on(self, digests: Iterable[str]) -> NDArray[np.bool_] | None:
         """For each `text_digest`, whether its text was a training essay. Formats 1 and 2 do not say."""
@@ -127,10 +130,69 @@ class Model:
             max_characters=self.settings.essays.max_characters,
             classifier=self.classifier,
             labels=self.labels,
-            calibration=self.calibration,
+            calibration=Calibration(**self.details["calibration"]),
             familiarity=Familiarity.model_validate_json((self.folder / FAMILIARITY_FILE).read_bytes()),
             undetermined=self.undetermined,
         )
+
+
+def training_settings(recorded: Mapping[str, Any]) -> dict[str, Any]:
+    """Of `Settings.for_the_record`, those that shape a model and that this release has, by dotted keys."""
+    found = {}
+    for key in setting_keys():
+        section, _, name = key.rpartition(".")
+        values = recorded.get(section, {}) if section else recorded
+        if name in values and (key in _OF_TRAINING or (section or name) not in _NOT_OF_TRAINING):
+            found[key] = values[name]
+    return found
+
+
+def card_text(details: Mapping[str, Any]) -> str:
+    """The card as Markdown, from a manifest's details. What users named is indented, and so stays text."""
+    essays, defaults = details["essays"], training_settings(Settings().for_the_record())
+    chosen = training_settings(details["settings"])
+    changed = {key: value for key, value in chosen.items() if key == "system" or value != defaults.get(key)}
+    held_out = "None is recorded. `nli-spark evaluate` measures one."
+    if figure := details.get("held_out"):
+        low, high = figure["interval"]
+        held_out = (
+            f"Macro-F1 is {100 * figure['macro_f1']:.1f} (95% interval {100 * low:.1f} to {100 * high:.1f}) "
+            f"on {figure['essays']:,} training essays, each scored without its writer.\n"
+            "These scores also tuned the model, so `nli-spark evaluate` gives a stricter figure."
+        )
+    paragraphs = [
+        "# A model that tells a writer's native language (L1)",
+        f"It reads texts in the language `{details['annotator']['language']}`, of {details['min_words']} or "
+        f"more words. It was trained on {sum(essays.values()):,} essays of {len(essays)} L1s:",
+        "\n".join(f"    {count:>9,}  {shown(label)}" for label, count in essays.items()),
+        details["notice"],
+        f"The training data's fingerprint is {details.get('training_data', 'not recorded')}.",
+        "## Held-out figure",
+        held_out,
+        adaptation_text(details),
+        "## Settings",
+        "All others have their defaults, and `_manifest.json` lists them. `train --like` uses them again.",
+        "\n".join(f"    {key} = {json.dumps(value, ensure_ascii=False)}" for key, value in changed.items()),
+        "## Versions",
+        ", ".join(f"{name} {version}" for name, version in details["versions"].items()),
+        "## What it should not be used for",
+        _PROPER_USE,
+    ]
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def adaptation_text(details: Mapping[str, Any]) -> str | None:
+    """What came of `--adapt-to`, if it was given."""
+    if not (record := details.get("adaptation")):
+        return None
+    outcome = "was adapted" if record["adapter"] else "was not adapted"
+    reason = "There were too few held-out training essays to rehearse on."
+    if rehearsal := record["rehearsal"]:
+        reason = (
+            f"In a rehearsal on {rehearsal['essays']:,} held-out training essays, accuracy was "
+            f"{rehearsal['unadapted']:.1%} unadapted and {rehearsal['adapted']:.1%} adapted."
+        )
+    return f"The model {outcome} to the {record['texts']:,} unlabelled texts.\n{reason}"
 
 
 def settings_like(folder: Location) -> dict[str, Any]:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
+from pydantic import BaseModel
 
 from nli_spark.annotate.annotator import Annotator
 from nli_spark.corpus.labels import label_key, tidy_label
@@ -17,7 +19,7 @@ from nli_spark.corpus.words import lower_case_words
 from nli_spark.features.cross_entropy import CATEGORIES, kenlm_scores
 from nli_spark.features.streams import Family, stream
 from nli_spark.lm.loading import KenlmModels
-from nli_spark.model.verdicts import TOO_LONG, VERDICT_SCHEMA, Familiarity, reason_to_abstain, verdicts
+from nli_spark.model.verdicts import TOO_LONG, TOO_SHORT, UNSURE, VERDICT_SCHEMA, verdicts
 from nli_spark.settings.jobs import UndeterminedSettings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.batches import in_blocks, with_column
@@ -31,10 +33,18 @@ if TYPE_CHECKING:
 
 Prepare = Callable[[pa.RecordBatch], pa.RecordBatch]  # makes texts of a batch of the input, and may drop rows
 _WAS_TOO_LONG = "_too_long"
+# A text that repeats more than this many pairs of words is an essay pasted twice, and can be scored.
+_MOST_PAIRS_OF_A_PHRASE = 50
 
 
 def _as_given(texts: pa.RecordBatch) -> pa.RecordBatch:
     return texts
+
+
+class Familiarity(BaseModel):
+    known_words: frozenset[str]
+    usual_share: float  # of a new writer's words that are known, estimated by leaving each writer out
+    spare_words: int = 0  # unknown words that are forgiven, since a short text may have them by chance
 
 
 @dataclass(frozen=True)
@@ -79,11 +89,7 @@ class Scorer:
         words = [lower_case_words(text) for text in essays["text"].to_pylist()]
         lengths = np.array([len(own) for own in words], np.int64)
         chances = self.calibration.probabilities(scores, lengths)
-        rows = zip(words, chances.max(axis=1), essays[_WAS_TOO_LONG].to_pylist(), strict=True)
-        reasons = [
-            TOO_LONG if too_long else reason_to_abstain(own, probability, self.familiarity, self.undetermined)
-            for own, probability, too_long in rows
-        ]
+        reasons = list(map(self._reason, words, chances.max(axis=1), essays[_WAS_TOO_LONG].to_pylist()))
         return verdicts(self.labels, scores, chances, lengths, reasons)
 
     def answer_table(
@@ -127,3 +133,21 @@ class Scorer:
         texts = prepare(batch)
         columns = [*texts.select(kept).columns, *self.answers(texts).columns]
         return pa.record_batch(columns, names=[*kept, *VERDICT_SCHEMA.names])
+
+    def _reason(self, words: Sequence[str], probability: float, was_too_long: bool) -> str | None:
+        """Why a text of these words, whose best L1 has this probability, gets no answer, if it does not."""
+        limits, familiarity = self.undetermined, self.familiarity
+        if was_too_long:
+            return TOO_LONG
+        if len(words) < (limits.min_words or 0):
+            return TOO_SHORT
+        if sum(map(str.isdigit, words)) > len(words) / 2:
+            return "not language"
+        known = sum(map(familiarity.known_words.__contains__, words)) + familiarity.spare_words
+        if words and known / len(words) < limits.min_familiarity * familiarity.usual_share:
+            return "unlike the training essays"
+        could_be_a_phrase = len(words) >= 3 and len(set(words)) <= _MOST_PAIRS_OF_A_PHRASE
+        # At least half of its pairs of neighbouring words have occurred before.
+        if could_be_a_phrase and len(set(pairwise(words))) <= min(len(words) / 2, _MOST_PAIRS_OF_A_PHRASE):
+            return "one phrase repeated"
+        return UNSURE if probability < limits.threshold else None

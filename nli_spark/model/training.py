@@ -4,18 +4,18 @@ import platform
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
-from functools import partial
 from importlib import metadata
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from nli_spark import __version__
 from nli_spark.annotate.corpus import Corpus, load_corpus, sample_notice
 from nli_spark.annotate.stages import annotator_to_share
 from nli_spark.corpus.words import lower_case_words
 from nli_spark.features.cross_entropy import known_values
-from nli_spark.model.card import CARD_FILE, card_text
+from nli_spark.model.metrics import figures, interval
 from nli_spark.model.model import (
     ANNOTATOR_FOLDER,
     CLASSIFIER_FOLDER,
@@ -23,6 +23,7 @@ from nli_spark.model.model import (
     MODEL_FORMAT,
     MODEL_KIND,
     TRAINING_TEXTS_FILE,
+    card_text,
     salted,
 )
 from nli_spark.progress import progress
@@ -85,6 +86,9 @@ def train_model(
         writers = dict(zip(corpus.essays["id"], corpus.groups.tolist(), strict=True))
         annotator = annotator_to_share(settings, cache, runner, corpus.annotator, writers)
         libraries = {name: metadata.version(name) for name in ("numpy", "scipy", "scikit-learn")}
+        recorded = settings.for_the_record() | {"adapt_to": None}
+        # The essays' paths and filters may name a learner, and a model is passed on.
+        recorded["essays"] |= {"path": None, "metadata": None, "where": [], "encodings": {}}
         draft.details.update(
             system=settings.system,
             classifier=classifier,
@@ -100,16 +104,10 @@ def train_model(
             min_words=_fewest_words(corpus, inner),
             held_out=held_out,
             notice=sample_notice(settings),
-            settings=_without_names(settings).for_the_record(),
+            settings=recorded,
             versions={"nli-spark": __version__, "Python": platform.python_version(), **libraries},
         )
-        (folder / CARD_FILE).write_text(card_text(draft.details))
-
-
-def _without_names(settings: Settings) -> Settings:
-    """The essays' paths and filters may name a learner, and a model is passed on."""
-    essays = settings.essays.model_copy(update={"path": None, "metadata": None, "where": (), "encodings": {}})
-    return settings.model_copy(update={"essays": essays, "adapt_to": None})
+        (folder / "README.md").write_text(card_text(draft.details))
 
 
 def _record_essays(corpus: Corpus, folder: Location) -> dict[str, Any]:
@@ -168,17 +166,6 @@ def _held_out_figure(corpus: Corpus, inner: InnerScores) -> dict[str, Any] | Non
     """Macro-F1 of the training essays' out-of-fold scores, with a 95% interval from resampling writers."""
     if not len(inner.rows):
         return None
-    truth, predicted = corpus.targets[inner.rows], inner.scores.argmax(axis=1)
-    distinct, writers = np.unique(corpus.groups[inner.rows], return_inverse=True)
-
-    def macro_f1(weights: np.ndarray) -> float:
-        by_l1 = partial(np.bincount, minlength=len(corpus.labels))
-        true, answered = by_l1(truth, weights), by_l1(predicted, weights)
-        right = by_l1(truth, weights * (truth == predicted))
-        return float(np.mean(2 * right[true > 0] / (true + answered)[true > 0]))
-
-    random = np.random.default_rng(0)
-    draws = (random.integers(len(distinct), size=len(distinct)) for _ in range(_RESAMPLES))
-    figures = [macro_f1(np.bincount(draw, minlength=len(distinct))[writers]) for draw in draws]
-    interval = np.percentile(figures, [2.5, 97.5])
-    return {"macro_f1": macro_f1(np.ones(len(truth))), "interval": interval.tolist(), "essays": len(truth)}
+    answers = pd.DataFrame({"l1": corpus.targets, "writer": corpus.groups}).iloc[inner.rows]
+    macro_f1 = figures(answers.assign(predicted=inner.scores.argmax(axis=1)), resamples=_RESAMPLES).macro_f1
+    return {"macro_f1": float(macro_f1[0]), "interval": interval(macro_f1), "essays": len(answers)}

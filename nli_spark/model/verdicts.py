@@ -1,24 +1,19 @@
-"""The answer for a text and for a writer, and the reasons to give none."""
+"""The answer for a text and for a writer."""
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import BaseModel
 
 from nli_spark.corpus.labels import label_key
 from nli_spark.corpus.schema import UNDETERMINED
-from nli_spark.settings.jobs import UndeterminedSettings
 from nli_spark.systems.calibration import Calibration
 from nli_spark.systems.interface import Rows, Scores
 
 TOO_SHORT, TOO_LONG, UNSURE = "too short", "too long", "below the threshold"
 TOP_COUNT = 3
-# A text that repeats more than this many pairs of words is an essay pasted twice, and can be scored.
-_MOST_PAIRS_OF_A_PHRASE = 50
 _BY_LABEL = pa.map_(pa.string(), pa.float64())
 VERDICT_SCHEMA = pa.schema(
     {
@@ -34,36 +29,6 @@ VERDICT_SCHEMA = pa.schema(
 )
 _SHARED_FIELDS = [field for field in VERDICT_SCHEMA if field.name not in ("scores", "word_count")]
 WRITER_SCHEMA = pa.schema([("author", pa.string()), ("texts", pa.int64()), *_SHARED_FIELDS])
-
-
-class Familiarity(BaseModel):
-    known_words: frozenset[str]
-    usual_share: float  # of a new writer's words that are known, estimated by leaving each writer out
-    spare_words: int = 0  # unknown words that are forgiven, since a short text may have them by chance
-
-
-def reason_to_abstain(
-    words: Sequence[str], probability: float, familiarity: Familiarity, limits: UndeterminedSettings
-) -> str | None:
-    """Why a text of these words, whose best L1 has this probability, gets no answer, if it does not."""
-    if len(words) < (limits.min_words or 0):
-        return TOO_SHORT
-    if words:
-        if sum(map(str.isdigit, words)) > len(words) / 2:
-            return "not language"
-        known = sum(map(familiarity.known_words.__contains__, words)) + familiarity.spare_words
-        if known / len(words) < limits.min_familiarity * familiarity.usual_share:
-            return "unlike the training essays"
-        if _is_one_phrase_repeated(words):
-            return "one phrase repeated"
-    return UNSURE if probability < limits.threshold else None
-
-
-def _is_one_phrase_repeated(words: Sequence[str]) -> bool:
-    """Whether at least half of the pairs of neighbouring words have occurred before."""
-    if len(words) < 3 or len(set(words)) > _MOST_PAIRS_OF_A_PHRASE:
-        return False
-    return len(set(pairwise(words))) <= min(len(words) / 2, _MOST_PAIRS_OF_A_PHRASE)
 
 
 def best_first(scores: Scores) -> Rows:

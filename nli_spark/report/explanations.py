@@ -11,7 +11,7 @@ import pandas as pd
 from nli_spark.explain.counts import Summary
 from nli_spark.explain.evidence import Explanation
 from nli_spark.explain.lists import FIRM_KEYNESS, LEAST_KEYNESS, Comparison
-from nli_spark.explain.text import COMMONEST
+from nli_spark.explain.patterns import COMMONEST
 from nli_spark.features.terms import WORDS
 from nli_spark.model.model import Model
 from nli_spark.report.rendering import render

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest, ttest_1samp
 from sklearn.metrics import accuracy_score, f1_score
 
-from nli_spark.evaluation.metrics import (
+from nli_spark.evaluation.summary import confused_together
+from nli_spark.model.metrics import (
     calibration_error,
     corrected_t_test,
     figures,
@@ -14,7 +15,6 @@ from nli_spark.evaluation.metrics import (
     interval,
     paired_tests,
 )
-from nli_spark.evaluation.summary import confused_together
 
 
 def answers(truth, predicted, writers=None):

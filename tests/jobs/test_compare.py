@@ -86,11 +86,11 @@ def test_an_evaluation_of_format_2_keeps_its_figures(compare):
 
 
 def test_what_cannot_be_compared_is_refused(run, compare, folder, tmp_path):
-    with pytest.raises(InputError, match="60 are in the first alone and 12 in the second alone"):
+    with pytest.raises(InputError, match=r"has 60 essays and .* has 12. Of those, 72 are in one alone"):
         compare(folder / "fair", STORED / "evaluation")
     relabelled = pd.read_csv(folder / "essays.csv", dtype=str).replace("Beta's", "Beta")
     run("evaluate", "--essays", saved(relabelled, tmp_path), "--system", "tfidf", "--out", tmp_path / "other")
-    with pytest.raises(InputError, match="20 differ in their L1"):
+    with pytest.raises(InputError, match="20 are in one alone or differ in their L1"):
         compare(folder / "fair", tmp_path / "other")
     with pytest.raises(ModelError, match="holds the output 'model'"):
         compare(folder / "fair", STORED / "tfidf")

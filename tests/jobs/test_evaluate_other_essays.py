@@ -133,7 +133,7 @@ def test_what_cannot_be_tested_is_refused(evaluate, training, model, tmp_path):
         evaluate("--model", model, "--essays", saved(OTHERS.assign(l1="de"), tmp_path))
     with pytest.raises(SettingsError, match="Both --model and --test"):
         evaluate("--model", model, "--essays", training, "--test", training)
-    with pytest.raises(SettingsError, match="--learning-curve"):
+    with pytest.raises(SettingsError, match="Both --model and --learning-curve"):
         evaluate("--model", model, "--essays", training, "--learning-curve")
     with pytest.raises(SettingsError, match="is a model of tfidf"):
         evaluate("--model", model, "--essays", training, "--system", "stacked")

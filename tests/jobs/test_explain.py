@@ -92,7 +92,7 @@ def test_essays_too_many_to_shade_still_give_example_lines(run, explanation, tmp
     assert [page.name for page in tmp_path.glob("essays/*")] == ["0001-20001.html"]
     with pytest.raises(InputError, match="no essay with the id lost"):
         run("explain", *flags, "--ids", "lost", "--out", tmp_path)
-    with pytest.raises(SettingsError, match="both 'Alpha'"):
+    with pytest.raises(SettingsError, match=r"different ones.*'Alpha' and 'Alpha'"):
         run("explain", *flags, "--l1", "Alpha", "--against", "Alpha", "--out", tmp_path)
 
 
@@ -112,7 +112,7 @@ def test_one_l1_is_contrasted_with_another_without_essays(run, explanation, tmp_
     assert contrast("--l1", MARKUP) == [[MARKUP, l1, "overused", 24, 0, "none"] for l1 in ("'=Beta", "Alpha")]
     page = (tmp_path / "contrast.html").read_text()
     assert "zorblax" in page and not re.search("<mark>|<script|<img", page)
-    with pytest.raises(SettingsError, match="--against is 'beta'"):
+    with pytest.raises(SettingsError, match=r"L1s: .*Alpha.* given 'beta'"):
         contrast("--against", "beta")
 
 

@@ -57,7 +57,7 @@ def batches_of(frame: pd.DataFrame) -> Iterable[pa.RecordBatch]:
     for start in range(0, len(frame), _ROWS_IN_BATCH):
         columns = [column for _, column in frame.iloc[start : start + _ROWS_IN_BATCH].items()]
         try:
-            arrays = [pa.array(list(map(str, own)), pa.string(), mask=own.isna().values) for own in columns]
+            arrays = [pa.array(list(map(str, own)), pa.string(), own.isna().to_numpy()) for own in columns]
         except UnicodeError:
             raise ArgumentError("A text holds half of a Unicode surrogate pair. Decode it again.") from None
         yield pa.record_batch(arrays, names=list(map(str, frame.columns)))

@@ -106,7 +106,7 @@ def audit(settings: Settings, cache: StageCache, runner: Runner) -> dict[str, An
 def _why_nothing_is_masked(corpus: Corpus, masking: AnnotateSettings, runner: Runner) -> str | None:
     """Masking that changes no essay would leave the score as it is, and so look like a passed check."""
     masker = masker_for(masking)
-    sample = corpus.take(np.arange(min(len(corpus.essays), 1000)))
+    sample = corpus.subset(np.arange(min(len(corpus.essays), 1000))).annotated
     if not masking.mask and not capitals_show_names(sample["text"].to_pylist()):
         return "These essays do not mark names with capitals. List the names in a file, and give --mask FILE."
 

@@ -153,7 +153,11 @@ def run_experiment(
         row |= {"row": cell.row, "column": cell.column, **dict.fromkeys([*_FIGURES, "published"], np.nan)}
         if not (cell.is_about_tags and "tags" in lacking):
             answers = validate(cell.settings, cache, runner, corpus, protocol)
-            row |= _figures(answers, table.metric)
+            found = figures(answers)
+            main = getattr(found, table.metric)
+            row |= {"accuracy": found.accuracy[0], "macro_f1": found.macro_f1[0], "value": main[0]}
+            row |= {"precision": found.precision.iloc[0].mean(), "recall": found.recall.iloc[0].mean()}
+            row["low"], row["high"] = interval(main)
             by_fold[number] = getattr(figures_of_folds(answers), table.metric)
         differs = departures(table, cell, corpus.essays)
         if not lacking and _NOT_COMPARABLE.isdisjoint(differs):
@@ -165,14 +169,6 @@ def run_experiment(
     ratio = float(np.mean([len(split.test) / max(len(split.train), 1) for split in protocol.splits]))
     tests = {number: corrected_t_test(of_best - values, ratio) for number, values in by_fold.items()}
     return cells.assign(best=cells.index == best, p_against_best=pd.Series(tests, dtype=float))
-
-
-def _figures(answers: pd.DataFrame, metric: str) -> dict[str, float]:
-    found = figures(answers)
-    main = getattr(found, metric)
-    precision, recall = found.precision.iloc[0].mean(), found.recall.iloc[0].mean()
-    values = found.accuracy[0], precision, recall, found.macro_f1[0], main[0], *interval(main)
-    return dict(zip(_FIGURES, values, strict=True))
 
 
 def departures(table: Experiment, cell: Cell, essays: pd.DataFrame) -> list[str]:

@@ -9,9 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from nli_spark.annotate.annotator import Annotator
-from nli_spark.annotate.corpus import describe_essays, load_corpus, sample_notice
-from nli_spark.annotate.masking import masker_for
+from nli_spark.annotate.corpus import described_essays, load_corpus, sample_notice
 from nli_spark.corpus.labels import label_key, shown, some_of
 from nli_spark.corpus.metadata import settings_for_test
 from nli_spark.corpus.stage import essay_stage
@@ -96,7 +94,7 @@ def model_tested(settings: Settings, cache: StageCache, runner: Runner) -> Trial
         raise SettingsError(
             f"{folder} is a model of {model.system}, and not of {settings.system}. Drop --system."
         )
-    others = _OtherEssays(settings, cache, runner, model.annotator)
+    others = _OtherEssays(settings, cache, runner)
     if (is_trained_on := model.trained_on(others.essays["digest"])) is not None:
         others.leave_out(is_trained_on)
     else:
@@ -112,8 +110,7 @@ def model_tested(settings: Settings, cache: StageCache, runner: Runner) -> Trial
 def trained_and_tested(settings: Settings, cache: StageCache, runner: Runner) -> Trial:
     """A model of the essays, as `train` would make it, on those of `evaluate.test`."""
     reading = settings_for_test(settings.essays, str(settings.evaluate.test))
-    annotator = Annotator(settings.annotate.language, masker_for(settings.annotate))
-    others = _OtherEssays(settings.model_copy(update={"essays": reading}), cache, runner, annotator)
+    others = _OtherEssays(settings.model_copy(update={"essays": reading}), cache, runner)
     layers = system_class(settings.system).layers(settings)
     corpus = load_corpus(settings, cache, runner, layers, with_test_split=False)
     others.leave_out(others.essays["digest"].isin(corpus.essays["digest"]))
@@ -152,26 +149,19 @@ def trained_and_tested(settings: Settings, cache: StageCache, runner: Runner) ->
 class _OtherEssays:
     """Labelled essays to test a model on. Any number of L1s and writers will do."""
 
-    def __init__(self, settings: Settings, cache: StageCache, runner: Runner, annotator: Annotator) -> None:
-        """The digests are made as training's were, where only CoNLL-U passes through the `annotator`."""
+    def __init__(self, settings: Settings, cache: StageCache, runner: Runner) -> None:
         self._settings, self._cache, self._runner = settings, cache, runner
         self.stage = essay_stage(settings, cache, labelled=True, to_test=True)
         self.warnings = list(self.stage.details["warnings"])
         self._left_out = dict(self.stage.details["left_out"])
-        runner.choose(self.stage.details["text_bytes"])
-        plain = Annotator(annotator.language, annotator.masker, rules=annotator.rules).annotate
-
-        def described(texts: pa.RecordBatch) -> pd.DataFrame:
-            return describe_essays([plain(texts) if "conllu" in texts["form"].to_pylist() else texts])
-
-        essays = pd.concat(runner.map_batches(described, self.stage.folder / "table"))
+        essays = described_essays(cache, runner, self.stage)
         # `train` keeps a corpus's test split out, so by default that split is the one to test.
         scheme = settings.evaluate.scheme
         split = "test" if scheme == "auto" and (essays["split"] == "test").any() else scheme
         if split in ("test", "dev"):
             self._left_out |= outside(essays["split"], [split])
             essays = essays[essays["split"] == split]
-        self.essays = essays[essays["words"] > 0].sort_values("id", ignore_index=True)
+        self.essays = essays[essays["words"] > 0]
         if self.essays.empty:
             which = f"essay of the {split} split" if split in ("test", "dev") else "essay"
             raise InputError(f"{settings.essays.name} has no {which} with any words, so nothing is tested.")

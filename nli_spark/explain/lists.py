@@ -57,8 +57,6 @@ class Side:
 
     def spread(self, expected: Floats) -> Floats:
         """Σ over the writers of (uses - rate * words)², at the rate that gives the side `expected` uses."""
-        if not self.size.writers:
-            return np.zeros(len(expected))
         rate = expected / self.size.words
         return self.squares - 2 * rate * self.products + rate**2 * self.size.squared_words
 
@@ -152,8 +150,8 @@ class CountedUsage:
     def _with_background(self, l1: str) -> Comparison:
         """General text has no prompts and no writers."""
         own, uses = self._side(self._labels == l1), self._patterns["background_uses"].to_numpy()
-        unknown = np.full(len(uses), np.nan)
-        other = Side(Size(words=self.summary.background_words), uses, unknown, unknown, unknown)
+        unknown, no_spread = np.full(len(uses), np.nan), np.zeros(len(uses))
+        other = Side(Size(words=self.summary.background_words), uses, unknown, no_spread, no_spread)
         share = np.full(len(uses), own.size.words / (own.size.words + other.size.words))
         entries = self._entries(own, other, share, keyness(own, other, share))
         return Comparison(l1=l1, reference="background", own=own.size, other=other.size, entries=entries)

@@ -115,7 +115,7 @@ COMPARE = Job(
 
 def run_experiment(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
     from nli_spark.annotate.corpus import sample_notice
-    from nli_spark.corpus.discovery import layout_name
+    from nli_spark.corpus.discovery import discover
     from nli_spark.evaluation.experiments import corpus_for, experiments_named, protocols, run_experiment
     from nli_spark.report.comparison import experiment_latex, experiment_markdown
     from nli_spark.report.rendering import left_out_text
@@ -123,7 +123,7 @@ def run_experiment(settings: Settings, cache: StageCache, runner: Runner, out: L
 
     tables = experiments_named(str(settings.experiment.table), settings)
     corpus = corpus_for(cache, runner, tables)
-    layout = layout_name(settings.essays)
+    layout = discover(settings.essays, labelled=True).layout
     for table in tables:
         notices = [f"{len(corpus.essays):,} essays, annotated with: {', '.join(sorted(corpus.layers))}."]
         notices += filter(None, [sample_notice(settings)])

@@ -43,9 +43,10 @@ def _line(name: str | None, answer: Answer) -> str:
         cells = [name, answer["predicted"] + reason, top]
     else:
         cells = [name, f"not read: {answer['reason']}"]
-    return "\t".join(_printable(cell) for cell in cells if cell is not None)
+    # An id comes from a user's file, and must not steer the terminal.
+    return "\t".join(printable(cell) for cell in cells if cell is not None)
 
 
-def _printable(cell: str) -> str:
-    """An id comes from a user's file, and must not steer the terminal."""
-    return "".join(character if character.isprintable() else "?" for character in cell)
+def printable(text: str) -> str:
+    """With a space for each line break or other control character. Persian needs the joiners."""
+    return "".join(each if each.isprintable() or each in "\u200c\u200d" else " " for each in text)

@@ -175,9 +175,8 @@ def _per_l1(summary: Summary) -> Table:
 
 def _confusion(summary: Summary) -> Table:
     labels, order = summary["labels"], summary["confusion_order"]
-    rows = list(
-        pd.DataFrame(summary["confusion_matrix"], labels, labels).loc[order, order].itertuples(name=None)
-    )
+    counts = pd.DataFrame(summary["confusion_matrix"], labels, labels)
+    rows = list(counts.loc[order, order].itertuples(name=None))
     note = "Rows are true L1s, and columns are predictions. L1s that are taken for each other are neighbours."
     return Table("confusion_matrix", "Confusion matrix", ["True L1", *order], rows, note, is_matrix=True)
 

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from nli_spark.progress import log
-from nli_spark.report.rendering import printable
+from nli_spark.report.answers import printable
 from nli_spark.storage.location import Location
 
 _BLUE, _GREY = "#2b6cb0", "#6b7683"

@@ -9,6 +9,7 @@ import jinja2
 import pandas as pd
 
 from nli_spark import __version__
+from nli_spark.report.answers import printable
 from nli_spark.storage.exports import write_csv
 from nli_spark.storage.location import Location
 
@@ -146,11 +147,6 @@ def cell_text(cell: Cell) -> str:
     if cell is None:
         return "–"
     return f"{cell:,}" if isinstance(cell, int) else str(cell)
-
-
-def printable(text: str) -> str:
-    """With a space for each line break or other control character. Persian needs the joiners."""
-    return "".join(each if each.isprintable() or each in "\u200c\u200d" else " " for each in text)
 
 
 def _latex_column(column: Sequence[Cell], is_numeric: bool) -> str:

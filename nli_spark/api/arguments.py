@@ -9,8 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nli_spark.errors import InputError
-from nli_spark.settings import Settings
-from nli_spark.settings.files import with_config
+from nli_spark.settings import Settings, with_config
 from nli_spark.storage.location import Location
 from nli_spark.storage.parts import read_parts, write_parts
 from nli_spark.storage.stages import StageCache

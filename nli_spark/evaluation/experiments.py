@@ -13,8 +13,7 @@ from nli_spark.evaluation.cross_validation import cross_validate, cross_validate
 from nli_spark.evaluation.splits import Protocol, choose_protocol, new_folds, outside
 from nli_spark.model.metrics import corrected_t_test, figures, figures_of_folds, interval
 from nli_spark.progress import log
-from nli_spark.settings import Settings
-from nli_spark.settings.files import read_config
+from nli_spark.settings import Settings, read_config
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.stages import StageCache
 from nli_spark.systems.interface import system_class

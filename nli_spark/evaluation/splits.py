@@ -11,8 +11,7 @@ from nli_spark.corpus.labels import some_of
 from nli_spark.corpus.trainable import MIN_WRITERS_OF_AN_L1
 from nli_spark.errors import InputError
 from nli_spark.progress import log
-from nli_spark.settings import Settings
-from nli_spark.settings.jobs import Scheme
+from nli_spark.settings import Scheme, Settings
 from nli_spark.systems.interface import Rows, Split, grouped_splits
 
 NO_WORDS = "they have no words"

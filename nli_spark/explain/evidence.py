@@ -18,7 +18,7 @@ from nli_spark.features.cross_entropy import kenlm_scores
 from nli_spark.features.terms import WORDS, Question
 from nli_spark.model.model import Model
 from nli_spark.model.scorer import Scorer
-from nli_spark.settings.jobs import ExplainSettings
+from nli_spark.settings import ExplainSettings
 from nli_spark.storage.batches import in_blocks
 from nli_spark.storage.stages import Stage
 

@@ -2,8 +2,7 @@
 
 from nli_spark.errors import SettingsError
 from nli_spark.jobs.job import ANNOTATION, BACKGROUND, ESSAYS, LABELS, READING, SAMPLE, TRAINING, Flag, Job
-from nli_spark.settings import Settings
-from nli_spark.settings.files import read_config
+from nli_spark.settings import Settings, read_config
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import publish

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 from nli_spark.errors import SettingsError
 from nli_spark.jobs.job import ESSAYS, LABELS, MODEL, READING, TRAINING, Flag, Job
 from nli_spark.progress import log, progress
-from nli_spark.settings import Settings
-from nli_spark.settings.files import read_config
+from nli_spark.settings import Settings, read_config
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import MANIFEST_NAME, publish

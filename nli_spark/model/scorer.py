@@ -20,7 +20,7 @@ from nli_spark.features.cross_entropy import CATEGORIES, kenlm_scores
 from nli_spark.features.streams import Family, stream
 from nli_spark.lm.loading import KenlmModels
 from nli_spark.model.verdicts import TOO_LONG, TOO_SHORT, UNSURE, VERDICT_SCHEMA, verdicts
-from nli_spark.settings.jobs import UndeterminedSettings
+from nli_spark.settings import UndeterminedSettings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.batches import in_blocks, with_column
 from nli_spark.storage.location import Location

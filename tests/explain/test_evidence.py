@@ -6,7 +6,7 @@ from nli_spark.corpus.stage import essay_stage
 from nli_spark.explain.evidence import chosen_essays, explanations
 from nli_spark.features.terms import WORDS
 from nli_spark.model.model import Model
-from nli_spark.settings.jobs import ExplainSettings
+from nli_spark.settings import ExplainSettings
 from nli_spark.storage.location import Location
 from tests.invented import invented_essays, invented_text, saved
 from tests.test_stored_formats import FORMAT_2, STORED

@@ -94,7 +94,7 @@ class Ledger:
     def __init__(self, out: Location) -> None:
         """Open the folder, or claim it if it has none of our names."""
         self.out = out
-        self._commits = CommitLog(out / RUNS, Run)
+        self._commits = CommitLog(out / RUNS, Run, "/manifest.json")
         # Whether an upload of ours ended after a later run's commit, and so may have undone that run's.
         self.uploaded_late = False
         if not (out / MANIFEST_NAME).exists():

@@ -18,7 +18,7 @@ from typing import Generic, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from nli_spark.errors import OutputError, TemporaryError
-from nli_spark.storage.location import Location
+from nli_spark.storage.location import Entry, Location
 
 Record = TypeVar("Record", bound=BaseModel)
 _RECORD_NAME = "manifest.json"
@@ -33,6 +33,7 @@ class CommitLog(Generic[Record]):
 
     home: Location
     record_type: type[Record]
+    record_ending: str  # what follows the folder's path in that of the winner's record
 
     def folder(self, number: int) -> Location:
         return self.home / f"{number:06d}"
@@ -46,8 +47,8 @@ class CommitLog(Generic[Record]):
         numbers = self._numbers()
         commits = ((number, self._read(number)) for number in numbers)
         found = next(((number, record) for number, record in commits if record), (0, None))
-        # Runs that began meanwhile may have removed the very records that we were looking for.
-        return found if self.highest() == max(numbers, default=0) else self.latest()
+        # A run that has committed meanwhile may have removed the very records that we were looking for.
+        return found if self._numbers() == numbers else self.latest()
 
     def is_taken(self, number: int) -> bool:
         """Whether this commit or a later one has been made."""
@@ -63,7 +64,7 @@ class CommitLog(Generic[Record]):
             winner = elect(folder, candidate)
             # Later runs remove this folder. An election that is held in it afterwards must count for nothing.
             if not self.is_taken(number):
-                (folder / _RECORD_NAME).write_bytes((folder / winner / _RECORD_NAME).read_bytes())
+                self._record(number).write_bytes((folder / winner / _RECORD_NAME).read_bytes())
         except OSError:
             if not self.is_taken(number):  # Otherwise the winner has removed this candidate's folder.
                 raise
@@ -71,17 +72,20 @@ class CommitLog(Generic[Record]):
 
     def leftovers(self, number: int, winner: str) -> list[Location]:
         """What earlier and beaten runs have left, and no run needs once this commit is made."""
-        old = [self.folder(earlier) for earlier in self._numbers() if earlier < number - 1]
+        old = [entry.location for entry in self.home.children() if 0 < _number_of(entry) < number - 1]
         recent = [*self.folder(number - 1).children(), *self.folder(number).children()]
         return old + [entry.location for entry in recent if entry.is_dir and entry.location.name != winner]
 
     def _numbers(self) -> list[int]:
-        return sorted((int(name) for name in _names(self.home) if name.isdecimal()), reverse=True)
+        return sorted(set(map(_number_of, self.home.children())) - {0}, reverse=True)
+
+    def _record(self, number: int) -> Location:
+        return Location(f"{self.folder(number)}{self.record_ending}")
 
     def _read(self, number: int) -> Record | None:
         folder = self.folder(number)
         try:
-            return self.record_type.model_validate_json((folder / _RECORD_NAME).read_bytes())
+            return self.record_type.model_validate_json(self._record(number).read_bytes())
         except FileNotFoundError:
             return None
         except ValidationError:
@@ -89,7 +93,7 @@ class CommitLog(Generic[Record]):
             with suppress(ValidationError, FileNotFoundError):
                 original = folder / f"{_latest_choice(folder, _names(folder))}" / _RECORD_NAME
                 return self.record_type.model_validate_json(original.read_bytes())
-        raise OutputError(f"{folder / _RECORD_NAME} is damaged. Restore it, or give another --out.")
+        raise OutputError(f"{self._record(number)} is damaged. Restore it, or give another --out.")
 
 
 def elect(folder: Location, candidate: str) -> str:
@@ -129,6 +133,12 @@ def _write_whole(file: Location, text: str) -> None:
     file.write_text(text)
     if file.read_bytes() != text.encode():
         raise OSError(errno.EIO, f"{file} was not stored whole")
+
+
+def _number_of(entry: Entry) -> int:
+    """That of a commit's folder or record. Anything else has 0."""
+    name = entry.location.name.removesuffix(".json")
+    return int(name) if name.isdecimal() else 0
 
 
 def _names(folder: Location) -> list[str]:

@@ -244,7 +244,7 @@ def _first_fault(content: Location, manifest: Manifest) -> str | None:
 
 
 def _commits(out: Location) -> CommitLog[Manifest]:
-    return CommitLog(out / "_commits", Manifest)
+    return CommitLog(out / "_commits", Manifest, ".json")
 
 
 def _latest_commit(out: Location) -> Manifest | None:
@@ -253,7 +253,7 @@ def _latest_commit(out: Location) -> Manifest | None:
 
 def _stored_manifest(out: Location) -> bytes | None:
     """Some stores replace a file by deleting it first. A run killed just then has left its commit's copy."""
-    if (out / MANIFEST_NAME).exists():
+    with suppress(FileNotFoundError, NotADirectoryError):
         return (out / MANIFEST_NAME).read_bytes()
     latest = _latest_commit(out)
     return latest.model_dump_json().encode() if latest else None

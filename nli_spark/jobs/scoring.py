@@ -10,9 +10,8 @@ from nli_spark.errors import InputError, SettingsError, TooManyRejectsError
 from nli_spark.jobs.job import ESSAYS, MODEL, READING, THRESHOLD, Flag, Job
 from nli_spark.jobs.training import named_model
 from nli_spark.progress import log, progress
-from nli_spark.settings import Settings
+from nli_spark.settings import ForgetSettings, Settings
 from nli_spark.settings.corpus import EssaySettings
-from nli_spark.settings.jobs import ForgetSettings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import check_apart, open_output, taking_turns, writing_to

@@ -16,7 +16,7 @@ from nli_spark.progress import counted, log, progress
 from nli_spark.scheduling.inbox import Inbox
 from nli_spark.scheduling.ledger import ALARM_NAME, SUMMARY_NAME, Attempt
 from nli_spark.scheduling.tables import PREDICTIONS, REJECTED, WRITERS
-from nli_spark.settings.jobs import PredictSettings
+from nli_spark.settings import PredictSettings
 from nli_spark.storage.location import Location
 
 _OUTCOMES = ("scored", "rejected", "already_scored", "already_rejected", "repeated")

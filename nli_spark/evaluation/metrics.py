@@ -1,2 +1,2 @@
 # MOVED
-from nli_spark.model.metrics import Estimate, calibration_error, figures  # noqa: F401
+from nli_spark.model.metrics import Estimate, calibration_error, figures, interval  # noqa: F401

@@ -3,10 +3,10 @@ import gzip
 import re
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from nli_spark.errors import ModelError
-from nli_spark.lm.loading import load_file, load_model
 
 OWN = Path(__file__).parent.parent / "fixtures/own-models"
 ARPA = (OWN / "tokens.arpa").read_bytes()
@@ -24,29 +24,35 @@ AS_SAVED = {
 }
 
 
-def scores(model):
-    return [score for sentence in SENTENCES for score, _, _ in model.full_scores(sentence)]
+@pytest.fixture
+def scores(run, tmp_path):
+    def under(model, sentences=SENTENCES, name="own"):
+        (tmp_path / name).write_bytes(model)
+        (tmp_path / "text.txt").write_text("\n".join(sentences))
+        run("score_lm", "--lm", tmp_path / name, "--text", tmp_path / "text.txt", "--out", tmp_path / "out")
+        return pd.read_parquet(tmp_path / "out/scores")["log10_probability"].tolist()
+
+    return under
 
 
 @pytest.mark.parametrize("how", AS_SAVED)
-def test_a_model_scores_the_same_however_it_was_saved(how):
+def test_a_model_scores_the_same_however_it_was_saved(scores, how):
     assert AS_SAVED[how] != ARPA
-    assert scores(load_model(AS_SAVED[how], how)) == scores(load_model(ARPA, "clean"))
+    assert scores(AS_SAVED[how]) == scores(ARPA)
 
 
-def test_a_file_may_be_compressed_as_its_name_says(tmp_path):
-    (tmp_path / "own.arpa.bz2").write_bytes(bz2.compress(ARPA))
-    assert scores(load_file(tmp_path / "own.arpa.bz2", "own")) == scores(load_model(ARPA, "clean"))
+def test_a_file_may_be_compressed_as_its_name_says(scores):
+    assert scores(bz2.compress(ARPA), name="own.arpa.bz2") == scores(ARPA)
 
 
-def test_unigrams_alone_and_a_probability_just_over_one_are_loaded():
+def test_unigrams_alone_and_a_probability_just_over_one_are_loaded(scores):
     arpa = b"\\data\\\nngram 1=4\n\n\\1-grams:\n-2\t<unk>\n1e-7\t<s>\n-0.5\t</s>\n-0.25\towl\n\n\\end\\\n"
-    assert load_model(arpa, "own").score("owl fox") == -0.25 - 2 - 0.5
+    assert scores(arpa, ["owl fox"]) == [-0.25 - 2 - 0.5]
 
 
-def test_a_back_off_of_minus_infinity_is_the_formats_zero():
+def test_a_back_off_of_minus_infinity_is_the_formats_zero(scores):
     written = (re.sub(rb"\towl\t\S+", b"\towl\t" + number, ARPA) for number in (b"-inf", b"-99"))
-    infinite, finite = (load_model(content, "own").score("owl the") for content in written)
+    [infinite], [finite] = (scores(content, ["owl the"]) for content in written)
     assert infinite == finite < -99
 
 
@@ -67,7 +73,7 @@ def test_a_back_off_of_minus_infinity_is_the_formats_zero():
     ],
     ids=range(11),
 )
-def test_a_damaged_model_is_refused_with_the_cause_and_none_of_its_words(content, cause):
-    with pytest.raises(ModelError, match=f"^own.*{cause}") as refusal:
-        load_model(content, "own")
+def test_a_damaged_model_is_refused_with_the_cause_and_none_of_its_words(scores, content, cause):
+    with pytest.raises(ModelError, match=f"/own.*{cause}") as refusal:
+        scores(content)
     assert "owl" not in str(refusal.value)

@@ -32,7 +32,7 @@ def run_build_lm(settings: Settings, cache: StageCache, runner: Runner, out: Loc
         vocabulary = tokenization.vocabulary(Location.parse(own.vocabulary_from))
     spec = ModelSpec(own.order, own.smoothing, own.prune, vocabulary)
     check_apart(text, {"--out": out, "--work": cache.folder})
-    _check_out(runner, out)
+    _check_out(out)
     reader = Reader(runner, text, "--text", Cleaner(whole=True), wants_tokens=not own.tokenize)
     runner.choose(reader.text_bytes, tokenization.bytes_a_second)
 
@@ -51,7 +51,7 @@ def run_build_lm(settings: Settings, cache: StageCache, runner: Runner, out: Loc
     print(f"The model is in {out}")
 
 
-def _check_out(runner: Runner, out: Location) -> None:
+def _check_out(out: Location) -> None:
     """Refuse before the long work what could not, or should not, be written after it."""
     if out.name.lower().endswith(_OTHER_COMPRESSIONS):
         raise OutputError(f"{out} names a compression that is not written. End --out in .arpa or .arpa.gz.")
@@ -61,18 +61,18 @@ def _check_out(runner: Runner, out: Location) -> None:
         entry = out.stat()
         if entry and entry.is_dir:
             raise OutputError(f"{out} is a folder. Give --out a file's name, such as {out / 'model.arpa'}.")
-        if entry and entry.size and not _is_arpa(runner, out):
+        if entry and entry.size and not _is_arpa(out):
             raise OutputError(f"{out} exists and is no ARPA model. Move it away, or give another --out.")
         trial = out.parent / f".{new_run_id()}.tmp"
         trial.write_bytes(b"")
         trial.delete()
 
 
-def _is_arpa(runner: Runner, file: Location) -> bool:
+def _is_arpa(file: Location) -> bool:
     from nli_spark.corpus.background.sources import first_bytes, is_arpa
 
     try:
-        return is_arpa(first_bytes(runner.session, file))
+        return is_arpa(first_bytes(file))
     except InputError:
         return False
 

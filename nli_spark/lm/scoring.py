@@ -28,10 +28,9 @@ from nli_spark.lm.shuffle import arrow_batches, fold_on_spark, resized, tasks_sh
 from nli_spark.lm.symbols import FIRST_WORD_ID, UNKNOWN, Sentences, Vocabulary
 from nli_spark.progress import progress
 from nli_spark.spark.jvm import computed_once, from_arrow_schema, require_classic
-from nli_spark.spark.runner import Runner
-from nli_spark.spark.shipping import ship
-from nli_spark.storage.fingerprints import listing_fingerprint
-from nli_spark.storage.location import Location
+from nli_spark.spark.runner import Runner, ship
+from nli_spark.storage.fingerprints import fingerprint
+from nli_spark.storage.location import Entry, Location
 from nli_spark.storage.scratch import scratch_folder
 
 Name = TypeVar("Name", bound=Hashable)
@@ -91,11 +90,11 @@ def map_frame(
             as_they_are[file] = file.read_bytes()
             continue
         require_classic(spark, "Scoring with a large language model")
-        head = first_bytes(lambda: spark, file)
+        head = first_bytes(file)
         if not head.startswith(KENLM_BINARY_START):
             large[file] = _order(file, head)
         elif not (file.is_local and tasks_share_disk(spark)):
-            as_they_are[file] = _added(spark, file)
+            as_they_are[file] = _added(spark, entry)
 
     def scored(rows: DataFrame, cut: dict[Location, bytes]) -> DataFrame:
         shipped = ship(spark, "scorer", partial(work, KenlmModels(as_they_are | cut)))
@@ -115,11 +114,13 @@ def map_frame(
     return reduce(DataFrame.unionByName, results) if results else scored(table, {})
 
 
-def _added(spark: SparkSession, file: Location) -> str:
+def _added(spark: SparkSession, file: Entry) -> str:
     """Have Spark give each executor one copy. Spark knows a file by its name, which must be its own."""
-    copy = Location.parse(scratch_folder()) / f"{listing_fingerprint(file)}.binary"
+    copy = (
+        Location.parse(scratch_folder()) / f"{fingerprint(file.location.uri, file.size, file.version)}.binary"
+    )
     if not copy.exists():
-        file.copy_to(copy)
+        file.location.copy_to(copy)
     spark.sparkContext.addFile(copy.spark_uri)
     return copy.name
 

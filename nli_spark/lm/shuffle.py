@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from nli_spark.spark.runner import Runner
+from nli_spark.spark.runner import Runner, ship
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import writing_to
 from nli_spark.storage.parts import read_parts
@@ -120,8 +120,6 @@ class SparkShuffle:
         return [((name, label), Spilled.write(item, self._folder)) for name, label, item in stored]
 
     def _run(self, work: Work) -> RDD[tuple[Address, Any]]:
-        from nli_spark.spark.shipping import ship  # It imports PySpark.
-
         shipped = ship(self._spark, "step", work)
 
         def task(partition: Iterable[tuple[Address, Any]]) -> Iterator[tuple[Address, Any]]:

@@ -101,7 +101,7 @@ def score_files(
 ) -> list[dict[str, Any]]:
     """Write a row for each text and model into `out`, and return each model's summary."""
     files = {str(file): file for file in map(Location.parse, settings.model)}
-    arpa_bytes = sum(_arpa_bytes(runner, file) for file in files.values())
+    arpa_bytes = sum(map(_arpa_bytes, files.values()))
     runner.on_spark |= arpa_bytes > _whole_bytes(settings, workers=1)
     runner.choose(reader.text_bytes, tokenization.bytes_a_second)
     scorer = PerplexityScorer(tokenization, files, settings.keep_text)
@@ -126,12 +126,12 @@ def score_files(
     return scorer.summaries(runner.map_batches(scorer.sums, out))
 
 
-def _arpa_bytes(runner: Runner, model: Location) -> int:
+def _arpa_bytes(model: Location) -> int:
     """About how much memory a model takes. A binary one takes none, as the system pages it in and out."""
     entry = model.stat()
     if entry is None or entry.is_dir:
         raise ModelError(f"{model} is no file. Give --lm an ARPA file, or a binary model of KenLM's.")
-    return 0 if first_bytes(runner.session, model).startswith(KENLM_BINARY_START) else unpacked_bytes([entry])
+    return 0 if first_bytes(model).startswith(KENLM_BINARY_START) else unpacked_bytes([entry])
 
 
 def _whole_bytes(settings: ScoreLmSettings, workers: int | None) -> int:

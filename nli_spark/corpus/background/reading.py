@@ -56,7 +56,7 @@ class Reader:
     tally: Tally = field(default_factory=Tally)
 
     def __post_init__(self) -> None:
-        self._layouts = find_layouts(self.runner.session, self.root, self.flag)
+        self._layouts = find_layouts(self.root, self.flag)
         self.text_bytes = unpacked_bytes(file for files in self._layouts.values() for file in files)
 
     def batches(self) -> Iterator[pa.RecordBatch]:

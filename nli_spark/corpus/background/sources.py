@@ -1,12 +1,9 @@
 """Which format each file of a text has. Names say too little (wiki_00), so its start decides."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from nli_spark.corpus import compression
 from nli_spark.corpus.background.records import Format
@@ -14,9 +11,6 @@ from nli_spark.corpus.background.wikitext import hidden_namespaces
 from nli_spark.corpus.discovery import is_documentation, report_passed_over, visible_files
 from nli_spark.errors import InputError
 from nli_spark.storage.location import Entry, Location
-
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
 
 _HEAD_BYTES = 32_768
 _PACKING_RATIO = 4
@@ -51,7 +45,7 @@ class Layout:
     namespaces: frozenset[str]  # of a dump: those whose links do not show
 
 
-def find_layouts(session: Callable[[], SparkSession], root: Location, flag: str) -> dict[Layout, list[Entry]]:
+def find_layouts(root: Location, flag: str) -> dict[Layout, list[Entry]]:
     """The files at or below `root` that hold text, by their layouts. The others are named in the log."""
     namesakes: dict[str, list[Entry]] = defaultdict(list)
     passed_over, refusal = [], f"Give {flag} {_FORMATS}."
@@ -66,7 +60,7 @@ def find_layouts(session: Callable[[], SparkSession], root: Location, flag: str)
             namesakes[file.location.uri if is_at_hand else re.sub(r"\d+", "0", name)].append(file)
     layouts: dict[Layout, list[Entry]] = defaultdict(list)
     for alike in namesakes.values():
-        name, head = alike[0].location.name, first_bytes(session, alike[0].location)
+        name, head = alike[0].location.name, first_bytes(alike[0].location)
         if cause := _why_no_text(name, head):
             passed_over, refusal = passed_over + alike, f"{name} {cause}"
         else:
@@ -78,15 +72,13 @@ def find_layouts(session: Callable[[], SparkSession], root: Location, flag: str)
     return layouts
 
 
-def first_bytes(session: Callable[[], SparkSession], file: Location) -> bytes:
+def first_bytes(file: Location) -> bytes:
     """The start of a file, unpacked. The rest stays in its store, if Hadoop has the codec."""
     try:
         if file.is_local or lacks_codec(file):
             with file.reading() as path, compression.open_bytes(path) as content:
                 return content.read(_HEAD_BYTES)
-        from nli_spark.spark.hadoop import HadoopPath  # It imports PySpark.
-
-        return HadoopPath(session(), file.spark_uri).head(_HEAD_BYTES)
+        return file.in_store().head(_HEAD_BYTES)
     except compression.READ_ERRORS as error:
         raise compression.damaged(file, error) from error
 

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from nli_spark.corpus.compression import READ_ERRORS, open_unpacked
 from nli_spark.errors import ModelError
 from nli_spark.lm.symbols import END, START, UNKNOWN
-from nli_spark.settings.lm import MAX_ORDER
+from nli_spark.settings import MAX_ORDER
 from nli_spark.storage.location import Location
 
 LOWEST_LOG10 = -99  # how the format writes the logarithm of 0

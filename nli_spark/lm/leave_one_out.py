@@ -23,7 +23,7 @@ from nli_spark.lm.arpa import LOWEST_LOG10
 from nli_spark.lm.hash_table import ABSENT, Keys, find_slot, pair_key, slots_of
 from nli_spark.lm.smoothing import METHODS, Floats, Method, back_off, discounted, discounts, spare_mass
 from nli_spark.lm.symbols import Sentences, TokenScores, position_offsets
-from nli_spark.settings.lm import Smoothing
+from nli_spark.settings.systems import Smoothing
 
 Ints = NDArray[np.int32]
 Rows = NDArray[np.int64]

@@ -27,7 +27,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from nli_spark.errors import SettingsError
-from nli_spark.settings.lm import Smoothing
+from nli_spark.settings.systems import Smoothing
 
 Floats = NDArray[np.float64]
 

@@ -22,7 +22,7 @@ from nli_spark.lm.loading import KenlmModels, are_unknown, as_lines, checked_mod
 from nli_spark.lm.shuffle import resized, tasks_share_disk
 from nli_spark.lm.tokenization import Tokenization
 from nli_spark.progress import progress
-from nli_spark.settings.lm import ScoreLmSettings
+from nli_spark.settings import ScoreLmSettings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.parts import write_parts

@@ -15,7 +15,7 @@ from nli_spark.lm.counts import PartialCounts, padded_text, windows_at
 from nli_spark.lm.shard import Plan, ShardCounts, estimate_shared
 from nli_spark.lm.smoothing import ModelSpec
 from nli_spark.lm.symbols import Sentences, Vocabulary
-from nli_spark.settings.lm import Smoothing
+from nli_spark.settings.systems import Smoothing
 
 METHODS = get_args(Smoothing)
 SENTENCES = pa.list_(pa.string())

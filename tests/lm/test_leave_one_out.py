@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from nli_spark.lm.leave_one_out import CountedTexts
 from nli_spark.lm.smoothing import ModelSpec
-from nli_spark.settings.lm import Smoothing
+from nli_spark.settings.systems import Smoothing
 from tests.lm.models import estimate_arpa
 
 METHODS = get_args(Smoothing)

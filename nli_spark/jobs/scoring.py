@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from nli_spark.errors import InputError, SettingsError, TooManyRejectsError
 from nli_spark.jobs.job import ESSAYS, MODEL, READING, THRESHOLD, Flag, Job
 from nli_spark.jobs.training import named_model
-from nli_spark.progress import log, progress
+from nli_spark.progress import counted, log, progress
 from nli_spark.settings import ForgetSettings, Settings
 from nli_spark.settings.corpus import EssaySettings
 from nli_spark.spark.runner import Runner
@@ -178,9 +178,9 @@ PREDICT = Job(
 
 
 def run_forget(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
-    from nli_spark.corpus.labels import tidy
-    from nli_spark.scheduling.export import named_export
-    from nli_spark.scheduling.forgetting import forget
+    from nli_spark.corpus.labels import some_of, tidy
+    from nli_spark.scheduling.export import named_export, renew_exports
+    from nli_spark.scheduling.forgetting import erase
     from nli_spark.scheduling.ledger import FORMAT_VERSION, KIND, Ledger
 
     ids = {text_id for text_id in map(tidy, _given_ids(settings.forget)) if text_id}
@@ -191,7 +191,19 @@ def run_forget(settings: Settings, cache: StageCache, runner: Runner, out: Locat
     open_output(out, KIND, FORMAT_VERSION)
     csv = named_export(out, settings.predict.csv)
     with writing_to(out), taking_turns(out):
-        forget(Ledger(out), ids, settings.forget.sources, csv)
+        ledger = Ledger(out)
+        unknown = erase(ledger, ids, settings.forget.sources)
+        exports = renew_exports(ledger, csv)
+    if unknown:
+        raise InputError(
+            f"No row{' from that --source' if settings.forget.sources else ''} has "
+            f"{counted(len(unknown), 'id')} of those given: {some_of(map(repr, unknown))}. Give ids as the "
+            "`id` column has them, with spaces between them, or give a list with --ids-file."
+        )
+    for export in exports:
+        print(f"The export {export} has none of their rows")
+    if not exports:
+        print("No export was changed. If you have one, run forget again with --csv FILE")
 
 
 def _given_ids(settings: ForgetSettings) -> list[str]:

@@ -3,7 +3,8 @@
 import csv
 import errno
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -11,6 +12,8 @@ import pyarrow.compute as pc
 from pydantic import BaseModel, ValidationError
 
 from nli_spark.errors import OutputError, TemporaryError
+from nli_spark.progress import log
+from nli_spark.scheduling.forgetting import repair
 from nli_spark.scheduling.index import current_after
 from nli_spark.scheduling.ledger import MOST_ATTEMPTS, OWN_NAMES, RUNS, Ledger, Run
 from nli_spark.scheduling.rows import PREDICTION_KEY, lookup_among, with_columns
@@ -54,18 +57,20 @@ def named_export(out: Location, path: str | None) -> Location | None:
         raise OutputError(f"--csv {target} lies among the results in {out}. Give another --csv.")
     with writing_to(target, "--csv"):
         # The record comes first, as a store's file is fetched whole to show its header.
-        if _untouched_record(out, target) or is_replaceable(target):
+        if _untouched_record(out, target) or _is_replaceable(target):
             return target
     raise OutputError(
         f"{target} exists, and nli-spark did not write it as it is. Move it away, or give another --csv."
     )
 
 
-def is_replaceable(target: Location) -> bool:
+def _is_replaceable(target: Location) -> bool:
     """Whether nothing is there but an earlier export, be it one that a spreadsheet has saved."""
     entry = target.stat()
-    if entry is None or entry.is_dir or entry.size == 0:
-        return entry is None or not entry.is_dir
+    if entry and entry.is_dir:
+        return False
+    if entry is None or entry.size == 0:
+        return True
     with target.reading() as path, path.open(encoding="utf-8-sig", errors="replace") as lines:
         header = lines.readline(_LONGEST_HEADER)
     names = next(csv.reader([header], delimiter=";" if header.replace('"', "").startswith("id;") else ","))
@@ -77,17 +82,46 @@ def export_csv(ledger: Ledger, target: Location, labels: Sequence[str]) -> None:
     """Bring the file up to date. It has columns for these L1s, and for all others that the rows have."""
     with writing_to(target, "--csv"):
         for _ in range(MOST_ATTEMPTS):
+            repair(ledger)  # In the last round, `settle` may have uploaded erased rows.
             run, before = ledger.settle(), target.stat()
             try:
                 _update(ledger, run, target, labels)
             except OSError:
-                if (ledger.settle(), target.stat()) == (run, before):
+                if (ledger.latest(), target.stat()) == (run, before):
                     raise
                 continue  # Another run has changed the tables or the file meanwhile.
             # With no lock, ours may have replaced a later run's export, or one made by `forget`.
-            if ledger.settle() == run:
+            if ledger.latest() == run:
                 return
     raise TemporaryError(f"Other runs on {ledger.out} kept changing it while {target} was written.")
+
+
+def renew_exports(ledger: Ledger, named: Location | None) -> list[Location]:
+    """Bring the export that is named and those on record up to date, and give them."""
+    labels_of_export: dict[Location, list[str]] = {named: []} if named else {}
+    for record in _records(ledger.out):
+        target = Location(record.target)
+        if record.out != ledger.out.uri and Location(record.out).exists() and target != named:
+            # This folder is a copy of that one.
+            log.warning("Warning: %s is left as it is: it is the export of %s.", target, record.out)
+            continue
+        _remove_drafts(target)
+        if target.exists():
+            labels_of_export[target] = record.labels
+        else:
+            log.warning("Warning: the export %s is gone. If it was moved, name it with --csv.", target)
+    edited = []
+    for target, labels in labels_of_export.items():
+        if _is_replaceable(target):
+            export_csv(ledger, target, labels)
+        else:
+            edited.append(str(target))
+    if edited:
+        raise OutputError(
+            f"The rows are erased from {ledger.out}, but not from {', '.join(edited)}, which nli-spark "
+            "did not write as it is. Remove them there yourself, or delete that file."
+        )
+    return list(labels_of_export)
 
 
 def _update(ledger: Ledger, run: Run, target: Location, labels: Sequence[str]) -> None:
@@ -112,7 +146,7 @@ def _extend(ledger: Ledger, run: Run, record: ExportRecord) -> None:
     """Replace the file by the bytes that its record vouches for and the later runs' rows, and record that."""
     target = Location(record.target)
     if ledger.out.is_local:  # Then we hold its lock, and no draft is a living run's.
-        remove_drafts(target)
+        _remove_drafts(target)
     with target.writing() as draft:
         if record.size:
             with target.reading() as earlier:
@@ -122,14 +156,14 @@ def _extend(ledger: Ledger, run: Run, record: ExportRecord) -> None:
             writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
             writer.writerows(_lines(ledger, run, record))
         size = draft.stat().st_size
-        if ledger.settle() != run:
+        if ledger.latest() != run:
             raise OSError(errno.ESTALE, "another run has changed the predictions")
     entry = require_size(target, size)
     state = {"run": run.number, "generation": run.generation, "size": entry.size, "modified": entry.modified}
     _save_record(ledger.out, record.model_copy(update=state))
 
 
-def remove_drafts(target: Location) -> None:
+def _remove_drafts(target: Location) -> None:
     """A killed run leaves its draft of a local export, with all of its rows."""
     for entry in target.parent.children() if target.is_local else ():
         if entry.location.name.startswith(f".{target.name[:50]}.") and entry.location.name.endswith(".tmp"):
@@ -159,15 +193,12 @@ def _lines(ledger: Ledger, run: Run, record: ExportRecord) -> Iterator[Sequence[
         yield from zip(*map(_cells, columns), strict=True)
 
 
-def _cells(column: pa.Array) -> list[Any]:
+def _cells(column: pa.Array) -> Iterable[Any]:
     values: list[Any] = column.to_pylist()
-    if column.type != pa.string():
-        return values
-    safe = {value: as_text(value) for value in set(values)}
-    return [safe[value] for value in values]
+    return map(cache(as_text), values) if column.type == pa.string() else values
 
 
-def export_records(out: Location) -> list[ExportRecord]:
+def _records(out: Location) -> list[ExportRecord]:
     records = (_read_record(entry.location) for entry in (out / _RECORDS).children())
     return [record for record in records if record]
 
@@ -183,7 +214,7 @@ def _save_record(out: Location, record: ExportRecord) -> None:
     file = _record_file(out, record.target)
     if not file.exists():
         # A schedule may name its export after the date, and remove the old ones.
-        for known in export_records(out):
+        for known in _records(out):
             if known.size and not Location(known.target).exists():
                 _record_file(out, known.target).delete()
     file.write_json(record.model_dump())

@@ -12,26 +12,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nli_spark.corpus.labels import some_of
-from nli_spark.errors import InputError, OutputError
-from nli_spark.progress import counted, log
-from nli_spark.scheduling.export import export_csv, export_records, is_replaceable, remove_drafts
+from nli_spark.errors import InputError
+from nli_spark.progress import counted
 from nli_spark.scheduling.index import HASH_OF_NO_TEXT, erasure_mark, load_index, save_index, stage_without
 from nli_spark.scheduling.ledger import ALARM_NAME, Attempt, Ledger
 from nli_spark.scheduling.rows import IDENTITY, schema_of, without
 from nli_spark.scheduling.tables import PREDICTIONS, REJECTED, TABLES
 from nli_spark.storage.exports import as_text
 from nli_spark.storage.fingerprints import fingerprint
-from nli_spark.storage.location import Location
 
 Rows = list[dict[str, Any]]  # each with the columns of IDENTITY
 
 
-def forget(ledger: Ledger, ids: Set[str], sources: Sequence[str], named_export: Location | None) -> None:
-    """Erase the texts with these ids, and say so. If there are `sources`, only those from these files."""
+def erase(ledger: Ledger, ids: Set[str], sources: Sequence[str]) -> list[str]:
+    """Erase the texts with these ids, or only those from any `sources`. Give the ids that no row ever had."""
     # It commits even if no row was found, since a commit removes what killed runs have staged.
     predictions, rejects = ledger.add_run(partial(_stage_erasure, ids, sources))
     repair(ledger)
-    run = ledger.settle()
+    run = ledger.latest()
     # Other runs pass over what they fail to tidy away. Here that is an error.
     in_tables = (entry.location for table in TABLES for entry in (ledger.out / table).children())
     drafts = [file for file in in_tables if file.name.startswith(".") and file.name.endswith(".tmp")]
@@ -44,18 +42,8 @@ def forget(ledger: Ledger, ids: Set[str], sources: Sequence[str], named_export: 
     )
     if files := sorted({row["source"] for row in erased}):
         print(f"They came from {some_of(files)}. predict leaves them out from now on")
-    exports = _renew_exports(ledger, named_export)
     marks = set(run.erased)
-    if unknown := [repr(text_id) for text_id in sorted(ids) if _request_mark(text_id, sources) not in marks]:
-        raise InputError(
-            f"No row{' from that --source' if sources else ''} has {counted(len(unknown), 'id')} of those "
-            f"given: {some_of(unknown)}. Give ids as the `id` column has them, with spaces between them, "
-            "or give a list with --ids-file."
-        )
-    for export in exports:
-        print(f"The export {export} has none of their rows")
-    if not exports:
-        print("No export was changed. If you have one, run forget again with --csv FILE")
+    return [text_id for text_id in sorted(ids) if _request_mark(text_id, sources) not in marks]
 
 
 def repair(ledger: Ledger) -> None:
@@ -110,31 +98,3 @@ def _refuse_shared_ids(rows: Rows) -> None:
             f"Nothing was erased, as several files have different texts with one id: {places}. "
             "Name the files whose texts are to be erased with --source."
         )
-
-
-def _renew_exports(ledger: Ledger, named: Location | None) -> list[Location]:
-    """Bring the export that is named and those on record up to date, and give them."""
-    labels_of_export: dict[Location, list[str]] = {named: []} if named else {}
-    for record in export_records(ledger.out):
-        target = Location(record.target)
-        if record.out != ledger.out.uri and Location(record.out).exists() and target != named:
-            # This folder is a copy of that one.
-            log.warning("Warning: %s is left as it is: it is the export of %s.", target, record.out)
-            continue
-        remove_drafts(target)
-        if target.exists():
-            labels_of_export[target] = record.labels
-        else:
-            log.warning("Warning: the export %s is gone. If it was moved, name it with --csv.", target)
-    edited = []
-    for target, labels in labels_of_export.items():
-        if is_replaceable(target):
-            export_csv(ledger, target, labels)
-        else:
-            edited.append(str(target))
-    if edited:
-        raise OutputError(
-            f"The rows are erased from {ledger.out}, but not from {', '.join(edited)}, which nli-spark "
-            "did not write as it is. Remove them there yourself, or delete that file."
-        )
-    return list(labels_of_export)

@@ -6,7 +6,7 @@ import os
 import stat
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
@@ -23,7 +23,7 @@ from nli_spark.model.model import Model
 from nli_spark.scheduling.index import is_erased
 from nli_spark.scheduling.ledger import Attempt
 from nli_spark.scheduling.rows import IDENTITY, INPUT_ORDER, concatenated, conformed, schema_of, where
-from nli_spark.scheduling.tables import read_table, write_table
+from nli_spark.scheduling.tables import read_batches, write_table
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.fingerprints import fingerprint
 from nli_spark.storage.location import Location
@@ -82,12 +82,11 @@ class Inbox:
         erased = is_erased(rows, set(self._attempt.run.erased))
         self.erased.update(rows["source"].filter(erased).to_pylist())
         rows = where(rows, pc.invert(erased))
-        if self._has_record:
-            # An unfinished file keeps the rows that it had before.
-            kept = self._stamps.keys() - {file.source for file in self.changed_files}
-            earlier = read_table(self._attempt.previous_folder / _ROWS_NAME, _ROW)
-            rows = pa.concat_tables([_of_files(earlier, [*kept, *self.unfinished_files]), rows])
-        rows = rows.sort_by(INPUT_ORDER)
+        # An unfinished file keeps the rows that it had before.
+        kept = [*self._stamps.keys() - {file.source for file in self.changed_files}, *self.unfinished_files]
+        stored = read_batches(self._attempt.previous_folder / _ROWS_NAME, _ROW) if self._has_record else ()
+        earlier = concatenated(stored, _ROW)
+        rows = pa.concat_tables([_of_files(earlier, kept), rows]).sort_by(INPUT_ORDER)
         self.is_unchanged = self._has_record and rows.equals(earlier)
         if not self.is_unchanged:
             write_table(self.record_folder / _ROWS_NAME, _ROW, [rows])
@@ -119,21 +118,18 @@ def _read_texts(files: list[EssayFile], runner: Runner, model: Model, target: Lo
 
     Tasks read what tables they can. The driver streams the other files, and says why one cannot be read.
     """
-    essays, layers = model.settings.essays, model.conllu_layers
-    states = {file.source: (file.entry.size, file.entry.modified) for file in files}
-    hashed = partial(_with_hashes, fingerprint(model.undetermined), states)
+    essays = model.settings.essays
     parts: list[pa.Table] = []
     tables = [file for file in files if file.layout == "table" and 0 < file.entry.size <= _MOST_BYTES_IN_TASK]
     # Only the driver can report what a sheet or a filter leaves out.
     if runner.on_spark and tables and not (essays.metadata or essays.where):
-        read_copy = partial(EssayReader(essays, tables).batches, layers=layers)
-        _read_in_tasks(tables, lambda file, copy: map(hashed, read_copy(file, copy)), runner, target)
+        _read_in_tasks(tables, runner, model, target)
         parts = list(runner.map_batches(partial(conformed, columns=_ROW), target))
         done = {source for rows in parts for source in pc.unique(rows["source"]).to_pylist()}
         files = [file for file in files if file.source not in done]
 
     def batches() -> Iterator[pa.RecordBatch]:
-        for texts in map(hashed, read_essays(essays, files, layers)):
+        for texts in map(_hasher(model, files), read_essays(essays, files, model.conllu_layers)):
             parts.append(conformed(texts, _ROW))
             yield texts
 
@@ -142,15 +138,12 @@ def _read_texts(files: list[EssayFile], runner: Runner, model: Model, target: Lo
     return concatenated(parts, _ROW)
 
 
-def _read_in_tasks(
-    files: list[EssayFile],
-    read_copy: Callable[[EssayFile, Path], Iterable[pa.RecordBatch]],
-    runner: Runner,
-    target: Location,
-) -> None:
+def _read_in_tasks(files: list[EssayFile], runner: Runner, model: Model, target: Location) -> None:
     from nli_spark.spark.jvm import from_arrow_schema
 
     file_at = {file.entry.location.uri: file for file in files}
+    read_copy = partial(EssayReader(model.settings.essays, files).batches, layers=model.conllu_layers)
+    with_hashes = _hasher(model, files)
 
     def read(contents: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for row in (row for batch in contents for row in batch.to_pylist()):
@@ -158,7 +151,7 @@ def _read_in_tasks(
                 with TemporaryDirectory() as folder:
                     copy = Path(folder) / file.entry.location.name
                     copy.write_bytes(row["content"])
-                    yield from read_copy(file, copy)
+                    yield from map(with_hashes, read_copy(file, copy))
 
     lenient = runner.spark.read.options(ignoreMissingFiles="true", ignoreCorruptFiles="true")
     contents = lenient.format("binaryFile").load([file.entry.location.spark_glob for file in files])
@@ -217,23 +210,24 @@ def _files_open_for_writing() -> set[str]:
     return paths
 
 
-def _with_hashes(
-    limits: str, file_states: Mapping[str, tuple[int, float]], texts: pa.RecordBatch
-) -> pa.RecordBatch:
-    """Add `text_hash`, the SHA-256 of the text, and `context_hash`, a digest of its result's other inputs.
+def _hasher(model: Model, files: list[EssayFile]) -> Callable[[pa.RecordBatch], pa.RecordBatch]:
+    """Adds `text_hash`, the text's SHA-256, and `context_hash`, a digest of its result's other inputs."""
+    limits = fingerprint(model.undetermined)
+    # Its size and time stand for the content of a file that cannot be read.
+    states = {file.source: (file.entry.size, file.entry.modified) for file in files}
 
-    `texts` has READ_SCHEMA. `limits` is the fingerprint of the settings for `undetermined`. `file_states` has
-    each file's size and time, which stand for the content of a file that cannot be read.
-    """
-    digest, text_hashes, context_hashes = cache(fingerprint), [], []
-    columns = ["text", "form", "prompt", "proficiency", "source", "row", "problem"]
-    for row in texts.select(columns).to_pylist():
-        text_hashes.append(hashlib.sha256((row["text"] or "").encode()).hexdigest())
-        if row["problem"] is None:
-            context_hashes.append(digest(row["form"], row["prompt"], row["proficiency"], limits))
-        elif row["row"] is None:
-            context_hashes.append(digest(row["problem"], *file_states[row["source"]]))
-        else:
-            context_hashes.append(digest(row["problem"]))
-    texts = texts.append_column("text_hash", pa.array(text_hashes, pa.string()))
-    return texts.append_column("context_hash", pa.array(context_hashes, pa.string()))
+    def with_hashes(texts: pa.RecordBatch) -> pa.RecordBatch:
+        digest, text_hashes, context_hashes = cache(fingerprint), [], []
+        columns = ["text", "form", "prompt", "proficiency", "source", "row", "problem"]
+        for row in texts.select(columns).to_pylist():
+            text_hashes.append(hashlib.sha256((row["text"] or "").encode()).hexdigest())
+            if row["problem"] is None:
+                context_hashes.append(digest(row["form"], row["prompt"], row["proficiency"], limits))
+            elif row["row"] is None:
+                context_hashes.append(digest(row["problem"], *states[row["source"]]))
+            else:
+                context_hashes.append(digest(row["problem"]))
+        texts = texts.append_column("text_hash", pa.array(text_hashes, pa.string()))
+        return texts.append_column("context_hash", pa.array(context_hashes, pa.string()))
+
+    return with_hashes

@@ -2,11 +2,11 @@
 
 The index has a row for each result, without its scores, so a run need not read the tables. A result stays
 there until the same model's result for its id replaces it, as `updated_index` decides. If another model's
-result replaces it, it stays but is no longer `current`.
+result replaces it, it stays but is no longer `current`. The table `writers` pools each author's current ones.
 """
 
 import hashlib
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from functools import partial
 from typing import Any
 
@@ -14,6 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nli_spark.corpus.labels import label_key
+from nli_spark.model.verdicts import writer_answers
 from nli_spark.scheduling.ledger import Attempt
 from nli_spark.scheduling.rows import (
     IDENTITY,
@@ -25,8 +27,17 @@ from nli_spark.scheduling.rows import (
     with_columns,
     without,
 )
-from nli_spark.scheduling.tables import PREDICTIONS, REJECTED, TABLES, read_batches, read_table, write_table
-from nli_spark.scheduling.writers import stage_writers
+from nli_spark.scheduling.tables import (
+    PREDICTIONS,
+    REJECTED,
+    TABLES,
+    WRITERS,
+    file_name,
+    read_batches,
+    read_runs,
+    read_table,
+    write_table,
+)
 from nli_spark.storage.fingerprints import fingerprint
 from nli_spark.storage.location import Location
 
@@ -37,6 +48,8 @@ _SAME_TEXT = ("id", "text_hash", "context_hash", "duplicate_id", "author")
 _INDEX = (*_SAME_TEXT, "source", "model", "run", "scored", "current")
 # Stands in the index for an author or a context that the tables do not record. It matches any.
 _ANY = ""
+_POOLED_TEXT = (*PREDICTION_KEY, "author")
+_TEXTS_POOLED_AT_ONCE = 20_000
 
 
 def compare(rows: pa.Table, index: pa.Table, model: str, run: int) -> pa.Table:
@@ -139,7 +152,61 @@ def save_index(attempt: Attempt, before: pa.Table, after: pa.Table) -> None:
     from_earlier_runs = len(new["run"].filter(pc.less(new["run"], attempt.run.number)))
     if len(without(old, new, *PREDICTION_KEY)) or from_earlier_runs != len(old):
         attempt.run.generation = attempt.run.attempt
-    stage_writers(attempt, old, new)
+    _stage_writers(attempt, old, new)
+
+
+def _stage_writers(attempt: Attempt, old: pa.Table, new: pa.Table) -> None:
+    """`old` and `new` are the index's current predictions before and after this run."""
+    files, columns = attempt.listed[WRITERS], TABLES[WRITERS]
+    new = _with_writers(new)
+    kept = []
+    if attempt.is_intact:  # Only the writers whose texts have changed are pooled again.
+        old = _with_writers(old)
+        changed = pa.concat_tables([without(old, new, *_POOLED_TEXT), without(new, old, *_POOLED_TEXT)])
+        if len(changed) == 0:
+            return
+        stored = (_with_writers(read_table(entry.location, columns)) for entry in files)
+        kept = [without(writers, changed, "writer") for writers in stored]
+        new = where(new, is_among(new, changed, "writer"))
+    if files or len(new):
+        writers = concatenated([*kept, *_pooled(attempt, new)], columns).sort_by("author")
+        # One file, which is replaced in one step, so that a reader finds each writer once.
+        write_table(attempt.staged / WRITERS / file_name(1), columns, [writers])
+
+
+def _with_writers(rows: pa.Table) -> pa.Table:
+    """The rows that have an author, with a column `writer` that is the same for all spellings of one."""
+    authors = pc.unique(rows["author"])
+    writers = pa.array([label_key(author) for author in authors.to_pylist()], pa.string())
+    rows = with_columns(rows, writer=writers.take(pc.index_in(rows["author"], authors)))
+    return where(rows, rows["writer"].is_valid())
+
+
+def _pooled(attempt: Attempt, texts: pa.Table) -> Iterator[pa.Table]:
+    """The writers' answers. Models may differ in their L1s, so only a writer's latest model counts."""
+    by_age = texts.select(["writer", "model", "run"]).sort_by([("run", "descending")])
+    latest_model = by_age["model"].take(pc.index_in(texts["writer"], by_age["writer"]))
+    texts = where(texts, pc.equal(texts["model"], latest_model))
+    for model in pc.unique(latest_model).to_pylist():
+        answers = pa.concat_tables(_stored_answers(attempt, where(texts, pc.equal(texts["model"], model))))
+        # Pooling makes several copies of the scores, so it takes some of the writers at a time.
+        groups = 1 + len(answers) // _TEXTS_POOLED_AT_ONCE
+        group_of_text = pc.index_in(answers["writer"], pc.unique(answers["writer"])).to_numpy() % groups
+        for group in range(groups):
+            writers = writer_answers(answers.filter(group_of_text == group), attempt.run.pooling[model])
+            yield with_columns(writers, model=model, run=attempt.run.number)
+
+
+def _stored_answers(attempt: Attempt, texts: pa.Table) -> Iterator[pa.Table]:
+    """The predictions of these rows of the index, with the index's authors: formats 1 and 2 stored none."""
+    files, runs = attempt.files(PREDICTIONS), pc.unique(texts["run"]).to_pylist()
+    stored = concatenated(read_runs(files, runs, PREDICTION_KEY), PREDICTION_KEY)
+    positions = pc.index_in(keys(texts, *PREDICTION_KEY), keys(stored, *PREDICTION_KEY)).to_numpy()
+    for rows in read_runs(files, runs, ("reason", "scores", "word_count", "run")):
+        here = (positions >= 0) & (positions < len(rows))
+        own = texts.select(["author", "writer"]).filter(here)
+        yield with_columns(rows.take(positions[here]), author=own["author"], writer=own["writer"])
+        positions = positions - len(rows)
 
 
 def current_after(run_folder: Location) -> pa.Table:
@@ -156,8 +223,7 @@ def stage_without(
         found = [row for rows in read_batches(file, IDENTITY) for row in rows.filter(drop(rows)).to_pylist()]
         if found or every_file:
             kept = (rows.filter(pc.invert(drop(rows))) for rows in read_batches(file, TABLES[table]))
-            groups = map(_with_best_guess, kept) if table == PREDICTIONS else kept
-            write_table(attempt.staged / table / file.name, TABLES[table], groups)
+            write_table(attempt.staged / table / file.name, TABLES[table], kept)
             attempt.run.generation = attempt.run.attempt
         dropped += found
     return dropped
@@ -176,13 +242,6 @@ def is_erased(rows: pa.Table, marks: Set[str]) -> pa.Array:
     texts = (row for batch in batches for row in batch.to_pylist())
     found = [erasure_mark(row) in marks or fingerprint(row["text_hash"]) in marks for row in texts]
     return pa.array(found, pa.bool_())
-
-
-def _with_best_guess(predictions: pa.Table) -> pa.Table:
-    """A row of format 1 or 2, which has no `word_count`, has its best guess only in `top`."""
-    is_older = predictions["word_count"].is_null()
-    best = pc.if_else(is_older, pc.list_element(predictions["top"], 0), predictions["best_guess"])
-    return with_columns(predictions, best_guess=best)
 
 
 def _current_predictions(index: pa.Table) -> pa.Table:

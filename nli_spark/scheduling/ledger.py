@@ -151,9 +151,12 @@ class Ledger:
         self.settle()
         return has_won
 
+    def latest(self) -> Run:
+        return self._commits.latest()[1] or Run(number=0, attempt="attempt-none")
+
     def settle(self) -> Run:
         """The latest run, with its files in the tables even if it was killed before it could move them."""
-        run = self._commits.latest()[1] or Run(number=0, attempt="attempt-none")
+        run = self.latest()
         staged = self.folder_of(run) / _STAGED
         for table in TABLES:
             for entry in (staged / table).children():

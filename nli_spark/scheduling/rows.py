@@ -32,9 +32,8 @@ def conformed(rows: pa.Table | pa.RecordBatch, columns: Sequence[str]) -> pa.Tab
 
 
 def concatenated(tables: Iterable[pa.Table], columns: Sequence[str]) -> pa.Table:
-    return pa.concat_tables(
-        [schema_of(columns).empty_table(), *(conformed(rows, columns) for rows in tables)]
-    )
+    empty = schema_of(columns).empty_table()
+    return pa.concat_tables([empty, *(conformed(rows, columns) for rows in tables)])
 
 
 def with_columns(rows: pa.Table | pa.RecordBatch, **columns: object) -> pa.Table:

@@ -46,8 +46,10 @@ def read_batches(file: Location, columns: Sequence[str]) -> Iterator[pa.Table]:
     try:
         with file.reading() as path, pq.ParquetFile(path) as content:
             stored = [name for name in columns if name in content.schema_arrow.names]
-            missing = {name: None for name in columns if name not in stored}
+            missing = dict.fromkeys(name for name in columns if name not in stored)
             for batch in content.iter_batches(ROWS_IN_GROUP, columns=stored, use_threads=False):
+                if "best_guess" in missing:  # Formats 1 and 2 have it only as the first of `top`.
+                    missing["best_guess"] = pc.list_element(batch["top"], 0)
                 yield conformed(with_columns(batch, **missing), columns)
     except pa.ArrowInvalid as error:
         raise OutputError(

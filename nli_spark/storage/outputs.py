@@ -9,7 +9,7 @@ import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import PurePosixPath
 from typing import Any
@@ -18,14 +18,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError, field_validator
 
 from nli_spark import __version__
-from nli_spark.errors import (
-    ModelChangedError,
-    ModelError,
-    OutputError,
-    StorageError,
-    TemporaryError,
-    is_passing,
-)
+from nli_spark.errors import ModelChangedError, ModelError, OutputError, TemporaryError, is_passing
 from nli_spark.progress import progress
 from nli_spark.storage.election import CommitLog
 from nli_spark.storage.fingerprints import RUN_TIME_FORMAT, checksum, fingerprint, new_run_id
@@ -62,17 +55,9 @@ class Manifest(BaseModel):
         return names
 
 
-@dataclass
-class Draft:
-    """Where a run writes its files, and what its manifest is to say of them."""
-
-    folder: Location
-    details: dict[str, Any] = field(default_factory=dict)
-
-
 @dataclass(frozen=True)
 class Output:
-    """A finished output whose files were found to match its manifest."""
+    """A folder of files with their manifest: a finished output that was checked, or a draft."""
 
     folder: Location
     manifest: Manifest
@@ -87,12 +72,15 @@ class Output:
 
 
 @contextmanager
-def publish(out: Location, kind: str, format_version: int = 1, *, checksums: bool = False) -> Iterator[Draft]:
-    """Give a draft to fill, and make it the content of `out` if the block ends well.
+def publish(
+    out: Location, kind: str, format_version: int = 1, *, checksums: bool = False
+) -> Iterator[Output]:
+    """Give a draft whose folder and details are to be filled. It becomes `out` if the block ends well.
 
     Enter it before the long work: an output that cannot be written is then refused at once.
     """
-    draft = Draft(out / f"_run-{new_run_id()}")
+    manifest = _empty_manifest(kind, format_version)
+    draft = Output(out / f"_run-{new_run_id()}", manifest)
     with writing_to(out):
         _replaced_manifest(out, kind, names=())
         draft.folder.make_private_folder()
@@ -103,7 +91,7 @@ def publish(out: Location, kind: str, format_version: int = 1, *, checksums: boo
         on_failure.callback(tidy_away, draft.folder)
         yield draft
         with writing_to(out), taking_turns(out):
-            manifest = _manifest(kind, format_version, draft.details, _files_in(draft.folder, checksums))
+            _record_files(draft, checksums)
             earlier = _replaced_manifest(out, kind, manifest.files)
             manifest.run_folder = draft.folder.name
             manifest.superseded = sorted({*earlier.files, *earlier.superseded} - manifest.files.keys())
@@ -121,7 +109,7 @@ def publish(out: Location, kind: str, format_version: int = 1, *, checksums: boo
 
 def claim(out: Location, kind: str, format_version: int) -> None:
     """Write a manifest of no files. It gives the format, and keeps other jobs out."""
-    _write_manifest(out, _manifest(kind, format_version, {}, {}))
+    _write_manifest(out, _empty_manifest(kind, format_version))
 
 
 def open_output(folder: Location, kind: str, format_version: int = 1) -> Output:
@@ -181,16 +169,14 @@ def taking_turns(folder: Location, wait_seconds: float = _LOCK_WAIT_SECONDS) -> 
     lock = FileLock((folder / ".lock").uri, mode=0o666)
     try:
         with progress(f"Waiting for another run on {folder}"):
-            lock.acquire(wait_seconds)
+            held = lock.acquire(wait_seconds)
     except Timeout:
         raise TemporaryError(
             f"Another run on {folder} is still going after a wait of {wait_seconds:g} s. "
             "Try again when it has ended."
         ) from None
-    try:
+    with held:
         yield
-    finally:
-        lock.release()
 
 
 @contextmanager
@@ -199,14 +185,11 @@ def writing_to(target: Location, flag: str = "--out") -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        cause = f"Cannot write to {target}: {error}."
         if is_passing(error):
-            raise StorageError(
-                f"Cannot write to {target}: {error}. Run the job again once there is room, "
-                "or the store answers."
-            ) from error
-        raise OutputError(
-            f"Cannot write to {target}: {error}. Correct that, or give another {flag}."
-        ) from error
+            remedy = "Run the job again once there is room, or the store answers."
+            raise TemporaryError(f"{cause} {remedy}") from error
+        raise OutputError(f"{cause} Correct that, or give another {flag}.") from error
 
 
 def check_apart(source: Location, written: Mapping[str, Location | None], content: str = "text") -> None:
@@ -267,7 +250,7 @@ def _replaced_manifest(out: Location, kind: str, names: Collection[str]) -> Mani
     in_the_way |= {name for name in folders if (entry := (out / name).stat()) and not entry.is_dir}
     try:
         stored = _stored_manifest(out)
-        earlier = _manifest(kind, 0, {}, {}) if stored is None else Manifest.model_validate_json(stored)
+        earlier = _empty_manifest(kind, 0) if stored is None else Manifest.model_validate_json(stored)
     except ValidationError as error:
         raise OutputError(
             f"{out / MANIFEST_NAME} is damaged or not nli-spark's. Remove the folder, or give another --out."
@@ -278,25 +261,18 @@ def _replaced_manifest(out: Location, kind: str, names: Collection[str]) -> Mani
     return earlier
 
 
-def _files_in(folder: Location, checksums: bool) -> dict[str, StoredFile]:
-    return {
-        entry.location.relative_to(folder): StoredFile(
-            size=entry.size, sha256=checksum(entry.location) if checksums else None
-        )
-        for entry in folder.walk()
-        if not entry.location.name.startswith(".")
-    }
+def _record_files(draft: Output, checksums: bool) -> None:
+    files = draft.manifest.files
+    for entry in draft.folder.walk():
+        if not entry.location.name.startswith("."):
+            sha256 = checksum(entry.location) if checksums else None
+            files[entry.location.relative_to(draft.folder)] = StoredFile(size=entry.size, sha256=sha256)
+    draft.manifest.fingerprint = fingerprint(draft.details, files)
 
 
-def _manifest(kind: str, version: int, details: dict[str, Any], files: dict[str, StoredFile]) -> Manifest:
-    return Manifest(
-        kind=kind,
-        format_version=version,
-        written_by=f"nli-spark {__version__}",
-        details=details,
-        files=files,
-        fingerprint=fingerprint(details, files),
-    )
+def _empty_manifest(kind: str, version: int) -> Manifest:
+    nothing = {"details": {}, "files": {}, "fingerprint": fingerprint({}, {})}
+    return Manifest(kind=kind, format_version=version, written_by=f"nli-spark {__version__}", **nothing)
 
 
 def _write_manifest(out: Location, manifest: Manifest) -> None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from nli_spark.scheduling import forgetting, tables
-from nli_spark.scheduling.export import export_csv
+from nli_spark.scheduling.export import export_csv, renew_exports
 from nli_spark.scheduling.index import load_index, save_index, updated_index
 from nli_spark.scheduling.ledger import Ledger
 from nli_spark.scheduling.rows import schema_of, with_columns
@@ -58,7 +58,9 @@ def add_and_export(out, ids):
 
 
 def forget(out, ids):
-    forgetting.forget(Ledger(out), set(ids), sources=(), named_export=None)
+    ledger = Ledger(out)
+    assert forgetting.erase(ledger, set(ids), sources=()) == []
+    renew_exports(ledger, None)
 
 
 def ids_in(place):

@@ -7,6 +7,7 @@ from nli_spark.errors import InputError, ModelError, OutputError, SettingsError
 from nli_spark.storage.location import Location
 from tests.scheduling import ledgers
 from tests.scheduling.inboxes import TEXT_OF, as_table, put, summary
+from tests.storage.stores import folder_as_store
 
 
 @pytest.fixture
@@ -164,6 +165,26 @@ def test_what_a_killed_run_has_staged_goes_too(tmp_path):
     assert ledgers.ids_anywhere(out) == ["a", "b"]
     ledgers.forget(out, "a")
     assert ledgers.ids_anywhere(out) == []
+
+
+def test_an_export_that_finishes_another_runs_upload_too_late_erases_its_rows_again(tmp_path, monkeypatch):
+    folder_as_store(tmp_path, monkeypatch, deletes_first=False)
+    out, copy_to = Location("store://bucket/out"), Location.copy_to
+
+    def killed(*_):
+        raise ledgers.Killed
+
+    def stalling(source, target):
+        monkeypatch.setattr(Location, "copy_to", copy_to)
+        ledgers.forget(out, "b")
+        copy_to(source, target)
+
+    monkeypatch.setattr(Location, "copy_to", killed)
+    with pytest.raises(ledgers.Killed):
+        ledgers.add(out, "ab")
+    monkeypatch.setattr(Location, "copy_to", stalling)
+    ledgers.export_csv(ledgers.Ledger(out), out.parent / "all.csv", ["x"])
+    assert ledgers.both(out) == ledgers.exported(out) == ledgers.ids_anywhere(out) == ["a"]
 
 
 def test_killed_at_any_step_it_loses_no_other_row_and_can_be_run_again(tmp_path):

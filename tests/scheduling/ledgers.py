@@ -16,7 +16,6 @@ from nli_spark.scheduling.rows import schema_of, with_columns
 from nli_spark.storage.location import Location
 
 TABLES = ["predictions", "rejected"]
-_CHANGES_TO_STORAGE = [(Path, "replace"), (Location, "_replace_with"), (Location, "delete")]
 
 
 class Killed(BaseException):
@@ -94,14 +93,22 @@ def ids_anywhere(out):
 
 @contextmanager
 def before_each_change(action):
+    def after_action(operation):
+        def changing(*arguments):
+            action()
+            return operation(*arguments)
+
+        return changing
+
+    def in_store(location, open_path=Location.in_store):
+        path = open_path(location)
+        path.replace_with = after_action(path.replace_with)
+        return path
+
     with pytest.MonkeyPatch.context() as patch:
-        for owner, name in _CHANGES_TO_STORAGE:
-
-            def changing(*arguments, operation=getattr(owner, name)):  # noqa: B008
-                action()
-                return operation(*arguments)
-
-            patch.setattr(owner, name, changing)
+        patch.setattr(Path, "replace", after_action(Path.replace))
+        patch.setattr(Location, "delete", after_action(Location.delete))
+        patch.setattr(Location, "in_store", in_store)
         yield
 
 

@@ -25,7 +25,7 @@ from nli_spark.scheduling.index import compare, load_index, save_index, updated_
 from nli_spark.scheduling.ledger import ALARM_NAME, SUMMARY_NAME, Attempt, Ledger
 from nli_spark.scheduling.rows import IDENTITY, INPUT_ORDER, lookup_among, schema_of, where, with_columns
 from nli_spark.scheduling.tables import PREDICTIONS, REJECTED, ROWS_IN_GROUP, WRITERS
-from nli_spark.settings.jobs import PredictSettings
+from nli_spark.settings import PredictSettings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.parts import read_parts

@@ -13,7 +13,7 @@ from nli_spark.progress import log, progress
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
 from nli_spark.systems.ensemble.learners import Examples, iterative_ridge
-from nli_spark.systems.ensemble.small import frames, inner_splits
+from nli_spark.systems.ensemble.small import frames, prompt_splits
 from nli_spark.systems.interface import Rows, Split, grouped_splits
 from nli_spark.systems.linear import calibration_splits
 from nli_spark.systems.member import CHARACTERS, WORDS, Fit, Plan, Recipe, tested_rows
@@ -26,7 +26,7 @@ _CHARACTERS = Recipe("character n-grams up to 5", CHARACTERS, "log")
 _PENALTY = 0.5
 _FEWEST_COMBINER_ESSAYS = 20_000
 _SAMPLE_WORDS = 200_000
-_SAMPLE_FOLDS = 3
+_FOLDS = 3
 # Up to this many training words every member is fitted. Above it, a member must earn its cost on the sample:
 # for each time the cost of _WORDS, it must take this share off the squared error of the cheaper members.
 WORDS_FOR_EVERY_MEMBER = 5_000_000
@@ -35,11 +35,16 @@ _LEAST_GAIN = 0.002
 
 def plan(settings: Settings, corpus: Corpus, split: Split) -> Plan:
     """Each inner split costs a regression, so they serve one combiner: for new prompts, or for known ones."""
-    if settings.new_prompts:
-        sampled = inner_splits(corpus, split, is_exact=False, seed=settings.seed)
-        if sampled.leaves_out_prompts:
-            return Plan(split, by_prompt=sampled.by_prompt)
-    return Plan(split, calibration_splits(corpus, split.train, settings.seed, _FEWEST_COMBINER_ESSAYS))
+    train, writers, seed = split.train, corpus.groups, settings.seed
+    by_prompt = prompt_splits(corpus, train, _FOLDS) if settings.new_prompts else []
+    if 2 * len(tested_rows(by_prompt)) < len(train):
+        return Plan(split, calibration_splits(corpus, train, seed, _FEWEST_COMBINER_ESSAYS))
+    # A set of prompts may have essays of nearly every writer, so only a fold of the writers is tested.
+    by_writer, by_both = grouped_splits(train, corpus.targets, writers, len(by_prompt), seed), []
+    for of_prompts, of_writers in zip(by_prompt, by_writer, strict=False):
+        others, test = of_prompts.train, np.intersect1d(of_prompts.test, of_writers.test)
+        by_both.append(Split(of_prompts.name, others[~np.isin(writers[others], writers[test])], test))
+    return Plan(split, by_prompt=by_both)
 
 
 def fit_members(
@@ -78,8 +83,8 @@ def _recipes(settings: Settings, runner: Runner, corpus: Corpus, train: Rows) ->
 
 def worth_their_cost(recipes: list[Recipe], texts: list[str], targets: Rows, writers: Rows) -> list[Recipe]:
     """The first, and each further one that improves enough on those kept before it, for new writers."""
-    splits = grouped_splits(np.arange(len(texts)), targets, writers, _SAMPLE_FOLDS, seed=0)
-    if len(splits) < _SAMPLE_FOLDS:
+    splits = grouped_splits(np.arange(len(texts)), targets, writers, _FOLDS, seed=0)
+    if len(splits) < _FOLDS:
         return recipes
     examples = Examples(targets, writers, np.ones(len(texts)), _PENALTY, splits)
     wanted = (examples.wanted - examples.wanted.mean(axis=0))[tested_rows(splits)].ravel()

@@ -53,34 +53,35 @@ RECIPES = (
 
 
 def plan(settings: Settings, corpus: Corpus, split: Split) -> Plan:
-    """Its inner splits serve both combiners, for known prompts and for new ones."""
-    return inner_splits(corpus, split, len(split.train) <= settings.ensemble.kernel_essays, settings.seed)
-
-
-def inner_splits(corpus: Corpus, split: Split, is_exact: bool, seed: int) -> Plan:
     """Exact ridge regression can leave out each writer in turn. The iterative one leaves out a sample."""
-    train, sets = split.train, _MOST_PROMPT_SETS
-    essays = pd.DataFrame({"l1": corpus.targets[train], "writer": corpus.groups[train]}, index=train)
+    train, most_sets = split.train, _MOST_PROMPT_SETS
+    essays = pd.DataFrame({"l1": corpus.targets[train], "writer": corpus.groups[train]})
     # Without an L1's only writer no member knows that L1, so their scores say nothing of their worth.
     is_tested = essays.groupby("l1")["writer"].transform("nunique") > 1
-    if not is_exact:
-        l1s = essays[is_tested].groupby("writer")["l1"].first().sample(frac=1, random_state=seed)
+    if len(train) > settings.ensemble.kernel_essays:
+        l1s = essays[is_tested].groupby("writer")["l1"].first().sample(frac=1, random_state=settings.seed)
         is_tested = essays["writer"].isin(l1s.index[l1s.groupby(l1s).cumcount() % _SAMPLE_EVERY == 0])
-        train, sets = train[~is_tested], _MOST_PROMPT_SETS_OF_A_SAMPLE
-    by_writer = Split("writers", train, split.train[is_tested])
+        train, most_sets = train[~is_tested], _MOST_PROMPT_SETS_OF_A_SAMPLE
+    tested = split.train[is_tested]
+    by_prompt = [
+        Split(own.name, np.intersect1d(own.train, train), np.intersect1d(own.test, tested))
+        for own in prompt_splits(corpus, split.train, most_sets)
+    ]
+    usable = [own for own in by_prompt if len(own.train) and len(own.test)]
+    return Plan(split, [Split("writers", train, tested)], usable)
 
-    by_prompt = []
-    prompts = prompt_numbers(corpus, split.train)
-    for of_prompts in grouped_splits(np.arange(len(essays)), np.zeros_like(prompts), prompts, sets, seed=0):
-        outside, inside = essays.iloc[of_prompts.train], essays.iloc[of_prompts.test]
-        # For the same reason, an essay is tested only if its L1 has another writer outside its prompts.
-        writers = outside.groupby("l1")["writer"].nunique()
-        others = inside["l1"].map(writers) - inside["writer"].isin(outside["writer"])
-        own_train = np.intersect1d(outside.index, by_writer.train)
-        own_test = np.intersect1d(inside.index[others > 0], by_writer.test)
-        if len(writers) > 1 and len(own_train) and len(own_test):
-            by_prompt.append(Split(of_prompts.name, own_train, own_test))
-    return Plan(split, [by_writer], by_prompt)
+
+def prompt_splits(corpus: Corpus, rows: Rows, most_sets: int) -> list[Split]:
+    """One for each set of prompts. It tests the essays whose L1 has another writer outside the set."""
+    prompts, splits = prompt_numbers(corpus, rows), []
+    for split in grouped_splits(np.arange(len(rows)), np.zeros_like(prompts), prompts, most_sets, seed=0):
+        train, test = rows[split.train], rows[split.test]
+        outside = pd.Series(corpus.groups[train]).groupby(corpus.targets[train]).nunique()
+        others = outside.reindex(corpus.targets[test], fill_value=0).to_numpy()
+        others = others - np.isin(corpus.groups[test], corpus.groups[train])
+        if (others > 0).any() and len(outside) > 1:
+            splits.append(Split(split.name, train, test[others > 0]))
+    return splits
 
 
 def prompt_numbers(corpus: Corpus, rows: Rows) -> Rows:

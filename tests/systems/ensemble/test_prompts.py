@@ -4,7 +4,7 @@ import pytest
 
 from nli_spark.features.sparse.text import SINGLE_WORDS
 from nli_spark.systems.ensemble.prompts import KnownPrompts
-from nli_spark.systems.ensemble.small import inner_splits
+from nli_spark.systems.ensemble.small import prompt_splits
 from nli_spark.systems.ensemble.system import EnsembleSystem
 from nli_spark.systems.interface import Split
 from tests.invented import invented_essays, invented_text
@@ -75,5 +75,5 @@ def test_with_too_few_prompts_it_says_so_and_still_learns(held_out, caplog, prom
 
 def test_an_essay_whose_l1_no_other_writer_has_on_another_prompt_is_not_tested():
     essays = invented_essays(2).assign(l1=list("ABCABC"), author=list("abcdec"), prompt=list("000111"))
-    plan = inner_splits(parsed_corpus(essays), Split("0", np.arange(6), np.arange(0)), is_exact=True, seed=0)
-    assert sorted(split.test.tolist() for split in plan.by_prompt) == [[0, 1], [3, 4]]
+    splits = prompt_splits(parsed_corpus(essays), np.arange(6), most_sets=2)
+    assert sorted(split.test.tolist() for split in splits) == [[0, 1], [3, 4]]

@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.metrics import f1_score
 
 from nli_spark.annotate.corpus import load_corpus
-from nli_spark.evaluation.metrics import calibration_error
+from nli_spark.model.metrics import calibration_error
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
 from nli_spark.spark.session import LazySession

@@ -13,10 +13,9 @@ import numpy as np
 
 from nli_spark.annotate.corpus import Corpus, load_corpus
 from nli_spark.evaluation.cross_validation import cross_validate
-from nli_spark.evaluation.metrics import Estimate, calibration_error, figures, interval
 from nli_spark.evaluation.splits import Protocol, choose_protocol
-from nli_spark.settings import Settings
-from nli_spark.settings.files import parse_assignment
+from nli_spark.model.metrics import Estimate, calibration_error, figures, interval
+from nli_spark.settings import Settings, parse_assignment
 from nli_spark.spark.runner import Runner
 from nli_spark.spark.session import LazySession
 from nli_spark.storage.location import Location

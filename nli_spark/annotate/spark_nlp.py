@@ -1,26 +1,25 @@
-"""Spark NLP in the JVM: it trains a tagger on the driver, and tags a table in Spark's tasks."""
+"""Spark NLP's tagger: downloaded or trained on the driver, and applied to a table in Spark's tasks."""
 
+import hashlib
+import io
 import json
 import re
+import tempfile
+import zipfile
+from datetime import datetime
 from functools import lru_cache
+from http.client import HTTPException
 from itertools import chain
 from typing import Any
+from urllib.request import urlopen
 
 import pandas as pd
 import pyspark
+from pydantic import AliasPath, BaseModel, Field, ValidationError
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from nli_spark.annotate.pretrained import download_tagger
-from nli_spark.annotate.tagger import (
-    LEXICON_NAME,
-    PLAIN_QUOTES,
-    RARE_QUOTES,
-    TAGGER_CLASS,
-    Lexicon,
-    Perceptron,
-    Tagger,
-)
+from nli_spark.annotate.tagger import PLAIN_QUOTES, RARE_QUOTES, TAGGER_CLASS, Lexicon, Perceptron, Tagger
 from nli_spark.corpus.treebank import Treebank, read_treebank
 from nli_spark.errors import InputError, SetupError, TaggerUnavailableError
 from nli_spark.progress import log, progress
@@ -34,6 +33,7 @@ from nli_spark.storage.stages import StageCache
 
 _PACKAGE = TAGGER_CLASS.rpartition(".")[0]
 _PRETRAINED_NAME = re.compile(r"\w[\w-]*")
+_TIMEOUT_SECONDS = 30
 _PASSES = 5  # as Spark NLP has it
 # Tagging takes time in proportion to a word's weights. These cut them, for 0.3 points of accuracy on EWT.
 # A word that the treebank has this often, with one tag in this share of cases, is tagged by look-up.
@@ -58,13 +58,74 @@ def choose_tagger(settings: Settings, cache: StageCache, runner: Runner) -> Tagg
         elif own.treebank:
             folder, version = _trained(cache, runner, own.treebank, settings.seed)
         else:
-            folder = download_tagger(own, cache, version, pyspark.__version__)
+            folder = _downloaded(cache, name, own.language, own.tagger_repository.rstrip("/"), version)
         return Tagger.open(folder, require_spark_nlp(runner.spark) if runner.on_spark else version)
     except TaggerUnavailableError as error:
         if not own.tagger_optional:
             raise
         log.warning("Going on without tags. %s", error)
         return None
+
+
+def _downloaded(cache: StageCache, name: str, language: str, repository: str, spark_nlp: str) -> Location:
+    """The folder of a pretrained tagger that suits this version of Spark NLP."""
+
+    def build(folder: Location) -> None:
+        with tempfile.TemporaryDirectory(prefix="nli-spark-") as scratch:
+            try:
+                _newest_archive(name, language, repository, spark_nlp).extractall(scratch)
+            except (OSError, HTTPException, zipfile.BadZipFile, LookupError, ValidationError) as error:
+                raise SetupError(
+                    f"The pretrained tagger {name!r} cannot be downloaded from {repository}: {error}. "
+                    "Train one with --treebank FILE.conllu, give a tagger's folder with --tagger DIR, "
+                    "or do without by --tagger none."
+                ) from error
+            Tagger.open(Location(scratch), spark_nlp).save(folder / "tagger")
+
+    key = [name, language, repository, spark_nlp, pyspark.__version__]
+    return cache.stage("Downloading the tagger", key, build).folder / "tagger"
+
+
+class _Release(BaseModel):
+    """A line of a repository's index: Spark NLP's ResourceMetadata."""
+
+    name: str
+    language: str | None = None
+    spark_nlp: tuple[int, ...] = Field((), validation_alias=AliasPath("libVersion", "parts"))
+    spark: tuple[int, ...] = Field((), validation_alias=AliasPath("sparkVersion", "parts"))
+    is_ready: bool = Field(alias="readyToUse")
+    time: datetime
+    checksum: str = ""
+
+
+def _newest_archive(name: str, language: str, repository: str, spark_nlp: str) -> zipfile.ZipFile:
+    """Of the releases for this Spark and this Spark NLP or for earlier ones, the one for the latest.
+
+    Spark NLP's own downloader needs an S3 client, takes no mirror, and differs between releases.
+    """
+    quoted_name = f'"{name}"'.encode()  # The index has a line for each release of every model.
+    with urlopen(f"{repository}/metadata.json", timeout=_TIMEOUT_SECONDS) as index:
+        releases = [_Release.model_validate_json(line) for line in index if quoted_name in line]
+    fitting = [
+        release
+        for release in releases
+        if release.name == name and release.is_ready and release.language in (None, language)
+        if () < release.spark <= _parts(pyspark.__version__) and () < release.spark_nlp <= _parts(spark_nlp)
+    ]
+    if not fitting:
+        raise LookupError(f"it has none of that name for the language {language!r}")
+    newest = max(fitting, key=lambda release: (release.spark, release.spark_nlp, release.time))
+    versions = "_".join(".".join(map(str, parts)) for parts in (newest.spark_nlp, newest.spark))
+    file = f"{name}_{newest.language or ''}_{versions}_{round(newest.time.timestamp() * 1000)}.zip"
+    with urlopen(f"{repository}/{file}", timeout=_TIMEOUT_SECONDS) as response:
+        archive = response.read()
+    if newest.checksum.lower() not in ("", hashlib.md5(archive, usedforsecurity=False).hexdigest()):
+        raise zipfile.BadZipFile("its checksum is wrong")
+    return zipfile.ZipFile(io.BytesIO(archive))
+
+
+def _parts(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)))
 
 
 def _trained(cache: StageCache, runner: Runner, path: str, seed: int) -> tuple[Location, str]:
@@ -79,7 +140,7 @@ def _trained(cache: StageCache, runner: Runner, path: str, seed: int) -> tuple[L
         perceptron = train_perceptron(runner.spark, treebank, seed)
         _java_model(runner.spark, perceptron).write().save(folder.spark_uri)
         perceptron.save(folder)
-        (folder / LEXICON_NAME).write_text(Lexicon.learn(treebank).model_dump_json())
+        Lexicon.learn(treebank).save(folder)
         return require_spark_nlp(runner.spark)
 
     stage = cache.stage("Training the tagger", [checksum(file), seed, pyspark.__version__], build)

@@ -121,6 +121,9 @@ class Lexicon(BaseModel):
         tables: dict[Layer, Any] = {"coarse_tags": self.usual_coarse_tags, "lemmas": self.lemmas}
         return {layer for layer, table in tables.items() if table}
 
+    def save(self, folder: Location) -> None:
+        (folder / LEXICON_NAME).write_text(self.model_dump_json())
+
     def coarse_tag(self, word: str, tag: str) -> str:
         return self.coarse_tags.get(tag, {}).get(word.lower()) or self.usual_coarse_tags.get(tag, "X")
 
@@ -147,7 +150,12 @@ class Tagger:
 
     @classmethod
     def open(cls, folder: Location, version: str) -> Self:
-        _require_tagger(folder)
+        metadata = folder / "metadata/part-00000"
+        if not metadata.exists() or f'"{TAGGER_CLASS}"'.encode() not in metadata.read_bytes():
+            raise ModelError(
+                f"{folder} is no Spark NLP tagger: its metadata names no PerceptronModel. "
+                "Give the folder of a saved one, which holds metadata/ and fields/."
+            )
         weights, lexicon = folder / WEIGHTS_NAME, folder / LEXICON_NAME
         try:
             if weights.exists():
@@ -188,13 +196,3 @@ def _files(folder: Location) -> list[Location]:
     """Without the checksums and markers that Hadoop leaves, and without our copy of the weights."""
     found = [entry.location for entry in folder.walk()]
     return [file for file in found if not file.name.startswith((".", "_", WEIGHTS_NAME))]
-
-
-def _require_tagger(folder: Location) -> None:
-    remedy = "Give the folder of a saved PerceptronModel, which holds metadata/ and fields/."
-    try:
-        found = (folder / "metadata/part-00000").read_json()["class"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise ModelError(f"{folder} is no Spark NLP model: its metadata cannot be read. {remedy}") from error
-    if found != TAGGER_CLASS:
-        raise ModelError(f"{folder} holds a {found!r}. {remedy}")

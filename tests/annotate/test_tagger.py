@@ -99,10 +99,9 @@ def test_a_missing_path_is_named(annotator, tmp_path, setting):
 def test_a_folder_of_another_class_is_refused(annotator, folder):
     metadata = folder / "metadata/part-00000"
     metadata.write_text(metadata.read_text().replace(TAGGER_CLASS, "some.other.Model"))
-    with pytest.raises(ModelError, match=r"holds a 'some\.other\.Model'"):
-        annotator("tags", tagger=str(folder))
-    with pytest.raises(ModelError, match="is no Spark NLP model"):
-        annotator("tags", tagger=str(folder.parent))
+    for other in (folder, folder.parent):
+        with pytest.raises(ModelError, match=f"{other} is no Spark NLP tagger.* PerceptronModel"):
+            annotator("tags", tagger=str(other))
 
 
 def test_truncated_weights_are_refused(annotator, folder):

@@ -12,7 +12,7 @@ import pytest
 from nli_spark.annotate.spark_nlp import choose_tagger
 from nli_spark.errors import SettingsError, SetupError
 from nli_spark.settings import Settings
-from nli_spark.spark import jars, jvm, maven
+from nli_spark.spark import jars, jvm
 from nli_spark.spark.configuration import profile_keys
 from nli_spark.storage.location import PACKAGE_FOLDER, Location
 from nli_spark.storage.stages import StageCache
@@ -38,12 +38,12 @@ def repository(tmp_path, monkeypatch):
 
 
 def test_a_jar_is_fetched_once_and_a_missing_one_is_named(repository, monkeypatch):
-    [jar] = maven.fetch("org.example:tool:1.0", repository)
+    [jar] = jars.fetch("org.example:tool:1.0", repository)
     assert zipfile.is_zipfile(jar)
     with pytest.raises(SetupError, match=r"tool:2\.0 cannot be fetched .* has it.*spark\.jars"):
-        maven.fetch("org.example:tool:2.0", repository)
+        jars.fetch("org.example:tool:2.0", repository)
     monkeypatch.setenv("JAVA_HOME", "/nowhere")
-    assert maven.fetch("org.example:tool:1.0", repository) == [jar]
+    assert jars.fetch("org.example:tool:1.0", repository) == [jar]
 
 
 def ivy_settings(folder, root):
@@ -55,7 +55,7 @@ def ivy_settings(folder, root):
 
 def test_ivys_settings_may_name_their_neighbours(repository, tmp_path):
     ivy_settings(tmp_path, "file://${ivy.settings.dir}/maven")
-    assert len(maven.fetch("org.example:tool:1.0", repository)) == 1
+    assert len(jars.fetch("org.example:tool:1.0", repository)) == 1
 
 
 @pytest.mark.integration
@@ -78,13 +78,13 @@ def test_a_repositorys_fault_is_named_or_waited_out(repository, tmp_path, monkey
             else:
                 return super().send_head()
 
-    monkeypatch.setattr(maven, "_SILENT_SECONDS", 2 if fault == "silent" else 60)
-    monkeypatch.setattr(maven, "time", SimpleNamespace(sleep=pauses.append))
+    monkeypatch.setattr(jars, "_SILENT_SECONDS", 2 if fault == "silent" else 60)
+    monkeypatch.setattr(jars, "time", SimpleNamespace(sleep=pauses.append))
     with ThreadingHTTPServer((LOOPBACK, 0), Repository) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         ivy_settings(tmp_path, f"http://{LOOPBACK}:{server.server_port}")
         with pytest.raises(SetupError, match=message) if message else nullcontext():
-            maven.fetch("org.example:tool:1.0", repository)
+            jars.fetch("org.example:tool:1.0", repository)
         server.shutdown()
     assert len(pauses) == {"refusing": 1, "silent": 3, "busy": 2}[fault]
 

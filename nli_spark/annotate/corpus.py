@@ -118,9 +118,6 @@ class Corpus:
 
         return step
 
-    def take(self, rows: Rows) -> pa.Table:
-        return self.subset(rows).annotated
-
     @cached_property
     def annotated(self) -> pa.Table:
         """Every essay by number, read to the driver. Of a large corpus, ask it of a `subset`."""
@@ -193,11 +190,6 @@ def sample_notice(settings: Settings) -> str | None:
     """What must stand beside any score of the bundled essays."""
     folders = {Location.parse(path).parent for path in settings.essays.paths}
     return SAMPLE_NOTICE if Location.parse(SAMPLE_PREFIX) in folders else None
-
-
-def describe_essays(batches: Iterable[pa.RecordBatch]) -> pd.DataFrame:
-    raw = (batch.set_column(2, "form", pa.repeat("raw", len(batch))) for batch in batches)
-    return pa.Table.from_batches(map(_described, raw)).sort_by("id").to_pandas()
 
 
 def described_essays(cache: StageCache, runner: Runner, read: Stage) -> pd.DataFrame:

@@ -4,7 +4,6 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from itertools import islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,13 +32,12 @@ def annotated_essays(
     """The essays that the settings name, as a table of ANNOTATED_SCHEMA."""
     essays = essay_stage(settings, cache, labelled=labelled)
     runner.choose(essays.details["text_bytes"], annotator.bytes_a_second)
-    if settings.annotate.mask_names and not settings.annotate.mask:
-        first = islice(essays.batches(), 1)
-        if not capitals_show_names(text or "" for batch in first for text in batch["text"].to_pylist()):
-            raise InputError(
-                "--mask-names finds names by their capitals, and these essays have none that mark names. "
-                "List the words to mask, one on each line, and give that file as --mask FILE."
-            )
+    needs_capitals = settings.annotate.mask_names and not settings.annotate.mask
+    if needs_capitals and not capitals_show_names(next(essays.batches())["text"].to_pylist()):
+        raise InputError(
+            "--mask-names finds names by their capitals, and these essays have none that mark names. "
+            "List the words to mask, one on each line, and give that file as --mask FILE."
+        )
     return _annotated(cache, runner, annotator, "essays", essays)
 
 

@@ -43,13 +43,14 @@ class EssayFile:
 
 @dataclass
 class Discovery:
-    base: str  # what stands before each source in its file's whole path
+    base: str  # the folder that the paths share, with its last slash: what stands before each source
     files: list[EssayFile] = field(default_factory=list)  # of an unknown kind too, so that it is reported
     passed_over: list[Entry] = field(default_factory=list)
     unlabelled: int = 0  # the essays that are passed over for being of a test set without labels
 
     @property
     def layout(self) -> str:
+        """One of table, folder, toefl11, nli2013, nli2017, fce, pelic and icnale, or mixed for several."""
         names = {file.layout for file in self.files} or {"table"}
         if "folder" in names:
             names.discard("table")
@@ -67,11 +68,6 @@ def essay_files(settings: EssaySettings) -> list[EssayFile]:
     return found.files
 
 
-def layout_name(settings: EssaySettings) -> str:
-    """One of table, folder, toefl11, nli2013, nli2017, fce, pelic and icnale, or mixed for several."""
-    return discover(settings, labelled=True).layout
-
-
 def discover(settings: EssaySettings, *, labelled: bool) -> Discovery:
     """List `settings.paths`. A file that two of them reach is read once."""
     if not settings.paths:
@@ -79,7 +75,9 @@ def discover(settings: EssaySettings, *, labelled: bool) -> Discovery:
     roots = [corpus_root(Location.parse(path)) for path in settings.paths]
     listings = {root: visible_entries(root, "--essays") for root in roots}
     named = {root for root, listed in listings.items() if listed and listed[0].location == root}
-    found = Discovery(base=_common_folder([root.parent if root in named else root for root in roots]))
+    folders = [str((root.parent if root in named else root) / "") for root in roots]
+    common = os.path.commonprefix(folders)  # noqa: RUF071
+    found = Discovery(base=common[: common.rfind("/") + 1])
     indexes = Indexes(settings)
     seen = {Location.parse(settings.metadata)} if settings.metadata else set()
     for root, listing in listings.items():
@@ -106,12 +104,6 @@ def discover(settings: EssaySettings, *, labelled: bool) -> Discovery:
         used = seen | indexes.read
         found.passed_over += [entry for entry in listed if entry.location not in used]
     return found
-
-
-def _common_folder(folders: list[Location]) -> str:
-    """With its last slash. Folders in different stores have none."""
-    common = os.path.commonprefix([str(folder / "") for folder in folders])  # noqa: RUF071
-    return common[: common.rfind("/") + 1]
 
 
 def _own_files(root: Location, listed: list[Entry], settings: EssaySettings) -> Iterator[Chosen]:
@@ -202,10 +194,12 @@ def _below(folder: Location) -> Iterator[Entry]:
 
 
 def _in_subfolder(folder: Entry) -> Iterator[Entry]:
+    """Nothing of a job's output, nor of a link back to a folder that is already being listed."""
+    path = Path(folder.location.uri)
     try:
         if is_output(folder.location):
             log.info("Not read, as it is a job's output: %s.", folder.location)
-        elif not _leads_back(folder.location):
+        elif not (folder.location.is_local and path.is_symlink() and any(map(path.samefile, path.parents))):
             yield from _below(folder.location)
     except OSError:
         yield folder
@@ -223,9 +217,3 @@ def _children(folder: Location) -> list[Entry]:
         if entry or Path(child.uri).is_symlink():
             found.append(entry or Entry(child, False, 0, 0.0))
     return found
-
-
-def _leads_back(folder: Location) -> bool:
-    """Whether this is a link to a folder that is already being listed."""
-    path = Path(folder.uri)
-    return folder.is_local and path.is_symlink() and any(map(path.samefile, path.parents))

@@ -34,10 +34,19 @@ def read_text_lines(path: Path, encoding: str, form: str) -> Iterator[Essay]:
     """
     lines = read_lines(path, encoding)
     head = list(islice(lines, HEADER_SEARCH_ROWS))
+    if not head:
+        raise UnreadableError(EMPTY_FILE)
+    if (plain := plain_format(head)) not in (None, form):
+        raise UnreadableError(f"its lines are not in the format {form}. Give --format {plain}")
     filled = [line for line in head if line.strip()]
     mark = "__label__" if form == "fasttext" else "\t"
     has_labels = form != "lines" and 2 * sum(mark in line for line in filled) >= len(filled)
-    _check_head(head, form, has_labels=has_labels)
+    has_other_cells = not has_labels and any(_even_width(head, delimiter) for delimiter in ",;|")
+    if _HEADER.fullmatch(head[0]) or (form != "lines" and (has_other_cells or _even_width(head, "\t") > 2)):
+        raise UnreadableError(
+            f"it is a table, and not in the format {form}. "
+            "Give it a header that names text and l1, save it as .csv or .tsv, and leave out --format"
+        )
     for number, line in enumerate(chain(head, lines), 1):
         if problem := line_problem(line):
             yield Essay(row=number, problem=problem)
@@ -45,19 +54,6 @@ def read_text_lines(path: Path, encoding: str, form: str) -> Iterator[Essay]:
             # Files that were joined have a byte order mark where each began.
             text = line.lstrip("\ufeff")
             yield _labelled_essay(text, form, number) if has_labels else Essay(text, row=number)
-
-
-def _check_head(head: list[str], form: str, *, has_labels: bool) -> None:
-    if not head:
-        raise UnreadableError(EMPTY_FILE)
-    if (plain := plain_format(head)) not in (None, form):
-        raise UnreadableError(f"its lines are not in the format {form}. Give --format {plain}")
-    has_other_cells = not has_labels and any(_even_width(head, delimiter) for delimiter in ",;|")
-    if _HEADER.fullmatch(head[0]) or (form != "lines" and (has_other_cells or _even_width(head, "\t") > 2)):
-        raise UnreadableError(
-            f"it is a table, and not in the format {form}. "
-            "Give it a header that names text and l1, save it as .csv or .tsv, and leave out --format"
-        )
 
 
 def plain_format(head: list[str]) -> str | None:

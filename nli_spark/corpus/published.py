@@ -73,10 +73,8 @@ class Indexes:
             listed[name].append((row.get("fold"), label_key(row.get("role")) or "test"))
         for name in listed.keys() & index.keys():
             folds = [fold for fold, role in listed[name] if role == "test" or len(listed[name]) == 1]
-            if any(role not in ("train", "test") for _, role in listed[name]):
-                self.broken[file] = f"it lists {name} for neither train nor test"
-            elif len(folds) > 1:
-                self.broken[file] = f"it tests {name} in two folds"
+            if len(folds) > 1 or any(role not in ("train", "test") for _, role in listed[name]):
+                self.broken[file] = f"it tests {name} in two folds, or lists it for neither train nor test"
             elif folds:
                 index[name]["fold"] = folds[0]
         return index
@@ -257,8 +255,15 @@ def read_pelic(path: Path, encoding: str, wanted: Wanted) -> Iterator[Essay]:
 
 def read_fce(path: Path, file: Location) -> Iterator[Essay]:
     """An FCE script: one writer's two answers, whose errors are marked and corrected."""
+    if path.stat().st_size > MAX_XML_BYTES:
+        raise UnreadableError(f"it is larger than {MAX_XML_BYTES >> 20} MiB, unlike an FCE script. Remove it")
+    try:
+        learner = ElementTree.parse(path).getroot()
+    except DefusedXmlException as error:
+        raise UnreadableError("it declares XML entities, which are never expanded. Remove them") from error
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise UnreadableError(f"it is not well-formed XML ({error}). Restore the file") from error
     found = re.search(_FCE, file.uri)
-    learner = _parse_xml(path)
     answers = [answer for answer in learner.iterfind("head/text/*") if answer.tag.startswith("answer")]
     if not (found and answers):
         raise UnreadableError("it has no learner/head/text/answer1. Restore or remove the file")
@@ -276,17 +281,6 @@ def read_fce(path: Path, file: Location) -> Iterator[Essay]:
             proficiency=band[1] if band else None,
             row=number,
         )
-
-
-def _parse_xml(path: Path) -> Element:
-    if path.stat().st_size > MAX_XML_BYTES:
-        raise UnreadableError(f"it is larger than {MAX_XML_BYTES >> 20} MiB, unlike an FCE script. Remove it")
-    try:
-        return ElementTree.parse(path).getroot()
-    except DefusedXmlException as error:
-        raise UnreadableError("it declares XML entities, which are never expanded. Remove them") from error
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise UnreadableError(f"it is not well-formed XML ({error}). Restore the file") from error
 
 
 def _as_written(paragraph: Element) -> str:

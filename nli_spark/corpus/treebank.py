@@ -16,6 +16,8 @@ from nli_spark.storage.location import Location
 
 _FIELDS = {"id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"}
 _ABSENT = "_"
+# Taking these columns apart would double the library's time.
+_LEFT_AS_TEXT: dict[str, Any] = dict.fromkeys(("feats", "deps", "misc"), lambda cells, at: cells[at])
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ def written_text(text: str, form: str) -> str:
 def _sentences(content: str, name: str) -> Iterator[conllu.TokenList]:
     number = 1
     try:
-        for rows in conllu.parse_incr(io.StringIO(_with_single_spaces(content))):
+        for rows in conllu.parse_incr(io.StringIO(_with_single_spaces(content)), field_parsers=_LEFT_AS_TEXT):
             if any(row.keys() != _FIELDS or not row["form"] or row["id"] is None for row in rows):
                 raise ParseException
             ids = [row["id"] for row in rows if isinstance(row["id"], int)]
@@ -108,7 +110,7 @@ def _written(rows: conllu.TokenList) -> str:
     for row in rows:
         first, kind, last = row["id"] if isinstance(row["id"], tuple) else (row["id"], "-", row["id"])
         if kind == "-" and first > covered:
-            parts += [row["form"], "" if (row["misc"] or {}).get("SpaceAfter") == "No" else " "]
+            parts += [row["form"], "" if "SpaceAfter=No" in row["misc"].split("|") else " "]
             covered = last
     return "".join(parts[:-1])
 

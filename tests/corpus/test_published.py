@@ -3,7 +3,7 @@
 import pytest
 
 from nli_spark.corpus import published
-from nli_spark.corpus.discovery import layout_name
+from nli_spark.corpus.discovery import discover
 from nli_spark.errors import InputError
 from nli_spark.settings import EssaySettings
 
@@ -43,7 +43,7 @@ def fields(rows, *names):
 
 
 def name_of(path):
-    return layout_name(EssaySettings(path=str(path)))
+    return discover(EssaySettings(path=str(path)), labelled=True).layout
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from nli_spark.corpus.discovery import essay_files, layout_name
+from nli_spark.corpus.discovery import essay_files
 from nli_spark.corpus.reading import EssayReader, read_essays
 from nli_spark.errors import InputError
 from nli_spark.settings import EssaySettings
@@ -101,9 +101,9 @@ def test_a_setting_says_that_texts_are_tokenized(write, read):
     assert [row["form"] for row in read(folder, tokenized=True)] == ["conllu", "tokenized", "tokenized"]
 
 
-def test_plain_layouts_have_names(write):
+def test_plain_layouts_have_names(write, inspect):
     folder = write({"a.csv": "text\none\n", "German/1.txt": "two"})
-    assert (layout_name(at(folder / "a.csv")), layout_name(at(folder))) == ("table", "folder")
+    assert [inspect(path)[0]["layout"] for path in (folder / "a.csv", folder)] == ["table", "folder"]
 
 
 def test_a_link_that_leads_nowhere_is_a_problem_and_the_rest_is_read(write, read):

@@ -10,8 +10,7 @@ from nli_spark.corpus.metadata import settings_for_test
 from nli_spark.corpus.reading import read_essays
 from nli_spark.corpus.stage import essay_stage
 from nli_spark.errors import InputError, SettingsError
-from nli_spark.settings import EssaySettings, Settings
-from nli_spark.settings.files import read_config
+from nli_spark.settings import EssaySettings, Settings, read_config
 
 FILTERED = "they do not match essays.where"
 NO_ROW = "they have no row in the metadata"

@@ -6,8 +6,7 @@ import pytest
 from nli_spark.corpus.schema import TEXT_SCHEMA
 from nli_spark.corpus.stage import essay_stage
 from nli_spark.errors import InputError, SettingsError
-from nli_spark.settings import Settings
-from nli_spark.settings.files import read_config
+from nli_spark.settings import Settings, read_config
 
 UNTIDY = "l1,text\ngerman,a\nGerman ,b\nGERMAN,c\nthai,d\nthai,e\nThai,f\nUrdu,g\n"
 

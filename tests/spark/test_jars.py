@@ -13,7 +13,7 @@ from nli_spark.annotate.spark_nlp import choose_tagger
 from nli_spark.errors import SettingsError, SetupError
 from nli_spark.settings import Settings
 from nli_spark.spark import jars, jvm
-from nli_spark.spark.configuration import profile_keys
+from nli_spark.spark.launch import profile_keys
 from nli_spark.storage.location import PACKAGE_FOLDER, Location
 from nli_spark.storage.stages import StageCache
 from tests.processes import LOOPBACK

@@ -193,7 +193,7 @@ def test_it_is_the_same_once_saved_or_pickled(fitted, tmp_path):
             ESSAYS["l1"],
             r"X\[0\]` must be a string, and is a list",
         ),
-        (ESSAYS["text"], ESSAYS["l1"][1:], "23 values for 24 texts"),
+        (ESSAYS["text"], ESSAYS["l1"][1:], "23 values, not one for each of 24"),
         (ESSAYS["text"], ESSAYS["l1"].mask(ESSAYS.index == 3), "no L1 for 1 of"),
         (ESSAYS["text"], pd.Series(["a", "A"] * 12), "differ only in case"),
         (ESSAYS["l1"], ESSAYS["text"], "24 L1s in 24 essays"),

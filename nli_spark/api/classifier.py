@@ -229,5 +229,5 @@ def _one_for_each(values: Iterable[Any], texts: int, argument: str) -> NDArray[A
         raise wrong_kind(argument, "a value for each text", values)
     column = pd.DataFrame(values if hasattr(values, "shape") else list(values))
     if column.shape != (texts, 1):
-        raise ArgumentError(f"`{argument}` has {column.size:,} values for {texts:,} texts. Give each one.")
+        raise ArgumentError(f"`{argument}` has {column.size:,} values, not one for each of {texts:,} texts.")
     return column.iloc[:, 0].to_numpy()

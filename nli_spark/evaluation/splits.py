@@ -87,7 +87,7 @@ def given_protocol(essays: pd.DataFrame, scheme: Scheme) -> Protocol | None:
     if scheme == "new-folds":
         return None
     if scheme == "given-folds":
-        column, needs = essays["fold"], "cross-validation needs two"
+        column, needs = essays["fold"], "cross-validation needs two values"
         used = sorted(column.dropna().unique(), key=lambda name: (len(name), name))
         description = f"the corpus's own {len(used)} folds"
         tested = used
@@ -100,8 +100,8 @@ def given_protocol(essays: pd.DataFrame, scheme: Scheme) -> Protocol | None:
     splits = [Split(name, rows[column.isin(set(used) - {name})], rows[column == name]) for name in tested]
     if not splits or not all(len(split.train) and len(split.test) for split in splits):
         raise InputError(
-            f"The `{column.name}` column has the values {column.dropna().unique().tolist()}, and {needs}. "
-            "Correct it, or use --set evaluate.scheme=new-folds."
+            f"The `{column.name}` column has {some_of(map(repr, column.dropna().unique())) or 'no values'}, "
+            f"and {needs}. Correct it, or use --set evaluate.scheme=new-folds."
         )
     protocol = Protocol(description, splits, outside(column, used))
     if unplaced := column.isna().sum():
@@ -113,8 +113,8 @@ def given_protocol(essays: pd.DataFrame, scheme: Scheme) -> Protocol | None:
     texts = pd.factorize(essays["digest"])[0]
     with_copies = protocol.trained_on
     protocol.splits = [_apart(texts, split) for split in protocol.splits]
-    used = np.concatenate([protocol.trained_on, *(split.test for split in protocol.splits)])
-    protocol.left_out["they are training copies of held-out texts"] = len(np.setdiff1d(with_copies, used))
+    kept = np.concatenate([protocol.trained_on, *(split.test for split in protocol.splits)])
+    protocol.left_out["they are training copies of held-out texts"] = len(np.setdiff1d(with_copies, kept))
     return protocol
 
 

@@ -86,7 +86,7 @@ def train_model(
         writers = dict(zip(corpus.essays["id"], corpus.groups.tolist(), strict=True))
         annotator = annotator_to_share(settings, cache, runner, corpus.annotator, writers)
         libraries = {name: metadata.version(name) for name in ("numpy", "scipy", "scikit-learn")}
-        recorded = settings.for_the_record() | {"adapt_to": None}
+        recorded: dict[str, Any] = settings.for_the_record() | {"adapt_to": None}
         # The essays' paths and filters may name a learner, and a model is passed on.
         recorded["essays"] |= {"path": None, "metadata": None, "where": [], "encodings": {}}
         draft.details.update(

@@ -86,7 +86,8 @@ def run_job(
     log_file = None
     try:
         _prepare_process()
-        job, arguments = JOBS[name], sys.argv[1:] if arguments is None else arguments
+        job = JOBS[name]
+        arguments = sys.argv[1:] if arguments is None else arguments
         settings = read_settings(name, arguments)
         if changes:
             settings = settings.changed(changes, origin="Spark's options")

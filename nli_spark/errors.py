@@ -44,10 +44,6 @@ class TemporaryError(NliSparkError):
     exit_status = 1
 
 
-class StorageError(OutputError, TemporaryError):
-    """A disk is full, or a store has failed."""
-
-
 class ModelChangedError(ModelError, TemporaryError):
     """An output was written anew while it was in use."""
 

@@ -28,11 +28,6 @@ def code_fingerprint() -> str:
     return digest.hexdigest()
 
 
-def listing_fingerprint(location: Location) -> str:
-    """A digest of the names, sizes and times of the files at or below a path. It reads none of them."""
-    return fingerprint([(entry.location.uri, entry.size, entry.modified) for entry in location.walk()])
-
-
 def checksum(file: Location) -> str:
     """The SHA-256 of a file's content."""
     with file.reading() as path, path.open("rb") as content:

@@ -252,6 +252,7 @@ class Location:
             Path(self.uri).unlink(missing_ok=True)
 
     def in_store(self) -> StorePath:
+        """This path as Hadoop sees it. The call may start Spark."""
         return store_openers[-1](self.spark_uri)
 
 

@@ -271,8 +271,14 @@ def _record_files(draft: Output, checksums: bool) -> None:
 
 
 def _empty_manifest(kind: str, version: int) -> Manifest:
-    nothing = {"details": {}, "files": {}, "fingerprint": fingerprint({}, {})}
-    return Manifest(kind=kind, format_version=version, written_by=f"nli-spark {__version__}", **nothing)
+    return Manifest(
+        kind=kind,
+        format_version=version,
+        written_by=f"nli-spark {__version__}",
+        details={},
+        files={},
+        fingerprint=fingerprint({}, {}),
+    )
 
 
 def _write_manifest(out: Location, manifest: Manifest) -> None:

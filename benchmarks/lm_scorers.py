@@ -34,7 +34,13 @@ def estimate_arpa(sentences: pa.Array, spec: ModelSpec) -> bytes:
         folder, batches = Location.parse(path), [pa.record_batch({"words": sentences})]
         model = folder / "model.arpa"
         estimate(
-            runner, batches, lambda batch: {"own": batch["words"]}, {"own": spec}, {"own": model}, folder
+            runner,
+            batches,
+            lambda batch: {"own": Sentences.encode(batch["words"])},
+            {"own": spec},
+            {"own": model},
+            folder,
+            ["words"],
         )
         return model.read_bytes()
 

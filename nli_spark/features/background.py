@@ -9,7 +9,7 @@ from nli_spark.annotate.annotator import TOKENS, Annotator, prepare_annotator
 from nli_spark.annotate.corpus import Corpus
 from nli_spark.annotate.stages import annotated_background, as_tokens, tokenized_background
 from nli_spark.errors import ModelError, SettingsError
-from nli_spark.features.l1_models import TrainingTexts, arpa_models
+from nli_spark.features.l1_models import LanguageModels, TrainingTexts
 from nli_spark.features.stored_models import BACKGROUND_KIND, GivenBackground, copy_models
 from nli_spark.features.streams import Family, layers_of, usable_families, wanted_families, wanted_layers
 from nli_spark.features.tokens import GeneralText
@@ -24,7 +24,7 @@ from nli_spark.storage.stages import StageCache
 
 _UNPRUNED_TOKENS = 1_000_000
 _TOKENS_FOR_EACH_THRESHOLD = 20_000_000
-_FILE_NAMES = ["background.arpa"]
+_FILES = ["background.arpa"]
 _UNSPACED_LANGUAGES = {"ja", "km", "lo", "my", "th", "yue", "zh"}
 
 
@@ -99,9 +99,7 @@ class Background:
         if threshold:
             log.info("The background's bigrams and longer must occur over %d times to be kept.", threshold)
         table = stage.folder / "table"
-        texts = TrainingTexts(
-            table, stage.fingerprint, ["tokenized"], _FILE_NAMES, lambda own: [as_tokens(own)]
-        )
+        texts = TrainingTexts(table, stage.fingerprint, ["tokenized"], _FILES, lambda own: [as_tokens(own)])
         untagged = [family for family in families if family.layer == "tokens"]
         return self._estimate("Building the background models", texts, untagged, tokens, threshold)
 
@@ -118,15 +116,15 @@ class Background:
             raise SettingsError(
                 f"background.tagged_tokens is {wanted}, which takes none of the background's texts. Raise it."
             )
-        texts = TrainingTexts(stage.folder / "table", stage.fingerprint, ["tags"], _FILE_NAMES)
+        texts = TrainingTexts(stage.folder / "table", stage.fingerprint, ["tags"], _FILES)
         threshold = int(words.threshold * share)  # the same rate of occurrence as the word models ask for
         return self._estimate("Building the background models of tags", texts, of_tags, tokens, threshold)
 
     def _estimate(
         self, title: str, texts: TrainingTexts, families: Sequence[Family], tokens: int, threshold: int
     ) -> Built:
-        smoothing = self.settings.cross_entropy.smoothing
-        models = arpa_models(self.cache, self.runner, title, texts, families, smoothing, threshold)
+        lm = LanguageModels(self.cache, self.runner, self.settings.cross_entropy.smoothing)
+        models = lm.estimate(title, texts, families, threshold)
         return Built({family: file for family, [file] in models.items()}, tokens, threshold)
 
     def _own_models(self, given: GivenBackground, families: Sequence[Family]) -> dict[Family, Location]:

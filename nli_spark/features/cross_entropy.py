@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from nli_spark.features.streams import Family, ModelFiles, stream
 from nli_spark.lm.loading import KenlmModels, score
-from nli_spark.lm.symbols import TokenScores
+from nli_spark.lm.symbols import TokenScores, list_offsets
 
 Floats = NDArray[np.float64]
 CATEGORIES = ("prompt", "proficiency")
@@ -54,13 +54,9 @@ def normalised(entropy: Floats) -> Floats:
     return entropy[:, :-1] - entropy[:, -1:]
 
 
-def feature_matrix(
-    entropies: Iterable[Floats], statistics: Floats | None, categories: Iterable[Floats] = ()
-) -> Floats:
-    """Texts x features: D from each family's entropies, any statistics, and each category's `indicators`."""
-    return np.hstack(
-        [*map(normalised, entropies), *([] if statistics is None else [statistics]), *categories]
-    )
+def feature_matrix(entropies: Iterable[Floats], others: Iterable[Floats]) -> Floats:
+    """Texts x features: D from each family's entropies, and then any statistics and `indicators`."""
+    return np.hstack([*map(normalised, entropies), *others])
 
 
 def distance_terms(scores: TokenScores) -> Floats:
@@ -75,7 +71,7 @@ def text_statistics(texts: pa.ListArray) -> Floats:
     """Texts x STATISTICS (section 4.6), from a `tokens` column. A ratio is NaN for a text with no tokens."""
     all_sentences = texts.flatten()
     words = all_sentences.flatten()
-    text_of_sentence = np.repeat(np.arange(len(texts)), pc.list_value_length(texts).fill_null(0).to_numpy())
+    text_of_sentence = np.repeat(np.arange(len(texts)), np.diff(list_offsets(texts)))
     text_of_word = np.repeat(text_of_sentence, pc.list_value_length(all_sentences).to_numpy())
 
     def count_distinct(forms: pa.Array) -> NDArray[np.int64]:

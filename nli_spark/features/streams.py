@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nli_spark.annotate.schema import Layer
+from nli_spark.corpus.schema import Layer
 from nli_spark.errors import SettingsError
 from nli_spark.lm.loading import require_loadable
-from nli_spark.lm.symbols import escape
+from nli_spark.lm.symbols import escape, list_offsets
 from nli_spark.settings.systems import CrossEntropySettings
 from nli_spark.storage.location import Location
 
@@ -91,8 +91,3 @@ def _characters(sentences: pa.ListArray) -> tuple[pa.StringArray, NDArray[np.int
     bounds = np.append(np.flatnonzero(~continues_a_character), content.size).astype(np.int32)
     characters = pa.StringArray.from_buffers(len(bounds) - 1, pa.py_buffer(bounds), content)
     return characters, np.append(0, np.cumsum(pc.utf8_length(lines)))
-
-
-def list_offsets(lists: pa.ListArray) -> NDArray[np.int64]:
-    """Offsets into the flattened array, also where `lists` is a slice or has nulls."""
-    return np.append(0, np.cumsum(pc.list_value_length(lists).fill_null(0), dtype=np.int64))

@@ -17,8 +17,6 @@ _SCORE_LM_FORMAT = 1
 
 
 def run_build_lm(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
-    from nli_spark.corpus.background.reading import Reader
-    from nli_spark.corpus.background.records import Cleaner
     from nli_spark.lm.estimation import estimate
     from nli_spark.lm.smoothing import ModelSpec
     from nli_spark.lm.tokenization import Tokenization
@@ -33,9 +31,7 @@ def run_build_lm(settings: Settings, cache: StageCache, runner: Runner, out: Loc
     spec = ModelSpec(own.order, own.smoothing, own.prune, vocabulary)
     check_apart(text, {"--out": out, "--work": cache.folder})
     _check_out(out)
-    reader = Reader(runner, text, "--text", Cleaner(whole=True), wants_tokens=not own.tokenize)
-    runner.choose(reader.text_bytes, tokenization.bytes_a_second)
-
+    reader = tokenization.open(runner, text)
     with cache.scratch() as scratch:
         counts = estimate(
             runner,
@@ -55,12 +51,12 @@ def _check_out(out: Location) -> None:
     """Refuse before the long work what could not, or should not, be written after it."""
     if out.name.lower().endswith(_OTHER_COMPRESSIONS):
         raise OutputError(f"{out} names a compression that is not written. End --out in .arpa or .arpa.gz.")
-    if out.is_local and Path(out.uri).exists() and not (Path(out.uri).is_file() or Path(out.uri).is_dir()):
-        raise OutputError(f"{out} is a device or a pipe. Give --out a file's name.")
     with writing_to(out):
         entry = out.stat()
-        if entry and entry.is_dir:
-            raise OutputError(f"{out} is a folder. Give --out a file's name, such as {out / 'model.arpa'}.")
+        if entry and (not Path(out.uri).is_file() if out.is_local else entry.is_dir):
+            raise OutputError(
+                f"{out} is a folder, a device or a pipe. Give --out a file, such as model.arpa."
+            )
         if entry and entry.size and not _is_arpa(out):
             raise OutputError(f"{out} exists and is no ARPA model. Move it away, or give another --out.")
         trial = out.parent / f".{new_run_id()}.tmp"
@@ -97,20 +93,17 @@ BUILD_LM = Job(
 
 
 def run_score_lm(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
-    from nli_spark.corpus.background.reading import Reader
-    from nli_spark.corpus.background.records import Cleaner
     from nli_spark.lm.text_scoring import score_files
     from nli_spark.lm.tokenization import Tokenization
 
     own, text = settings.score_lm, Location.parse(str(settings.score_lm.text))
     tokenization = Tokenization(settings.annotate.language if own.tokenize else None, own.lowercase)
     check_apart(text, {"--out": out, "--work": cache.folder})
-    reader = Reader(runner, text, "--text", Cleaner(whole=True), wants_tokens=not own.tokenize)
     with publish(out, "language model scores", _SCORE_LM_FORMAT) as draft:
-        by_model = score_files(runner, cache, reader, tokenization, own, draft.folder / "scores")
+        by_model, broken = score_files(runner, cache, tokenization, own, draft.folder / "scores")
         summary: dict[str, object] = by_model[0] if len(by_model) == 1 else {"models": by_model}
-        if reader.broken:
-            summary["broken_records"] = dict(reader.tally.broken)
+        if broken:
+            summary["broken_records"] = broken
         (draft.folder / "summary.json").write_json(summary)
     for found in by_model:
         if len(by_model) > 1:

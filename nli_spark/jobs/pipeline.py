@@ -30,8 +30,8 @@ _ANNOTATE_EXAMPLE = "--essays essays.csv --treebank en_ewt-ud-train.conllu --out
 
 def run_annotate(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
     from nli_spark.annotate.annotator import prepare_annotator
-    from nli_spark.annotate.schema import Layer
     from nli_spark.annotate.stages import annotated_background, annotated_essays
+    from nli_spark.corpus.schema import Layer
 
     if not (settings.essays.path or settings.background.path):
         raise SettingsError(
@@ -114,7 +114,7 @@ BUILD_L1_MODELS = Job(
 
 def run_score_essays(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
     from nli_spark.annotate.corpus import sample_notice
-    from nli_spark.systems.cross_entropy.feature_table import FeatureWriter, build_l1_models
+    from nli_spark.systems.cross_entropy.feature_table import build_l1_models, write_features
 
     with publish(out, "features") as draft:
         if given := settings.cross_entropy.l1_models:
@@ -123,7 +123,7 @@ def run_score_essays(settings: Settings, cache: StageCache, runner: Runner, out:
             log.info("No --l1-models is given, so they are built from these essays.")
             l1_folder = draft.folder / "l1-models"
             build_l1_models(settings, cache, runner, l1_folder)
-        essays, left_out = FeatureWriter(cache, runner, l1_folder).write(settings, draft.folder / "features")
+        essays, left_out = write_features(settings, cache, runner, l1_folder, draft.folder / "features")
         (draft.folder / "l1-models").delete()
     print(f"The features of {essays:,} essays are in {out / 'features'}")
     if left_out:

@@ -8,7 +8,7 @@ It takes three passes, however many models there are, and nothing is sorted glob
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -47,8 +47,8 @@ from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import writing_to
 from nli_spark.storage.parts import read_parts
 
-# A batch's sentences for each model, by its name: encoded, or a list<string> array. The symbols are escaped.
-Streams = Callable[[pa.RecordBatch], Mapping[str, Sentences | pa.Array]]
+# A batch's sentences for each model, by its name. The symbols are escaped.
+Streams = Callable[[pa.RecordBatch], Mapping[str, Sentences]]
 Texts = Location | Iterable[pa.RecordBatch]
 _Block = tuple[tuple[int, int], Spilled]  # the order and the number of some lines, and their packed text
 
@@ -66,7 +66,7 @@ def estimate(
     specs: Mapping[str, ModelSpec],
     targets: Mapping[str, Location],
     scratch: Location,
-    columns: Sequence[str] | None = None,
+    columns: Sequence[str],
 ) -> dict[str, list[int]]:
     """Write an ARPA file for each name in `specs`, and return its number of n-grams of each order.
 
@@ -74,14 +74,15 @@ def estimate(
     batches. A target that ends in .gz is gzipped. `scratch` is a folder of `StageCache.scratch`.
     """
     on_cluster = runner.on_spark and not tasks_share_disk(runner.spark)
-    batches, encode = _batches(runner, texts, columns), partial(_encode, streams)
+    batches = _batches(runner, texts, columns)
     rate = min(_SAMPLE_PER_SHARD / SMALLEST_SHARD, 1)
     with TemporaryDirectory(prefix="nli-spark-", dir=scratch.uri if scratch.is_local else None) as path:
         folder = Path(path)
         kept_in = None if on_cluster else folder  # One machine keeps the text, and a cluster reads it again.
 
         def summarise(batch: pa.RecordBatch) -> dict[str, _Summary]:
-            return {name: _Summary.of(own, specs[name].order, rate, kept_in) for name, own in encode(batch)}
+            filled = ((name, own) for name, own in streams(batch).items() if own.positions)
+            return {name: _Summary.of(own, specs[name].order, rate, kept_in) for name, own in filled}
 
         with progress("Counting words"):
             if runner.on_spark:
@@ -95,7 +96,8 @@ def estimate(
         shards = [(name, shard) for name, plan in plans.items() for shard in range(plan.router.shards)]
         shuffle: FileShuffle | SparkShuffle
         if on_cluster:
-            shuffle = SparkShuffle(runner.spark, shards, folder, batches.flatMap(encode), scratch / "lines")
+            read_again = batches.flatMap(lambda batch: streams(batch).items())
+            shuffle = SparkShuffle(runner.spark, shards, folder, read_again, scratch / "lines")
         else:
             text = [(name, block) for name in specs for block in summaries[name].blocks]
             shuffle = FileShuffle(runner, shards, folder, text)
@@ -154,22 +156,15 @@ class _Summary:
         return Plan(name, spec, self.positions, vocabulary, router)
 
 
-def _batches(runner: Runner, texts: Texts, columns: Sequence[str] | None) -> Any:
+def _batches(runner: Runner, texts: Texts, columns: Sequence[str]) -> Any:
     """Large batches of the text: an RDD of them on Spark, and otherwise an iterator."""
     if not runner.on_spark:
         local = read_parts(texts) if isinstance(texts, Location) else texts
-        return resized((own.select(list(columns)) if columns else own for own in local), _BATCH_BYTES)
+        return resized((own.select(list(columns)) for own in local), _BATCH_BYTES)
     assert isinstance(texts, Location), "tasks cannot read the driver's batches"
     with in_small_tasks(runner.spark, sum(entry.size for entry in texts.children()), _ROWS_IN_BATCH):
-        table = runner.spark.read.parquet(texts.spark_glob).select(*columns or ["*"])
+        table = runner.spark.read.parquet(texts.spark_glob).select(*columns)
         return arrow_batches(table, _BATCH_BYTES)
-
-
-def _encode(streams: Streams, batch: pa.RecordBatch) -> Iterator[tuple[str, Sentences]]:
-    for name, sentences in streams(batch).items():
-        encoded = sentences if isinstance(sentences, Sentences) else Sentences.encode(sentences)
-        if encoded.positions:
-            yield name, encoded
 
 
 def _merge_by_name(found: list[dict[str, _Summary]]) -> dict[str, _Summary]:

@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from operator import itemgetter
 from pathlib import Path
@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from nli_spark.corpus.compression import KENLM_BINARY_START, READ_ERRORS, open_unpacked
 from nli_spark.errors import ModelError, SetupError, python_command
-from nli_spark.lm.arpa import Lines, arpa_text, open_model, repair_arpa
+from nli_spark.lm.arpa import LOWEST_LOG10, Lines, arpa_text, open_model, repair_arpa
 from nli_spark.lm.symbols import Sentences, TokenScores, position_offsets
 from nli_spark.storage.fingerprints import checksum
 from nli_spark.storage.location import Location
@@ -29,6 +29,7 @@ from nli_spark.storage.stages import StageCache
 if TYPE_CHECKING:
     import kenlm
 
+Work = Callable[["KenlmModels", pa.RecordBatch], pa.RecordBatch]  # a step that needs the models
 _INSTALL = python_command("nli_spark.install_kenlm")
 _ORDER_TOO_HIGH = re.compile(r"has order (\d+) but KenLM was compiled to support up to (\d+)")
 
@@ -138,6 +139,15 @@ def score(models: Sequence[kenlm.Model], texts: pa.Array) -> TokenScores:
         log10[row] = np.fromiter(scores, np.float64, sentences.positions)
         unknown[row] = sentences.by_position(are_unknown(model, sentences.symbols), False)
     return TokenScores(log10, unknown, position_offsets(texts))
+
+
+def line_scores(model: kenlm.Model, lines: list[bytes]) -> NDArray[np.float64]:
+    """Each line's log10 by KenLM's own sum, in half the time of `score` (benchmarks/lm_scorers.py)."""
+    # A loop of Python's own lets other threads run, as KenLM never gives up Python's lock.
+    scores = np.array([model.score(line) for line in lines], np.float64)
+    for impossible in np.flatnonzero(np.isinf(scores)):
+        scores[impossible] = sum(max(word[0], LOWEST_LOG10) for word in model.full_scores(lines[impossible]))
+    return scores
 
 
 def as_lines(sentences: Sentences) -> list[bytes]:

@@ -23,19 +23,18 @@ from nli_spark.corpus.compression import KENLM_BINARY_START
 from nli_spark.errors import ModelError
 from nli_spark.lm.arpa import Lines, arpa_text, parse_lines
 from nli_spark.lm.counts import Mask, padded_text
-from nli_spark.lm.loading import KenlmModels, require_loadable
+from nli_spark.lm.loading import KenlmModels, Work, require_loadable
 from nli_spark.lm.shuffle import arrow_batches, fold_on_spark, resized, tasks_share_disk
 from nli_spark.lm.symbols import FIRST_WORD_ID, UNKNOWN, Sentences, Vocabulary
 from nli_spark.progress import progress
-from nli_spark.spark.jvm import computed_once, from_arrow_schema, require_classic
-from nli_spark.spark.runner import Runner, ship
+from nli_spark.spark.jvm import computed_once, require_classic
+from nli_spark.spark.runner import ship
 from nli_spark.storage.fingerprints import fingerprint
 from nli_spark.storage.location import Entry, Location
 from nli_spark.storage.scratch import scratch_folder
 
 Name = TypeVar("Name", bound=Hashable)
 Streams = Callable[[pa.RecordBatch], Mapping[Name, pa.Array]]
-Work = Callable[[KenlmModels, pa.RecordBatch], pa.RecordBatch]
 Hashes = NDArray[np.uint64]  # The empty n-gram has 0.
 
 # These two change what is shipped, and never a score.
@@ -45,25 +44,7 @@ _GROUPS_PER_SPLIT = 4
 _MOST_SPLITS = 6  # a single text may reach too much, and no split helps that
 # KenLM's scores for one batch take five bytes for each symbol and model.
 _BATCH_BYTES = 2 << 20
-
-
-def map_with_models(
-    runner: Runner,
-    work: Work,
-    source: Location,
-    target: Location,
-    schema: pa.Schema,
-    streams: Streams[Name],
-    models: Mapping[Name, Sequence[Location]],
-    whole_bytes: int,
-) -> None:
-    """As `runner.map_table`, for `work` that needs KenLM's models. `map_frame` explains the rest."""
-    if runner.on_spark:
-        table = runner.spark.read.parquet(source.spark_glob)
-        scored = map_frame(table, work, from_arrow_schema(schema), streams, models, whole_bytes)
-        scored.write.parquet(target.spark_uri)
-    else:
-        runner.map_table(partial(work, KenlmModels()), source, target, schema)
+_DECLARED_COUNT = re.compile(rb"(?m)^ngram \d+=\d+$")
 
 
 def map_frame(
@@ -92,7 +73,10 @@ def map_frame(
         require_classic(spark, "Scoring with a large language model")
         head = first_bytes(file)
         if not head.startswith(KENLM_BINARY_START):
-            large[file] = _order(file, head)
+            large[file] = len(_DECLARED_COUNT.findall(head))
+            if not large[file]:
+                raise ModelError(f"{file} is no ARPA model: it has no counts at its start. Build it again.")
+            require_loadable(large[file])
         elif not (file.is_local and tasks_share_disk(spark)):
             as_they_are[file] = _added(spark, entry)
 
@@ -116,21 +100,12 @@ def map_frame(
 
 def _added(spark: SparkSession, file: Entry) -> str:
     """Have Spark give each executor one copy. Spark knows a file by its name, which must be its own."""
-    copy = (
-        Location.parse(scratch_folder()) / f"{fingerprint(file.location.uri, file.size, file.version)}.binary"
-    )
+    name = f"{fingerprint(file.location.uri, file.size, file.version)}.binary"
+    copy = Location.parse(scratch_folder()) / name
     if not copy.exists():
         file.location.copy_to(copy)
     spark.sparkContext.addFile(copy.spark_uri)
-    return copy.name
-
-
-def _order(file: Location, head: bytes) -> int:
-    order = len(re.findall(rb"(?m)^ngram \d+=\d+$", head))
-    if order == 0:
-        raise ModelError(f"{file} is no ARPA model: it does not start with its counts. Build it again.")
-    require_loadable(order)
-    return order
+    return name
 
 
 def _groups(

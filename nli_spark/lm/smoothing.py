@@ -62,16 +62,11 @@ class ModelSpec:
     vocabulary: int | tuple[str, ...] | None = None  # this many of the most frequent words, or these words
 
     def __post_init__(self) -> None:
-        typed = " ".join(map(str, self.prune))
-        if len(self.prune) > self.order:
+        # Falling thresholds would keep n-grams and drop their parts.
+        if len(self.prune) > self.order or list(self.prune) != sorted(self.prune):
             raise SettingsError(
-                f"The pruning thresholds '{typed}' are for {len(self.prune)} orders, and the model has "
-                f"{self.order}. Give fewer thresholds, or a higher order."
-            )
-        if list(self.prune) != sorted(self.prune):
-            raise SettingsError(
-                f"The pruning thresholds '{typed}' fall, which would keep n-grams and drop their parts. "
-                "Give each order at least the threshold of the one before, as in 0 0 1."
+                f"The pruning thresholds '{' '.join(map(str, self.prune))}' fall, or outnumber the model's "
+                f"{self.order} orders. Give at most one for each, and none below the one before, as in 0 0 1."
             )
 
     @property

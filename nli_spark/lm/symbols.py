@@ -115,7 +115,10 @@ class TokenScores:
 
 def position_offsets(texts: pa.Array | pa.ChunkedArray) -> NDArray[np.int64]:
     """The `offsets` of a list<list<string>> array."""
-    symbols = pc.list_value_length(pc.list_flatten(texts)).fill_null(0).to_numpy()
-    sentences = pc.list_value_length(texts).fill_null(0).to_numpy()
-    sentence_offsets = np.append(0, np.cumsum(symbols + 1, dtype=np.int64))
-    return sentence_offsets[np.append(0, np.cumsum(sentences, dtype=np.int64))]
+    starts = list_offsets(pc.list_flatten(texts))  # of the sentences, before each gets its </s>
+    return (starts + np.arange(len(starts)))[list_offsets(texts)]
+
+
+def list_offsets(lists: pa.Array | pa.ChunkedArray) -> NDArray[np.int64]:
+    """Offsets into the flattened array, also where `lists` is a slice or has nulls."""
+    return np.append(0, np.cumsum(pc.list_value_length(lists).fill_null(0).to_numpy(), dtype=np.int64))

@@ -1,24 +1,21 @@
 """How probable a user's lines or documents are under some models, counted as KenLM's `query` counts it."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nli_spark.corpus.background.reading import Reader
 from nli_spark.corpus.background.sources import first_bytes, unpacked_bytes
 from nli_spark.corpus.compression import KENLM_BINARY_START
 from nli_spark.errors import ModelError
-from nli_spark.lm.arpa import LOWEST_LOG10
-from nli_spark.lm.loading import KenlmModels, are_unknown, as_lines, checked_model
+from nli_spark.lm.loading import KenlmModels, are_unknown, as_lines, checked_model, line_scores
 from nli_spark.lm.shuffle import resized, tasks_share_disk
 from nli_spark.lm.tokenization import Tokenization
 from nli_spark.progress import progress
@@ -27,9 +24,6 @@ from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.parts import write_parts
 from nli_spark.storage.stages import StageCache
-
-if TYPE_CHECKING:
-    import kenlm
 
 Floats = NDArray[np.float64]
 
@@ -60,7 +54,7 @@ class PerplexityScorer:
         by_model = []
         for name, file in self.files.items():
             model = models[file]
-            log10 = np.bincount(rows, _line_scores(model, lines), size).astype(np.float64)
+            log10 = np.bincount(rows, line_scores(model, lines), size).astype(np.float64)
             unknown_places = np.flatnonzero(are_unknown(model, encoded.symbols).take(encoded.indices))
             unknown = np.diff(np.searchsorted(unknown_places, np.cumsum(tokens)), prepend=0)
             with np.errstate(over="ignore"):
@@ -92,21 +86,25 @@ class PerplexityScorer:
 
 
 def score_files(
-    runner: Runner,
-    cache: StageCache,
-    reader: Reader,
-    tokenization: Tokenization,
-    settings: ScoreLmSettings,
-    out: Location,
-) -> list[dict[str, Any]]:
-    """Write a row for each text and model into `out`, and return each model's summary."""
+    runner: Runner, cache: StageCache, tokenization: Tokenization, settings: ScoreLmSettings, out: Location
+) -> tuple[list[dict[str, Any]], Counter[str]]:
+    """Write a row for each text and model. Returns each model's summary, and the broken records by cause."""
     files = {str(file): file for file in map(Location.parse, settings.model)}
     arpa_bytes = sum(map(_arpa_bytes, files.values()))
     runner.on_spark |= arpa_bytes > _whole_bytes(settings, workers=1)
-    runner.choose(reader.text_bytes, tokenization.bytes_a_second)
+    reader = tokenization.open(runner, Location.parse(str(settings.text)))
     scorer = PerplexityScorer(tokenization, files, settings.keep_text)
+    step, sums = partial(scorer.score, KenlmModels()), []
+
+    def added_up(scores: pa.RecordBatch) -> pa.RecordBatch:
+        sums.append(scorer.sums(scores))
+        return scores
+
     if not runner.on_spark:
-        return scorer.summaries(_score_here(runner, scorer, reader.batches(), out))
+        with progress("Scoring"):
+            scored = runner.map_batches(step, resized(reader.batches(), _BATCH_BYTES))
+            write_parts(map(added_up, scored), out)
+        return scorer.summaries(sums), reader.tally.broken
 
     from nli_spark.lm.scoring import map_frame  # These import PySpark.
     from nli_spark.spark.jvm import from_arrow_schema
@@ -116,14 +114,14 @@ def score_files(
     with cache.scratch() as scratch, progress("Scoring"):
         texts = reader.write(scratch / "texts")
         if workers and arpa_bytes <= whole_bytes and all(file.is_local for file in files.values()):
-            runner.map_table(partial(scorer.score, KenlmModels()), texts, out, scorer.schema)
+            runner.map_table(step, texts, out, scorer.schema)
         else:
             scorer = replace(scorer, files={name: checked_model(cache, own) for name, own in files.items()})
             table, models = runner.spark.read.parquet(texts.spark_glob), {"text": list(scorer.files.values())}
             schema, of_each = from_arrow_schema(scorer.schema), whole_bytes // len(files)
             scores = map_frame(table, scorer.score, schema, scorer.streams, models, of_each)
             scores.write.parquet(out.spark_uri)
-    return scorer.summaries(runner.map_batches(scorer.sums, out))
+    return scorer.summaries(runner.map_batches(scorer.sums, out)), reader.tally.broken
 
 
 def _arpa_bytes(model: Location) -> int:
@@ -141,28 +139,3 @@ def _whole_bytes(settings: ScoreLmSettings, workers: int | None) -> int:
     if workers is None:
         return _WHOLE_BYTES_ON_A_CLUSTER
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // (2 * workers)
-
-
-def _score_here(
-    runner: Runner, scorer: PerplexityScorer, texts: Iterable[pa.RecordBatch], out: Location
-) -> list[Floats]:
-    """Write the scores, and add them up on the way."""
-    sums = []
-
-    def scored() -> Iterator[pa.RecordBatch]:
-        for scores in runner.map_batches(partial(scorer.score, KenlmModels()), resized(texts, _BATCH_BYTES)):
-            sums.append(scorer.sums(scores))
-            yield scores
-
-    with progress("Scoring"):
-        write_parts(scored(), out)
-    return sums
-
-
-def _line_scores(model: kenlm.Model, lines: list[bytes]) -> Floats:
-    """By KenLM's own sums, which take half the time of `loading.score` (benchmarks/lm_scorers.py)."""
-    # A loop of Python's own lets other threads run, as KenLM never gives up Python's lock.
-    scores = np.array([model.score(line) for line in lines], np.float64)
-    for impossible in np.flatnonzero(np.isinf(scores)):
-        scores[impossible] = sum(max(word[0], LOWEST_LOG10) for word in model.full_scores(lines[impossible]))
-    return scores

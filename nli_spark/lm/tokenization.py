@@ -10,15 +10,20 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nli_spark.annotate.rules import plain_text, tokenize
+from nli_spark.corpus.background.reading import Reader
+from nli_spark.corpus.background.records import Cleaner
 from nli_spark.corpus.background.sources import is_arpa
 from nli_spark.corpus.compression import KENLM_BINARY_START, READ_ERRORS, damaged, open_unpacked
 from nli_spark.errors import InputError
 from nli_spark.lm.arpa import read_arpa
 from nli_spark.lm.symbols import SPECIAL_WORDS, Sentences, escape, escape_token
+from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 
 Integers = NDArray[np.int64]
 
+# About how much text one machine builds a model from, or scores, without Spark.
+_BYTES_A_SECOND, _RAW_BYTES_A_SECOND = 40_000_000, 5_000_000
 _SEPARATORS = b"\0\t\n\r "  # at which lmplz parts words
 _WRAPPED_LINE = r"(?m)^[ \t]*<s>([ \t].*)?[ \t]</s>[ \t\r]*$"
 _NUMBERED_WORD = re.compile(r"([^ \t]+)[ \t]+\d+")
@@ -29,10 +34,11 @@ class Tokenization:
     language: str | None = None  # whose rules split the texts; with None they are tokenized already
     lowercase: bool = False
 
-    @property
-    def bytes_a_second(self) -> int:
-        """About how much text one machine builds a model from, or scores, without Spark."""
-        return 5_000_000 if self.language else 40_000_000
+    def open(self, runner: Runner, text: Location) -> Reader:
+        """The reader of --text, whose size decides whether the job goes to Spark."""
+        reader = Reader(runner, text, "--text", Cleaner(whole=True), wants_tokens=not self.language)
+        runner.choose(reader.text_bytes, _RAW_BYTES_A_SECOND if self.language else _BYTES_A_SECOND)
+        return reader
 
     def sentences(self, texts: pa.RecordBatch) -> tuple[Sentences, Integers]:
         """The escaped sentences of a batch of `text` and `line`, and the row that each is from.

@@ -24,7 +24,7 @@ TEXT = zipf_sentences(400)
 
 
 def words_of(batch):
-    return {"model": batch["words"]}
+    return {"model": Sentences.encode(batch["words"])}
 
 
 def as_batches(sentences):
@@ -41,7 +41,9 @@ def built(runner, cache, tmp_path, monkeypatch):
         write_parts(as_batches(sentences), folder / "texts")
         with cache.scratch() as scratch:
             targets = {"model": folder / "lm"}
-            estimation.estimate(runner, folder / "texts", streams, {"model": spec}, targets, scratch)
+            estimation.estimate(
+                runner, folder / "texts", streams, {"model": spec}, targets, scratch, ["words"]
+            )
         return read_arpa((folder / "lm").read_bytes())
 
     return model
@@ -111,9 +113,9 @@ def test_several_models_are_built_at_once(request, tmp_path, monkeypatch, where)
     def streams(batch):
         words = batch["words"]
         return {
-            "all": words,
-            "gzipped": words,
-            "short": words.filter(pc.equal(pc.list_value_length(words), 1)),
+            "all": Sentences.encode(words),
+            "gzipped": Sentences.encode(words),
+            "short": Sentences.encode(words.filter(pc.equal(pc.list_value_length(words), 1))),
         }
 
     runner = request.getfixturevalue("runner" if where == "in this process" else "spark_runner")
@@ -129,7 +131,7 @@ def test_several_models_are_built_at_once(request, tmp_path, monkeypatch, where)
     write_parts(as_batches(TEXT), folder / "texts")
     targets = {"all": folder / "all.arpa", "short": folder / "short.arpa", "gzipped": folder / "all.arpa.gz"}
     with StageCache(folder / "scratch").scratch() as scratch:
-        counts = estimation.estimate(runner, folder / "texts", streams, wanted, targets, scratch)
+        counts = estimation.estimate(runner, folder / "texts", streams, wanted, targets, scratch, ["words"])
     for name, spec in wanted.items():
         expected = local_model([s for s in TEXT if name != "short" or len(s) == 1], spec)
         assert read_arpa(targets[name].read_bytes()) == expected
@@ -147,7 +149,7 @@ def test_a_task_whose_process_is_killed_runs_again_and_counts_once(built, spark_
             is_second = calls.tell() == 2
         if is_second:
             os.kill(os.getpid(), signal.SIGKILL)
-        return {"model": batch["words"]}
+        return {"model": Sentences.encode(batch["words"])}
 
     sentences, spec = TEXT[:40], ModelSpec(3, "modified-kneser-ney")
     assert built(sentences, spec, 200, streams=streams, runner=spark_runner) == local_model(sentences, spec)
@@ -159,7 +161,7 @@ def test_a_text_that_changes_between_the_passes_is_refused(built, spark_runner, 
     def streams(batch):
         seen_before = (tmp_path / "seen").exists()
         (tmp_path / "seen").touch()
-        return {"model": batch["words"].slice(20 if seen_before else 0)}
+        return {"model": Sentences.encode(batch["words"].slice(20 if seen_before else 0))}
 
     with pytest.raises(InputError, match="changed while it was read"):
         built(TEXT[:40], ModelSpec(2, "kneser-ney"), streams=streams, runner=spark_runner)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from nli_spark.annotate.annotator import Annotator
 from nli_spark.annotate.corpus import Corpus
-from nli_spark.annotate.schema import ANNOTATED_SCHEMA, Layer
+from nli_spark.corpus.schema import ANNOTATED_SCHEMA, Layer
 from nli_spark.features.cross_entropy import kenlm_scores
 from nli_spark.lm.loading import KenlmModels
 from nli_spark.storage.batches import in_blocks

@@ -10,7 +10,7 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, BinaryIO
 from urllib.parse import unquote
@@ -78,9 +78,7 @@ class Reader:
         for layout, files in self._layouts.items():
             reached = (_within_reach(file, copies / str(number)) for number, file in enumerate(files))
             names = {copy: self._name(file.location) for copy, file in zip(reached, files, strict=True)}
-            suspect = files[0].location if len(files) == 1 else f"A file of {self.root}"
-            with _naming_damaged_files(suspect):
-                self._write_on_spark(layout, names, folder)
+            self._write_on_spark(layout, names, folder)
             copies.delete()
         self._check()
         return folder
@@ -120,6 +118,8 @@ class Reader:
     def _write_on_spark(self, layout: Layout, names: dict[Entry, str], folder: Location) -> None:
         from pyspark.accumulators import AddingAccumulatorParam
 
+        from nli_spark.spark import jvm
+
         spark, cleaner = self.runner.spark, self.cleaner
         zero: Any = Tally()
         tally = spark.sparkContext.accumulator(Tally(), AddingAccumulatorParam(zero))
@@ -130,10 +130,17 @@ class Reader:
             tally.add(own)
 
         rows = 10_000 if layout.format == "plain" else _RECORDS_IN_A_BATCH
-        with in_small_tasks(spark, sum(file.size for file in names), rows) as task_bytes:
-            records = self._records_on_spark(layout, names, task_bytes)
-            texts = records.mapInArrow(clean, "id string, line long, text string")
-            texts.write.options(**_SMALL_ROW_GROUPS).parquet(folder.spark_uri, mode="append")
+        try:
+            with in_small_tasks(spark, sum(file.size for file in names), rows) as task_bytes:
+                records = self._records_on_spark(layout, names, task_bytes)
+                texts = records.mapInArrow(clean, "id string, line long, text string")
+                texts.write.options(**_SMALL_ROW_GROUPS).parquet(folder.spark_uri, mode="append")
+        except jvm.ERRORS as error:
+            if not _DAMAGE.search(str(error)):
+                raise
+            named = _FAILED_FILE.search(str(error))  # Spark names the file for some kinds of damage only.
+            suspect = next(iter(names.values())) if len(names) == 1 else f"A file of {self.root}"
+            raise damaged(_location(named[1]) if named else suspect, "Spark's log has the cause") from error
         self.tally += tally.value
 
     def _records_on_spark(self, layout: Layout, names: dict[Entry, str], task_bytes: int) -> DataFrame:
@@ -197,17 +204,14 @@ def in_small_tasks(spark: SparkSession, total_bytes: int, rows: int = _RECORDS_I
         "spark.sql.files.openCostInBytes": MIB // 16,
         "spark.sql.execution.arrow.maxRecordsPerBatch": rows,
     }
-    earlier = {name: spark.conf.get(name, None) for name in options}
-    try:
+    with ExitStack() as afterwards:
         for name, value in options.items():
+            if (earlier := spark.conf.get(name, None)) is None:
+                afterwards.callback(spark.conf.unset, name)
+            else:
+                afterwards.callback(spark.conf.set, name, earlier)
             spark.conf.set(name, value)
         yield split
-    finally:
-        for name, setting in earlier.items():
-            if setting is None:
-                spark.conf.unset(name)
-            else:
-                spark.conf.set(name, setting)
 
 
 def _cut_records(content: BinaryIO, end: bytes, file: Location) -> Iterator[pa.RecordBatch]:
@@ -253,20 +257,6 @@ def _within_reach(file: Entry, copy: Location) -> Entry:
         return Entry(copy, False, target.tell(), file.modified)
 
 
-@contextmanager
-def _naming_damaged_files(suspect: object) -> Iterator[None]:
-    """Spark names the file for some kinds of damage only. For the others, the message names `suspect`."""
-    from nli_spark.spark import jvm
-
-    try:
-        yield
-    except jvm.ERRORS as error:
-        if not _DAMAGE.search(str(error)):
-            raise
-        named = _FAILED_FILE.search(str(error))
-        raise damaged(_location(named[1]) if named else suspect, "Spark's log has the cause") from error
-
-
 def _location(uri: str) -> Location:
     """From a file's name as Spark reports it."""
     return Location.parse(uri if uri.startswith("file:") else unquote(uri))
@@ -274,9 +264,7 @@ def _location(uri: str) -> Location:
 
 def background_stage(settings: Settings, cache: StageCache, runner: Runner) -> Stage:
     """`background.path` as a `table` with the columns `id` and `text`, whose texts have a bounded length."""
-    if settings.background.path is None:
-        raise InputError("No background text was given. Name it with --background.")
-    root, share = Location.parse(settings.background.path), settings.background.sample
+    root, share = Location.parse(str(settings.background.path)), settings.background.sample
     files = visible_files(root, "--background")
     cleaner = Cleaner(share, settings.seed if share < 1 else 0)
     runner.choose(unpacked_bytes(files))

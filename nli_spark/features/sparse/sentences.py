@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, pairwise
 from typing import Self
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nli_spark.annotate.schema import Layer
+from nli_spark.corpus.schema import Layer
 from nli_spark.features.sparse.counts import (
     NO_KEY,
     NO_SUCCESSOR,
@@ -27,8 +27,8 @@ from nli_spark.features.sparse.counts import (
 )
 from nli_spark.features.sparse.text import TextNgrams
 from nli_spark.features.sparse.weighting import Weighting
-from nli_spark.features.streams import list_offsets
 from nli_spark.features.terms import Floats, token_spans
+from nli_spark.lm.symbols import list_offsets
 from nli_spark.storage.arrays import Arrays
 
 _FUNCTION_TAGS = ("DET", "CCONJ", "ADP", "SCONJ", "INTJ")
@@ -87,11 +87,8 @@ def _characters(sentences: Sentences, order: int) -> NgramCounts:
     return TextNgrams("characters", order, lowercase=False).count(sentences.as_written())
 
 
-def _runs_of(column: str) -> Callable[[Sentences, int], NgramCounts]:
-    def count(sentences: Sentences, order: int) -> NgramCounts:
-        return NgramCounts.of(ngram_keys(sentences.keys(column), sentences.offsets, order), sentences.offsets)
-
-    return count
+def _runs_of(column: str, sentences: Sentences, order: int) -> NgramCounts:
+    return NgramCounts.of(ngram_keys(sentences.keys(column), sentences.offsets, order), sentences.offsets)
 
 
 def _function_words(sentences: Sentences, order: int) -> NgramCounts:
@@ -141,12 +138,12 @@ def _prompt(sentences: Sentences, order: int) -> NgramCounts:
 
 FAMILIES = {
     "characters": NgramFamily(_characters, "log-frequency"),
-    "words": NgramFamily(_runs_of("tokens"), "presence"),
-    "lemmas": NgramFamily(_runs_of("lemmas"), "frequency", ("lemmas",)),
+    "words": NgramFamily(partial(_runs_of, "tokens"), "presence"),
+    "lemmas": NgramFamily(partial(_runs_of, "lemmas"), "frequency", ("lemmas",)),
     "function-words": NgramFamily(_function_words, "frequency", ("coarse_tags",), max_order=3),
-    "coarse-tags": NgramFamily(_runs_of("coarse_tags"), "log-frequency", ("coarse_tags",)),
+    "coarse-tags": NgramFamily(partial(_runs_of, "coarse_tags"), "log-frequency", ("coarse_tags",)),
     "tag-lemmas": NgramFamily(_tag_lemmas, "frequency", ("coarse_tags", "lemmas")),
-    "linear-dependencies": NgramFamily(_runs_of("relations"), "frequency", ("syntax",)),
+    "linear-dependencies": NgramFamily(partial(_runs_of, "relations"), "frequency", ("syntax",)),
     "hierarchical-dependencies": NgramFamily(_hierarchical_dependencies, "log-frequency", ("syntax",)),
     "head-dependents": NgramFamily(_head_dependents, "frequency", ("coarse_tags", "syntax"), max_order=1),
     "prompt": NgramFamily(_prompt, "presence", max_order=1),

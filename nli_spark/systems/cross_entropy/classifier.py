@@ -73,13 +73,6 @@ class Svm:
             basis = np.exp(-gamma * distances)
         return basis @ self.weights + self.intercepts
 
-    def machine_signs(self, label: int, against: int) -> Floats:
-        """What each machine's margin adds to one label's lead over another."""
-        positive, negative = self.sides.T
-        speaks_for = (positive == label) & np.isin(negative, (against, REST))
-        speaks_against = (positive == against) & np.isin(negative, (label, REST))
-        return speaks_for.astype(np.float64) - speaks_against
-
 
 def standardise(features: Floats, mean: Floats, deviation: Floats) -> Floats:
     """A feature that is NaN takes the training mean, and so adds nothing to a linear margin."""
@@ -115,7 +108,10 @@ class CrossEntropyClassifier(Classifier):
     def explain(self, question: Question) -> Contributions:
         """One-vs-one, the difference is the margin of the two L1s' own machine."""
         svm, labels = self.svm, len(self.svm.trained)
-        signs = svm.machine_signs(question.l1, question.against)
+        positive, negative = svm.sides.T
+        speaks_for = (positive == question.l1) & np.isin(negative, (question.against, REST))
+        speaks_against = (positive == question.against) & np.isin(negative, (question.l1, REST))
+        signs = speaks_for.astype(np.float64) - speaks_against  # what each machine's margin adds to the lead
         weights = svm.weights @ signs
         [features] = self._features(question.essay, question.kenlm_scores)
         found = Contributions(elsewhere={BASELINE: float(svm.intercepts @ signs)})
@@ -134,11 +130,9 @@ class CrossEntropyClassifier(Classifier):
         return found
 
     def _features(self, block: pa.RecordBatch, kenlm_scores: KenlmScores) -> Floats:
-        return feature_matrix(
-            [cross_entropies(kenlm_scores[family]) for family in self.models],
-            text_statistics(block["tokens"]) if self.statistics else None,
-            [indicators(block[name].to_pylist(), known) for name, known in sorted(self.categories.items())],
-        )
+        others = [text_statistics(block["tokens"])] if self.statistics else []
+        others += [indicators(block[name].to_pylist(), own) for name, own in sorted(self.categories.items())]
+        return feature_matrix((cross_entropies(kenlm_scores[family]) for family in self.models), others)
 
 
 CLASSIFIER = CrossEntropyClassifier

@@ -5,7 +5,7 @@ essay. KenLM scores new essays, and leave-one-out those whose text or author is 
 """
 
 from collections.abc import Iterable
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from nli_spark.annotate.annotator import load_annotator
 from nli_spark.annotate.corpus import Rows, load_corpus
-from nli_spark.annotate.schema import ANNOTATED_SCHEMA
 from nli_spark.annotate.stages import annotated_essays
 from nli_spark.corpus.labels import label_key
+from nli_spark.corpus.schema import ANNOTATED_SCHEMA
 from nli_spark.corpus.trainable import writer_groups
 from nli_spark.corpus.words import text_digest
 from nli_spark.features.background import Background, annotation_record
@@ -27,16 +27,7 @@ from nli_spark.features.cross_entropy import (
     kenlm_scores,
     text_statistics,
 )
-from nli_spark.features.l1_models import (
-    POOLED_NAME,
-    Round,
-    TrainingTexts,
-    arpa_models,
-    l1_models,
-    leave_one_out,
-    map_with_kenlm,
-    members_of,
-)
+from nli_spark.features.l1_models import POOLED_NAME, LanguageModels, Round, TrainingTexts, members_of
 from nli_spark.features.stored_models import copy_models, locate_files
 from nli_spark.features.streams import Family, layers_of, usable_families, wanted_layers
 from nli_spark.lm.loading import KenlmModels, require_loadable
@@ -44,7 +35,7 @@ from nli_spark.progress import progress
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
-from nli_spark.storage.outputs import open_output, publish
+from nli_spark.storage.outputs import Output, open_output, publish
 from nli_spark.storage.parts import read_parts, write_parts
 from nli_spark.storage.stages import StageCache
 
@@ -61,7 +52,7 @@ def build_l1_models(
     with publish(out, _KIND, checksums=True) as draft:
         corpus = load_corpus(settings, cache, runner, layers, with_test_split=False)
         families = usable_families(settings.cross_entropy, corpus.layers)
-        models = l1_models(cache, runner, corpus, families, smoothing, pooled=False)
+        models = LanguageModels(cache, runner, smoothing).of_l1s(corpus, families, pooled=False)
 
         def kept(batch: pa.RecordBatch, rows: Rows) -> pa.RecordBatch:
             return _with_digests(batch).select(["l1", "author", "digest", *layers_of(families)])
@@ -77,90 +68,76 @@ def build_l1_models(
     return corpus.labels, families
 
 
-class FeatureWriter:
-    """Scores essays with a folder that `build_l1_models` wrote."""
+def write_features(
+    settings: Settings, cache: StageCache, runner: Runner, l1_folder: Location, target: Location
+) -> tuple[int, int]:
+    """Write a row for each essay. Returns how many there are, and how many of them the L1 models hold."""
+    l1 = open_output(l1_folder, _KIND)
+    details, lm = l1.details, LanguageModels(cache, runner, l1.details["smoothing"])
+    models = locate_files(details["families"], l1.folder)
+    families = list(models)
+    require_loadable(max(family.order for family in families))
+    settings = settings.changed({"cross_entropy.smoothing": lm.smoothing})
+    annotator = load_annotator(l1.folder / "annotator", details["annotator"])
+    background = Background(settings, cache, runner).models(annotator, families, details["annotation"])
+    pooled = [family for family in families if family not in background]
+    annotated = annotated_essays(settings, cache, runner, annotator, labelled=False).folder / "table"
+    essays = _writers(runner.map_batches(lambda batch: _with_digests(batch).select(_IDENTITY), annotated))
+    known, left_out = _left_out(lm, l1, annotated, essays, bool(pooled))
 
-    def __init__(self, cache: StageCache, runner: Runner, folder: Location) -> None:
-        self.cache = cache
-        self.runner = runner
-        self.l1 = open_output(folder, _KIND)
-        self.models = locate_files(self.l1.details["families"], self.l1.folder)
+    # The files that KenLM scores the known essays with, and the others. MG is the last of both.
+    of_known = {family: [file] for family, file in background.items()}
+    of_new = {}
+    if len(known) < len(essays):
+        texts = TrainingTexts(l1.folder / "essays", l1.fingerprint, layers_of(pooled), [POOLED_NAME])
+        general = of_known | lm.estimate("Building the pooled models", texts, pooled)
+        of_new = {family: files + general[family] for family, files in models.items()}
+    statistics = STATISTICS if settings.cross_entropy.statistics else ()
+    names = [f"{family.stem}_{label}" for family in families for label in details["labels"]]
+    numbers = [(name, pa.float64()) for name in (*names, *statistics)]
+    schema = pa.schema([*map(ANNOTATED_SCHEMA.field, _METADATA), ("left_out", pa.bool_()), *numbers])
 
-    def write(self, settings: Settings, target: Location) -> tuple[int, int]:
-        """Write a row for each essay. Returns how many there are, and how many of them the models hold."""
-        cache, runner, details, families = self.cache, self.runner, self.l1.details, list(self.models)
-        require_loadable(max(family.order for family in families))
-        settings = settings.changed({"cross_entropy.smoothing": details["smoothing"]})
-        annotator = load_annotator(self.l1.folder / "annotator", details["annotator"])
-        background = Background(settings, cache, runner).models(annotator, families, details["annotation"])
-        pooled = [family for family in families if family not in background]
-        annotated = annotated_essays(settings, cache, runner, annotator, labelled=False).folder / "table"
-        essays = _writers(runner.map_batches(lambda batch: _with_digests(batch).select(_IDENTITY), annotated))
-        known, left_out = self._leave_one_out(annotated, essays, bool(pooled))
+    def features(kenlm: KenlmModels, batch: pa.RecordBatch) -> pa.RecordBatch:
+        places = known.get_indexer(batch["id"].to_pylist())
+        is_known = places >= 0
+        found = {family: np.empty((len(batch), len(details["labels"]) + 1)) for family in families}
+        for family, entropies in left_out.items():
+            found[family][is_known, : entropies.shape[1]] = entropies[places[is_known]]
+        for chosen, files in ((is_known, of_known), (~is_known, of_new)):
+            for family, scores in kenlm_scores(batch.filter(chosen), files, kenlm).items():
+                found[family][chosen, -len(files[family]) :] = cross_entropies(scores)
+        values = feature_matrix(found.values(), [text_statistics(batch["tokens"])] if statistics else [])
+        columns = [pa.array(column, from_pandas=True) for column in values.T]  # NaN is null
+        return pa.record_batch([*batch.select(_METADATA).columns, is_known, *columns], schema)
 
-        # The files that KenLM scores the known essays with, and the others. MG is the last of both.
-        of_known = {family: [file] for family, file in background.items()}
-        of_new = {}
-        if len(known) < len(essays):
-            general = of_known | self._pooled_models(pooled)
-            of_new = {family: files + general[family] for family, files in self.models.items()}
-        statistics = STATISTICS if settings.cross_entropy.statistics else ()
-        names = [f"{family.stem}_{label}" for family in families for label in details["labels"]]
-        numbers = [(name, pa.float64()) for name in (*names, *statistics)]
-        schema = pa.schema([*map(ANNOTATED_SCHEMA.field, _METADATA), ("left_out", pa.bool_()), *numbers])
+    with progress("Writing the features"):
+        lm.map_table(features, annotated, target, schema, of_new or of_known)
+    return len(essays), len(known)
 
-        def features(kenlm: KenlmModels, batch: pa.RecordBatch) -> pa.RecordBatch:
-            places = known.get_indexer(batch["id"].to_pylist())
-            is_known = places >= 0
-            found = {family: np.empty((len(batch), len(details["labels"]) + 1)) for family in families}
-            for family, entropies in left_out.items():
-                found[family][is_known, : entropies.shape[1]] = entropies[places[is_known]]
-            for chosen, files in ((is_known, of_known), (~is_known, of_new)):
-                for family, scores in kenlm_scores(batch.filter(chosen), files, kenlm).items():
-                    found[family][chosen, -len(files[family]) :] = cross_entropies(scores)
-            values = feature_matrix(found.values(), text_statistics(batch["tokens"]) if statistics else None)
-            columns = [pa.array(column, from_pandas=True) for column in values.T]  # NaN is null
-            return pa.record_batch([*batch.select(_METADATA).columns, is_known, *columns], schema)
 
-        with progress("Writing the features"):
-            map_with_kenlm(runner, features, annotated, target, schema, of_new or of_known)
-        return len(essays), len(known)
+def _left_out(
+    lm: LanguageModels, l1: Output, annotated: Location, essays: pd.DataFrame, pooled: bool
+) -> tuple[pd.Index, dict[Family, Floats]]:
+    """The ids of the essays that the models know, and their entropies without their text and author."""
+    stored, labels = l1.folder / "essays", pd.Index(l1.details["labels"])
+    members = _writers(batch.select(["l1", "author", "digest"]) for batch in read_parts(stored))
+    has_known_author = essays["author"].isin(members["author"].dropna())
+    known = essays[has_known_author | essays["digest"].isin(members["digest"])]
+    if known.empty:
+        return pd.Index([]), {}
+    both, ids = pd.concat([members, known]), pd.Index(known["id"])
+    train, test = np.split(np.arange(len(both)), [len(members)])
+    models = members_of(train, labels.get_indexer(both["l1"]), len(labels), pooled=pooled)
+    rounds = [Round(models, test, writer_groups(both))]
 
-    def _pooled_models(self, families: list[Family]) -> dict[Family, list[Location]]:
-        l1, title = self.l1, "Building the pooled models"
-        texts = TrainingTexts(l1.folder / "essays", l1.fingerprint, layers_of(families), [POOLED_NAME])
-        return arpa_models(self.cache, self.runner, title, texts, families, l1.details["smoothing"])
-
-    def _leave_one_out(
-        self, annotated: Location, essays: pd.DataFrame, pooled: bool
-    ) -> tuple[pd.Index, dict[Family, Floats]]:
-        """The ids of the essays that the models know, and their entropies without their text and author."""
-        stored, labels = self.l1.folder / "essays", pd.Index(self.l1.details["labels"])
-        members = _writers(batch.select(["l1", "author", "digest"]) for batch in read_parts(stored))
-        has_known_author = essays["author"].isin(members["author"].dropna())
-        known = essays[has_known_author | essays["digest"].isin(members["digest"])]
-        if known.empty:
-            return pd.Index([]), {}
-        both, ids = pd.concat([members, known]), pd.Index(known["id"])
-        train, test = np.split(np.arange(len(both)), [len(members)])
-        models = members_of(train, labels.get_indexer(both["l1"]), len(labels), pooled=pooled)
-        rounds = [Round(models, test, writer_groups(both))]
-
-        schema = pa.schema(map(ANNOTATED_SCHEMA.field, ["id", *layers_of(self.models)]))
-        rows = list(map(str, range(len(both))))
-        unused_rows = iter(rows)
-
-        def numbered(batch: pa.RecordBatch) -> pa.RecordBatch:
-            """The models' essays have no ids, so an essay's row in `both` serves as one."""
-            own_rows = pa.array(islice(unused_rows, len(batch)), pa.string())
-            return batch.select(schema.names[1:]).add_column(0, "id", own_rows).cast(schema)
-
-        chosen = (own.filter(ids.get_indexer(own["id"].to_pylist()) >= 0) for own in read_parts(annotated))
-        with self.cache.scratch() as scratch, progress("Scoring by leave-one-out"):
-            write_parts(map(numbered, chain(read_parts(stored), chosen)), scratch)
-            smoothing = self.l1.details["smoothing"]
-            found = leave_one_out(self.runner, scratch, rows, rounds, list(self.models), smoothing)
-        return ids, {family: entropies[test] for family, [entropies] in found.items()}
+    families = list(locate_files(l1.details["families"], l1.folder))
+    schema = pa.schema(map(ANNOTATED_SCHEMA.field, layers_of(families)))
+    chosen = (own.filter(ids.get_indexer(own["id"].to_pylist()) >= 0) for own in read_parts(annotated))
+    layers = (batch.select(schema.names).cast(schema) for batch in chain(read_parts(stored), chosen))
+    with lm.cache.scratch() as scratch, progress("Scoring by leave-one-out"):
+        write_parts(layers, scratch)
+        found = lm.leave_one_out(scratch, None, rounds, families)
+    return ids, {family: entropies[test] for family, [entropies] in found.items()}
 
 
 def _with_digests(batch: pa.RecordBatch) -> pa.RecordBatch:

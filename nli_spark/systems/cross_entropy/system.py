@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nli_spark.annotate.corpus import Corpus
-from nli_spark.annotate.schema import Layer
+from nli_spark.corpus.schema import Layer
 from nli_spark.errors import SettingsError
 from nli_spark.features.background import Background
 from nli_spark.features.cross_entropy import (
@@ -18,7 +18,7 @@ from nli_spark.features.cross_entropy import (
     known_values,
     text_statistics,
 )
-from nli_spark.features.l1_models import Round, kenlm_entropies, l1_models, leave_one_out, members_of
+from nli_spark.features.l1_models import LanguageModels, Round, members_of
 from nli_spark.features.stored_models import GivenBackground, copy_models
 from nli_spark.features.streams import Family, usable_families, wanted_layers
 from nli_spark.progress import log, progress
@@ -84,16 +84,16 @@ class CrossEntropySystem(System):
             groups[split.test] = _OUTSIDERS
             models = members_of(split.train, corpus.targets, labels, pooled=self._is_pooled)
             rounds.append(Round(models, np.union1d(split.train, split.test), groups))
-        ids, smoothing = corpus.essays["id"].tolist(), self.settings.cross_entropy.smoothing
+        lm = LanguageModels(self.cache, self.runner, self.settings.cross_entropy.smoothing)
 
         def score(families: list[Family]) -> list[Arrays]:
-            found = leave_one_out(self.runner, corpus.table, ids, rounds, families, smoothing)
+            found = lm.leave_one_out(corpus.table, corpus.essays["id"].tolist(), rounds, families)
             return [{"H": of_family} for of_family in found.values()]
 
-        keys = {family: [corpus.fingerprint, rounds, smoothing, vars(family)] for family in self._families}
+        keys = {family: [corpus.fingerprint, rounds, lm.smoothing, vars(family)] for family in self._families}
         stored = cached_arrays(self.cache, "Scoring by leave-one-out", keys, score)
         found = {family: arrays["H"] for family, arrays in stored.items()}
-        for family, general in kenlm_entropies(self.cache, self.runner, corpus, self._background).items():
+        for family, general in lm.background_entropies(corpus, self._background).items():
             found[family] = np.dstack([found[family][:, :, :labels], np.tile(general, (len(splits), 1))])
         return found
 
@@ -116,19 +116,19 @@ class CrossEntropySystem(System):
 
     def _features(self, splits: Sequence[Split]) -> list[Floats]:
         """For each split, essays x features."""
-        essays, entropies, statistics = self.corpus.essays, self.entropies(splits), None
+        essays, entropies, statistics = self.corpus.essays, self.entropies(splits), []
         for name in self.categories(self.settings):
             if essays[name].isna().all():
                 log.info("The essays have no %s, so it is no feature.", name)
         if self.settings.cross_entropy.statistics:
             with progress("Measuring lexical variety"):
                 by_essay = self.corpus.map_essays(self.runner, lambda block: text_statistics(block["tokens"]))
-            statistics = np.array(by_essay)
+            statistics = [np.array(by_essay)]
         features = []
         for split, *of_families in zip(splits, *entropies.values(), strict=True):
             known = self._known_categories(split.train)
             categories = [indicators(essays[name].tolist(), known[name]) for name in sorted(known)]
-            features.append(feature_matrix(of_families, statistics, categories))
+            features.append(feature_matrix(of_families, statistics + categories))
         return features
 
     def _known_categories(self, rows: Rows) -> dict[str, list[str]]:
@@ -147,9 +147,8 @@ class CrossEntropySystem(System):
     def _save_models(self, folder: Location) -> dict[str, Any]:
         """Each L1's models, and then the background's, or a reference to them, or the pooled essays'."""
         settings, families = self.settings.cross_entropy, self._families
-        models = l1_models(
-            self.cache, self.runner, self.corpus, families, settings.smoothing, self._is_pooled
-        )
+        lm = LanguageModels(self.cache, self.runner, settings.smoothing)
+        models = lm.of_l1s(self.corpus, families, self._is_pooled)
         reference, referred_to = None, {}
         if settings.background_by_reference:
             given = GivenBackground.open(Location.parse(str(settings.background_models)))

@@ -66,12 +66,14 @@ class SvmTrainer:
         if sides and self.multiclass == "one-vs-all":
             sides = [(label, REST) for label in present]
         linear = self.kernel == "linear"
+        with_kernel = SVC(C=cost, kernel=self.kernel, gamma="auto", **POLYNOMIAL)
+        machine = LinearSVC(C=cost, dual=False) if linear else with_kernel
         learned = np.zeros((scaled.shape[1] if linear else len(scaled), len(sides)))
         intercepts = np.zeros(len(sides))
         for number, (positive, negative) in enumerate(sides):
             rows = np.flatnonzero((targets == positive) | (targets == negative) | (negative == REST))
             balanced = essay_weights(targets[rows]) * weights[rows]
-            machine = self._machine(cost).fit(scaled[rows], targets[rows] == positive, balanced)
+            machine.fit(scaled[rows], targets[rows] == positive, balanced)
             intercepts[number] = machine.intercept_[0]
             if linear:
                 learned[:, number] = machine.coef_[0]
@@ -88,11 +90,6 @@ class SvmTrainer:
             weights=learned if linear else learned[used],
             intercepts=intercepts,
         )
-
-    def _machine(self, cost: float) -> LinearSVC | SVC:
-        if self.kernel == "linear":
-            return LinearSVC(C=cost, dual=False)
-        return SVC(C=cost, kernel=self.kernel, gamma="auto", **POLYNOMIAL)
 
     def _sample(self, rows: Rows, targets: Rows) -> Rows:
         """At most an equal share of `_MOST_TUNING_ESSAYS` from each L1, where there are more in all."""

@@ -77,10 +77,7 @@ class StackedClassifier(Classifier):
     features: FeatureSet
     sentence: LevelModel | None
     document: LevelModel | None
-
-    @property
-    def why_unexplained(self) -> str:
-        return "a stacked model"
+    why_unexplained = "a stacked model"
 
     def scores(self, block: pa.RecordBatch, kenlm_scores: KenlmScores) -> Scores:
         essays = Essays.of(block, self.features.orders)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from joblib import Parallel, cpu_count, delayed
 from scipy import sparse
 
-from nli_spark.annotate.schema import Layer
+from nli_spark.corpus.schema import Layer
 from nli_spark.corpus.trainable import require_memory
 from nli_spark.errors import SettingsError
 from nli_spark.features.sparse.counts import NgramCounts

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from nli_spark.annotate.schema import ANNOTATED_SCHEMA
+from nli_spark.corpus.schema import ANNOTATED_SCHEMA
 from nli_spark.features.sparse.counts import code_points, pair_keys, span_keys, string_keys
 from nli_spark.features.sparse.sentences import FAMILIES, Essays, FeatureSet, Sentences
 from nli_spark.features.sparse.weighting import weighted

@@ -3,12 +3,11 @@ from typing import get_args
 
 import pytest
 
-from nli_spark.annotate.schema import Layer
+from nli_spark.corpus.schema import Layer
 from nli_spark.errors import SettingsError
 from nli_spark.features.sparse.sentences import FeatureSet
 from nli_spark.progress import log
-from nli_spark.settings import Settings
-from nli_spark.settings.files import with_config
+from nli_spark.settings import Settings, with_config
 from nli_spark.settings.systems import StackedSettings
 from nli_spark.systems.stacked.system import StackedSystem, usable_features
 

@@ -71,7 +71,7 @@ def test_the_driver_never_takes_the_essays_text(settings, cache, runner, tmp_pat
     essays = str(saved(invented_essays(10), tmp_path))
     settings = settings.changed({"essays.path": essays, "background.path": "sample:background.txt"})
     corpus = load_corpus(settings, cache, runner, frozenset({"tokens"}))
-    monkeypatch.delattr(Corpus, "take")
+    monkeypatch.delattr(Corpus, "annotated")
     _, inner = CrossEntropySystem(settings, cache, runner, corpus).fit(Location.parse(tmp_path / "model"))
     assert np.mean(inner.scores.argmax(axis=1) == corpus.targets) > 0.7
 

@@ -51,12 +51,12 @@ def _check_out(out: Location) -> None:
     """Refuse before the long work what could not, or should not, be written after it."""
     if out.name.lower().endswith(_OTHER_COMPRESSIONS):
         raise OutputError(f"{out} names a compression that is not written. End --out in .arpa or .arpa.gz.")
+    if out.is_local and Path(out.uri).exists() and not (Path(out.uri).is_file() or Path(out.uri).is_dir()):
+        raise OutputError(f"{out} is a device or a pipe. Give --out a file's name.")
     with writing_to(out):
         entry = out.stat()
-        if entry and (not Path(out.uri).is_file() if out.is_local else entry.is_dir):
-            raise OutputError(
-                f"{out} is a folder, a device or a pipe. Give --out a file, such as model.arpa."
-            )
+        if entry and entry.is_dir:
+            raise OutputError(f"{out} is a folder. Give --out a file's name, such as {out / 'model.arpa'}.")
         if entry and entry.size and not _is_arpa(out):
             raise OutputError(f"{out} exists and is no ARPA model. Move it away, or give another --out.")
         trial = out.parent / f".{new_run_id()}.tmp"

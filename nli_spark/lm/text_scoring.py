@@ -97,7 +97,7 @@ def score_files(
     step, sums = partial(scorer.score, KenlmModels()), []
 
     def added_up(scores: pa.RecordBatch) -> pa.RecordBatch:
-        sums.append(scorer.sums(scores))
+        sums.append(scorer.sums(scores))  # on their way to the disk, which spares a second reading
         return scores
 
     if not runner.on_spark:

@@ -49,7 +49,6 @@ _STYLE = re.compile(r"''+|__[A-Z]+__")
 _EMPTY_BRACKETS = re.compile(r" ?\([ ,;]*\)|(?<=\()[ ,;]+")
 _HIDDEN_NAMESPACE = re.compile(r'<namespace key="(?:6|14)"[^<>]*>([^<>]+)<')
 
-
 # Footnotes, editors' remarks, and what shows outside the text.
 _NOTE = re.compile(
     r"(efn|sfn|refn|ref|note)(p|m|np|-\w+| label)?|rp?|#tag:ref|cn|fact|[\w ]+ needed|clarify|dubious|vague"

@@ -20,8 +20,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from benchmarks.lm_text import generated, wikipedia
-from nli_spark.annotate.schema import ANNOTATED_SCHEMA
-from nli_spark.corpus.schema import TEXT_SCHEMA
+from nli_spark.corpus.schema import ANNOTATED_SCHEMA, TEXT_SCHEMA
 from nli_spark.features.sparse.counts import Positions, offsets_of, string_keys
 
 TOEFL11_ESSAYS = 12_100

@@ -45,7 +45,7 @@ _WITHOUT_FLAGS = """
 
 
 def settings_page() -> str:
-    flags = {flag.key: flag.name for job in JOBS.values() for flag in job.all_flags}
+    flags = {flag.key: flag.name for job in JOBS.values() for flag in job.flags}
     with_flags, without_flags = [], []
     for key, field in setting_keys().items():
         default = to_jsonable_python(field.get_default(call_default_factory=True))

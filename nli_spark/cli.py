@@ -18,8 +18,7 @@ from typing import Any, NoReturn
 
 from nli_spark import __version__, errors
 from nli_spark.errors import NliSparkError, SettingsError, is_passing
-from nli_spark.jobs import demo, evaluation, language_models, pipeline, scoring, training
-from nli_spark.jobs.job import Job
+from nli_spark.jobs.job import JOBS, Job, needs
 from nli_spark.progress import log
 from nli_spark.settings import Settings, parse_assignment, setting_keys, with_config
 from nli_spark.spark.runner import Runner
@@ -35,25 +34,9 @@ from nli_spark.storage.location import Location
 from nli_spark.storage.scratch import scratch_folder
 from nli_spark.storage.stages import StageCache, job_folders, remove_old_logs, remove_unused_stages
 
-JOBS = {
-    "demo": demo.DEMO,
-    "inspect": training.INSPECT,
-    "train": training.TRAIN,
-    "explain": training.EXPLAIN,
-    "identify": scoring.IDENTIFY,
-    "predict": scoring.PREDICT,
-    "forget": scoring.FORGET,
-    "evaluate": evaluation.EVALUATE,
-    "audit": evaluation.AUDIT,
-    "compare": evaluation.COMPARE,
-    "experiment": evaluation.EXPERIMENT,
-    "annotate": pipeline.ANNOTATE,
-    "build_background": pipeline.BUILD_BACKGROUND,
-    "build_l1_models": pipeline.BUILD_L1_MODELS,
-    "score_essays": pipeline.SCORE_ESSAYS,
-    "build_lm": language_models.BUILD_LM,
-    "score_lm": language_models.SCORE_LM,
-}
+# Importing these fills JOBS, in the order of --help.
+from nli_spark.jobs import training, scoring, evaluation, pipeline, language_models, demo  # noqa  # isort: skip
+
 FAILURE_STATUS = 1
 INTERRUPTED_STATUS = 130
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -67,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     parser = argparse.ArgumentParser(
         prog="nli-spark",
         description="Tell writers' native languages from their texts. Each job has its own --help.",
-        epilog="jobs:\n" + "\n".join(f"  {name:18}{JOBS[name].summary}" for name in JOBS),
+        epilog="jobs:\n" + "\n".join(f"  {name:18}{JOBS[name].run.__doc__}" for name in JOBS),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"nli-spark {__version__}")
@@ -149,9 +132,9 @@ def read_settings(name: str, arguments: Sequence[str]) -> Settings:
         settings = with_all_given(Settings().changed(of_model, origin=settings.like))
     if job.writes and settings.out is None and (job.default_out or not arguments):
         settings = settings.changed({"out": job.default_out or f"out/{name}"})
-    for flag in job.all_flags:
+    for flag in job.flags:
         if flag.required and reduce(getattr, flag.key.split("."), settings) in (None, ()):
-            raise SettingsError(f"{name} needs {flag.name}. For example: nli-spark {name} {job.example}")
+            raise needs(name, flag.name)
     return settings
 
 
@@ -167,13 +150,13 @@ class _StoreOnce(argparse.Action):
 def _parser(name: str, job: Job) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=f"nli-spark {name}",
-        description=job.summary,
+        description=job.run.__doc__,
         epilog=f"example:\n  nli-spark {name} {job.example}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     fields = setting_keys()
-    for flag in job.all_flags:
+    for flag in job.flags:
         text = (fields[flag.key].description or "").replace("%", "%%")
         add = partial(parser.add_argument, metavar=flag.metavar, help=text)
         if not flag.name.startswith("-"):

@@ -126,10 +126,6 @@ class Corpus:
         table = pa.Table.from_batches(chosen).select(ANNOTATED_SCHEMA.names).cast(ANNOTATED_SCHEMA)
         return table.take(pc.index_in(ids, table["id"])).combine_chunks()
 
-    def blocks(self) -> list[pa.RecordBatch]:
-        """`annotated` in pieces that suit a task."""
-        return list(in_blocks(self.annotated.to_batches()))
-
 
 def load_corpus(
     settings: Settings,

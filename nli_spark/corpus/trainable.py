@@ -1,8 +1,6 @@
 """Whether essays are enough to learn from, and not too many. `inspect` foresees what stops training."""
 
-import os
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,11 +11,11 @@ from scipy.sparse.csgraph import connected_components
 from nli_spark.corpus.labels import shown, some_of
 from nli_spark.corpus.schema import UNDETERMINED
 from nli_spark.errors import InputError
+from nli_spark.spark.runner import machine_memory
 
 # One to hold out, one to leave out in training, and one to learn from.
 MIN_WRITERS_OF_AN_L1 = 3
 _MOST_L1S_OF_A_TINY_CORPUS = 10
-_CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
 def obstacles(described: pd.DataFrame) -> Iterator[str]:
@@ -65,10 +63,3 @@ def require_memory(needed_bytes: float, work: str, remedy: str) -> None:
             f"{work} would take about {needed_bytes / 1e9:,.1f} GB of memory, and this machine has "
             f"{memory / 1e9:,.1f} GB. {remedy}"
         )
-
-
-def machine_memory() -> int:
-    """In bytes. In a container, it is the container's limit."""
-    limits = [file.read_text().strip() for file in _CONTAINER_LIMITS if file.exists()]
-    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min([installed, *(int(limit) for limit in limits if limit.isdigit())])

@@ -1,19 +1,38 @@
 """The jobs that measure a system."""
 
 from nli_spark.errors import SettingsError
-from nli_spark.jobs.job import ANNOTATION, BACKGROUND, ESSAYS, LABELS, READING, SAMPLE, TRAINING, Flag, Job
+from nli_spark.jobs.job import (
+    ANNOTATION,
+    BACKGROUND,
+    ESSAYS,
+    LABELS,
+    READING,
+    SAMPLE,
+    TRAINING,
+    Flag,
+    job,
+    needs,
+)
 from nli_spark.settings import Settings, read_config
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.outputs import publish
 from nli_spark.storage.stages import StageCache
 
-_COMPARE_EXAMPLE = "out/ensemble out/stacked --out out/comparison"
 _CONFLICTS = (("model", "test"), ("model", "learning-curve"), ("test", "learning-curve"), ("model", "adapt"))
 _TABLE = Flag("TABLE", "experiment.table", "TABLE", required=True)
 
 
+@job(
+    *TRAINING,
+    Flag("--model", "evaluate.model", "DIR"),
+    Flag("--test", "evaluate.test", "PATH"),
+    Flag("--adapt", "evaluate.adapt", None),
+    Flag("--learning-curve", "evaluate.learning_curve", None),
+    example="--essays essays.csv --out evaluation",
+)
 def run_evaluate(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    """Cross-validate a system or test it on other essays, and write a report."""
     from nli_spark.evaluation import summary
     from nli_spark.evaluation.trials import cross_validated, model_tested, trained_and_tested
     from nli_spark.report.evaluation import REPORT_FILE, evaluation_text, save_report
@@ -41,21 +60,9 @@ def run_evaluate(settings: Settings, cache: StageCache, runner: Runner, out: Loc
     print(f"The report is {out / REPORT_FILE}")
 
 
-EVALUATE = Job(
-    summary="Cross-validate a system or test it on other essays, and write a report.",
-    example="--essays essays.csv --out evaluation",
-    flags=(
-        *TRAINING,
-        Flag("--model", "evaluate.model", "DIR"),
-        Flag("--test", "evaluate.test", "PATH"),
-        Flag("--adapt", "evaluate.adapt", None),
-        Flag("--learning-curve", "evaluate.learning_curve", None),
-    ),
-    run=run_evaluate,
-)
-
-
+@job(*(flag for flag in TRAINING if flag.name != "--mask-names"), example="--essays essays.csv --out audit")
 def run_audit(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    """Show how much of a score is language, and how much is topic, names or copied text."""
     from nli_spark.evaluation.audit import AUDIT_FORMAT, audit
     from nli_spark.report.evaluation import audit_page, audit_text
 
@@ -67,15 +74,13 @@ def run_audit(settings: Settings, cache: StageCache, runner: Runner, out: Locati
     print(f"The page is {out / 'audit.html'}")
 
 
-AUDIT = Job(
-    summary="Show how much of a score is language, and how much is topic, names or copied text.",
-    example="--essays essays.csv --out audit",
-    flags=tuple(flag for flag in TRAINING if flag.name != "--mask-names"),
-    run=run_audit,
+@job(
+    Flag("EVALUATION", "evaluate.compared", "EVALUATION", many=True),
+    Flag("--baseline", "evaluate.compare_baseline", None),
+    example="out/ensemble out/stacked --out out/comparison",
 )
-
-
 def run_compare(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    """Compare evaluations of the same essays, with paired intervals and p-values."""
     from nli_spark.evaluation.comparison import COMPARISON_FORMAT, compare
     from nli_spark.report.comparison import PAGE_FILE, comparison_text, save_comparison
 
@@ -89,10 +94,7 @@ def run_compare(settings: Settings, cache: StageCache, runner: Runner, out: Loca
             run_evaluate(settings, cache, runner, folders[0])
             print()
     if len(folders) + with_baseline < 2:
-        raise SettingsError(
-            "compare needs two or more of evaluate's outputs, or one and --baseline. "
-            f"For example: nli-spark compare {_COMPARE_EXAMPLE}"
-        )
+        raise needs("compare", "two or more of evaluate's outputs, or one and --baseline")
     with publish(out, "comparison", COMPARISON_FORMAT) as draft:
         comparison = compare(folders, with_baseline=with_baseline)
         (draft.folder / "comparison.json").write_json(comparison)
@@ -101,18 +103,18 @@ def run_compare(settings: Settings, cache: StageCache, runner: Runner, out: Loca
     print(f"The page is {out / PAGE_FILE}")
 
 
-COMPARE = Job(
-    summary="Compare evaluations of the same essays, with paired intervals and p-values.",
-    example=_COMPARE_EXAMPLE,
-    flags=(
-        Flag("EVALUATION", "evaluate.compared", "EVALUATION", many=True),
-        Flag("--baseline", "evaluate.compare_baseline", None),
-    ),
-    run=run_compare,
+@job(
+    _TABLE,
+    ESSAYS,
+    *READING,
+    *LABELS,
+    BACKGROUND,
+    SAMPLE,
+    *ANNOTATION,
+    example="kriz-families --essays essays.csv --treebank en_ewt-ud-train.conllu --out tables",
 )
-
-
 def run_experiment(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    """Run a result table of Kríž et al. or of Cimino and Dell'Orletta on a corpus."""
     from nli_spark.annotate.corpus import sample_notice
     from nli_spark.corpus.discovery import discover
     from nli_spark.evaluation.experiments import corpus_for, experiments_named, protocols, run_experiment
@@ -139,11 +141,3 @@ def run_experiment(settings: Settings, cache: StageCache, runner: Runner, out: L
             write_csv(results, draft.folder / "table.csv")
         print(markdown)
     print(f"The tables are in {out}")
-
-
-EXPERIMENT = Job(
-    summary="Run a result table of Kríž et al. or of Cimino and Dell'Orletta on a corpus.",
-    example="kriz-families --essays essays.csv --treebank en_ewt-ud-train.conllu --out tables",
-    flags=(_TABLE, ESSAYS, *READING, *LABELS, BACKGROUND, SAMPLE, *ANNOTATION),
-    run=run_experiment,
-)

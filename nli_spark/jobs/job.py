@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from nli_spark.errors import SettingsError
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
 from nli_spark.storage.location import Location
 from nli_spark.storage.stages import StageCache
+
+Run = Callable[[Settings, StageCache, Runner, Location], None]  # The last argument is --out.
 
 
 @dataclass(frozen=True)
@@ -22,16 +25,31 @@ class Flag:
 
 @dataclass(frozen=True)
 class Job:
-    summary: str
-    example: str  # the arguments after the job's name
+    run: Run
     flags: tuple[Flag, ...]
-    run: Callable[[Settings, StageCache, Runner, Location], None]  # the last argument is --out
-    default_out: str | None = None  # for a job that can do without --out, and for a run with no flags
-    writes: bool = True  # False for a job that only prints: it has no --out and no --work
+    example: str  # the arguments after the job's name
+    default_out: str | None  # for a job that can do without --out, and for a run with no flags
+    writes: bool  # False for a job that only prints: it has no --out and no --work
 
-    @property
-    def all_flags(self) -> tuple[Flag, ...]:
-        return (*self.flags, *(_OF_WRITERS if self.writes else ()), _MASTER)
+
+JOBS: dict[str, Job] = {}
+
+
+def job(
+    *flags: Flag, example: str, default_out: str | None = None, writes: bool = True
+) -> Callable[[Run], Run]:
+    """Make the function `run_NAME` the job NAME. Its docstring is the job's line in --help."""
+
+    def add(run: Run) -> Run:
+        all_flags = (*flags, *(_OF_WRITERS if writes else ()), _MASTER)
+        JOBS[run.__name__.removeprefix("run_")] = Job(run, all_flags, example, default_out, writes)
+        return run
+
+    return add
+
+
+def needs(name: str, missing: str) -> SettingsError:
+    return SettingsError(f"{name} needs {missing}. For example: nli-spark {name} {JOBS[name].example}")
 
 
 _OF_WRITERS = (

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from nli_spark.errors import InputError, OutputError, SettingsError
-from nli_spark.jobs.job import Flag, Job
+from nli_spark.jobs.job import Flag, job
 from nli_spark.progress import counted
 from nli_spark.settings import Settings
 from nli_spark.spark.runner import Runner
@@ -16,7 +16,21 @@ _OTHER_COMPRESSIONS = (".bz2", ".xz", ".zst", ".zip")
 _SCORE_LM_FORMAT = 1
 
 
+@job(
+    Flag("--text", "lm.text", "PATH", required=True),
+    Flag("--order", "lm.order", "N"),
+    Flag("--smoothing", "lm.smoothing", "METHOD"),
+    Flag("--prune", "lm.prune", "COUNT", many=True),
+    Flag("--vocabulary", "lm.vocabulary", "N"),
+    Flag("--vocabulary-from", "lm.vocabulary_from", "FILE"),
+    Flag("--tokenize", "lm.tokenize", None),
+    Flag("--language", "annotate.language", "CODE"),
+    Flag("--lowercase", "lm.lowercase", None),
+    example="--text sentences.txt --order 5 --prune 0 0 1 --out model.arpa.gz",
+    default_out="out/model.arpa",
+)
 def run_build_lm(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    """Estimate an n-gram language model from text, and write it as one ARPA file."""
     from nli_spark.lm.estimation import estimate
     from nli_spark.lm.smoothing import ModelSpec
     from nli_spark.lm.tokenization import Tokenization
@@ -73,26 +87,17 @@ def _is_arpa(file: Location) -> bool:
         return False
 
 
-BUILD_LM = Job(
-    summary="Estimate an n-gram language model from text, and write it as one ARPA file.",
-    example="--text sentences.txt --order 5 --prune 0 0 1 --out model.arpa.gz",
-    flags=(
-        Flag("--text", "lm.text", "PATH", required=True),
-        Flag("--order", "lm.order", "N"),
-        Flag("--smoothing", "lm.smoothing", "METHOD"),
-        Flag("--prune", "lm.prune", "COUNT", many=True),
-        Flag("--vocabulary", "lm.vocabulary", "N"),
-        Flag("--vocabulary-from", "lm.vocabulary_from", "FILE"),
-        Flag("--tokenize", "lm.tokenize", None),
-        Flag("--language", "annotate.language", "CODE"),
-        Flag("--lowercase", "lm.lowercase", None),
-    ),
-    run=run_build_lm,
-    default_out="out/model.arpa",
+@job(
+    Flag("--lm", "score_lm.model", "FILE", required=True, many=True),
+    Flag("--text", "score_lm.text", "PATH", required=True),
+    Flag("--tokenize", "score_lm.tokenize", None),
+    Flag("--language", "annotate.language", "CODE"),
+    Flag("--lowercase", "score_lm.lowercase", None),
+    Flag("--keep-text", "score_lm.keep_text", None),
+    example="--lm model.arpa --text sentences.txt --out scores",
 )
-
-
 def run_score_lm(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    """Give each line or document its perplexity under ARPA or KenLM binary models."""
     from nli_spark.lm.text_scoring import score_files
     from nli_spark.lm.tokenization import Tokenization
 
@@ -113,18 +118,3 @@ def run_score_lm(settings: Settings, cache: StageCache, runner: Runner, out: Loc
         if found["perplexity"] is not None:
             print(f"Perplexity {found['perplexity']:.4f}")
     print(f"Each text's scores are in {out / 'scores'}")
-
-
-SCORE_LM = Job(
-    summary="Give each line or document its perplexity under ARPA or KenLM binary models.",
-    example="--lm model.arpa --text sentences.txt --out scores",
-    flags=(
-        Flag("--lm", "score_lm.model", "FILE", required=True, many=True),
-        Flag("--text", "score_lm.text", "PATH", required=True),
-        Flag("--tokenize", "score_lm.tokenize", None),
-        Flag("--language", "annotate.language", "CODE"),
-        Flag("--lowercase", "score_lm.lowercase", None),
-        Flag("--keep-text", "score_lm.keep_text", None),
-    ),
-    run=run_score_lm,
-)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any, get_args
 
-from nli_spark.errors import SettingsError
 from nli_spark.jobs.job import (
     ANNOTATION,
     BACKGROUND,
@@ -13,7 +12,8 @@ from nli_spark.jobs.job import (
     READING,
     SAMPLE,
     Flag,
-    Job,
+    job,
+    needs,
 )
 from nli_spark.progress import log
 from nli_spark.settings import Settings
@@ -25,18 +25,24 @@ from nli_spark.storage.stages import StageCache
 
 # Parquet readers pass over a name that starts with an underscore, so --out can be read as one table.
 _ANNOTATOR_FOLDER = "_annotator"
-_ANNOTATE_EXAMPLE = "--essays essays.csv --treebank en_ewt-ud-train.conllu --out annotated"
 
 
+@job(
+    replace(ESSAYS, required=False),
+    *READING,
+    BACKGROUND,
+    SAMPLE,
+    *ANNOTATION,
+    example="--essays essays.csv --treebank en_ewt-ud-train.conllu --out annotated",
+)
 def run_annotate(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    """Split essays or background text into sentences and tokens, and tag them."""
     from nli_spark.annotate.annotator import prepare_annotator
     from nli_spark.annotate.stages import annotated_background, annotated_essays
     from nli_spark.corpus.schema import Layer
 
     if not (settings.essays.path or settings.background.path):
-        raise SettingsError(
-            f"annotate needs --essays or --background. For example: nli-spark annotate {_ANNOTATE_EXAMPLE}"
-        )
+        raise needs("annotate", "--essays or --background")
     wanted = frozenset(get_args(Layer))
     # Parsing is many times slower than tagging, so it is done only when spaCy is asked for.
     if settings.annotate.annotator != "spacy" and not settings.annotate.spacy_pipeline:
@@ -70,15 +76,14 @@ def _sizes(batch: Any) -> dict[str, int]:
     return {"texts": len(batch), "sentences": len(sentences), "tokens": len(sentences.flatten())}
 
 
-ANNOTATE = Job(
-    summary="Split essays or background text into sentences and tokens, and tag them.",
-    example=_ANNOTATE_EXAMPLE,
-    flags=(replace(ESSAYS, required=False), *READING, BACKGROUND, SAMPLE, *ANNOTATION),
-    run=run_annotate,
+@job(
+    replace(BACKGROUND, required=True),
+    SAMPLE,
+    *ANNOTATION,
+    example="--background wikipedia/ --treebank en_ewt-ud-train.conllu --out out/background",
 )
-
-
 def run_build_background(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    """Build a language model of general text for each feature family."""
     from nli_spark.features.background import Background
 
     families, tokens, tagged = Background(settings, cache, runner).build(out)
@@ -88,15 +93,15 @@ def run_build_background(settings: Settings, cache: StageCache, runner: Runner, 
         print(f"A sample of {tagged:,} tokens was tagged. --set background.tagged_tokens=all tags all.")
 
 
-BUILD_BACKGROUND = Job(
-    summary="Build a language model of general text for each feature family.",
-    example="--background wikipedia/ --treebank en_ewt-ud-train.conllu --out out/background",
-    flags=(replace(BACKGROUND, required=True), SAMPLE, *ANNOTATION),
-    run=run_build_background,
+@job(
+    ESSAYS,
+    *READING,
+    *LABELS,
+    *ANNOTATION,
+    example="--essays essays.csv --treebank en_ewt-ud-train.conllu --out out/l1",
 )
-
-
 def run_build_l1_models(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    """Build a language model of each L1's essays for each feature family."""
     from nli_spark.systems.cross_entropy.feature_table import build_l1_models
 
     labels, families = build_l1_models(settings, cache, runner, out)
@@ -104,15 +109,18 @@ def run_build_l1_models(settings: Settings, cache: StageCache, runner: Runner, o
     print(f"Models of {len(labels)} L1s ({names}) are in {out}")
 
 
-BUILD_L1_MODELS = Job(
-    summary="Build a language model of each L1's essays for each feature family.",
-    example="--essays essays.csv --treebank en_ewt-ud-train.conllu --out out/l1",
-    flags=(ESSAYS, *READING, *LABELS, *ANNOTATION),
-    run=run_build_l1_models,
+@job(
+    ESSAYS,
+    *READING,
+    Flag("--l1-models", "cross_entropy.l1_models", "DIR"),
+    BACKGROUND_MODELS,
+    BACKGROUND,
+    SAMPLE,
+    *ANNOTATION,
+    example="--essays essays.csv --l1-models out/l1 --background-models out/background --out out/scores",
 )
-
-
 def run_score_essays(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    """Score essays against the L1 and background models, and write the features as Parquet."""
     from nli_spark.annotate.corpus import sample_notice
     from nli_spark.systems.cross_entropy.feature_table import build_l1_models, write_features
 
@@ -130,19 +138,3 @@ def run_score_essays(settings: Settings, cache: StageCache, runner: Runner, out:
         print(f"{left_out:,} share a text or an author with the L1 models, and were scored by leave-one-out.")
     if notice := sample_notice(settings):
         print(notice)
-
-
-SCORE_ESSAYS = Job(
-    summary="Score essays against the L1 and background models, and write the features as Parquet.",
-    example="--essays essays.csv --l1-models out/l1 --background-models out/background --out out/scores",
-    flags=(
-        ESSAYS,
-        *READING,
-        Flag("--l1-models", "cross_entropy.l1_models", "DIR"),
-        BACKGROUND_MODELS,
-        BACKGROUND,
-        SAMPLE,
-        *ANNOTATION,
-    ),
-    run=run_score_essays,
-)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Set
 from typing import TYPE_CHECKING, Any
 
 from nli_spark.errors import InputError, SettingsError, TooManyRejectsError
-from nli_spark.jobs.job import ESSAYS, MODEL, READING, THRESHOLD, Flag, Job
+from nli_spark.jobs.job import ESSAYS, MODEL, READING, THRESHOLD, Flag, job, needs
 from nli_spark.jobs.training import named_model
 from nli_spark.progress import counted, log, progress
 from nli_spark.settings import ForgetSettings, Settings
@@ -23,10 +23,20 @@ if TYPE_CHECKING:
 
     from nli_spark.model.model import Model
 
-_FORGET_EXAMPLE = "--out scored --ids 00012 00047"
 
-
+@job(
+    MODEL,
+    Flag("--text", "identify.text", "STRING"),
+    Flag("--essays", "essays.path", "PATH"),
+    *READING,
+    THRESHOLD,
+    Flag("--json", "identify.as_json", None),
+    Flag("--labels", "identify.labels", None),
+    example='--model model --text "I am agree with this statement, because ..."',
+    writes=False,
+)
 def run_identify(settings: Settings, cache: StageCache, runner: Runner, _: Location) -> None:
+    """Print the L1 of a string, of the texts in a file, or of standard input."""
     from nli_spark.report.answers import json_lines, label_lines, plain_lines
 
     if settings.identify.text is not None and settings.essays.path:
@@ -118,24 +128,18 @@ def _standard_input(settings: EssaySettings) -> str:
     return text
 
 
-IDENTIFY = Job(
-    summary="Print the L1 of a string, of the texts in a file, or of standard input.",
-    example='--model model --text "I am agree with this statement, because ..."',
-    flags=(
-        MODEL,
-        Flag("--text", "identify.text", "STRING"),
-        Flag("--essays", "essays.path", "PATH"),
-        *READING,
-        THRESHOLD,
-        Flag("--json", "identify.as_json", None),
-        Flag("--labels", "identify.labels", None),
-    ),
-    run=run_identify,
-    writes=False,
+@job(
+    MODEL,
+    ESSAYS,
+    *READING,
+    THRESHOLD,
+    Flag("--csv", "predict.csv", "FILE"),
+    Flag("--max-rejected", "predict.max_rejected", "SHARE"),
+    Flag("--accept-rejects", "predict.accept_rejects", None),
+    example="--model model --essays inbox --out scored --csv scored.csv",
 )
-
-
 def run_predict(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    """Score the essays that are new or changed since the last run, and add them to the results."""
     from nli_spark.scheduling.export import export_csv, named_export
     from nli_spark.scheduling.ledger import Ledger
     from nli_spark.scheduling.runs import score_what_is_new
@@ -161,23 +165,15 @@ def run_predict(settings: Settings, cache: StageCache, runner: Runner, out: Loca
         raise TooManyRejectsError(summary.too_many_rejects)
 
 
-PREDICT = Job(
-    summary="Score the essays that are new or changed since the last run, and add them to the results.",
-    example="--model model --essays inbox --out scored --csv scored.csv",
-    flags=(
-        MODEL,
-        ESSAYS,
-        *READING,
-        THRESHOLD,
-        Flag("--csv", "predict.csv", "FILE"),
-        Flag("--max-rejected", "predict.max_rejected", "SHARE"),
-        Flag("--accept-rejects", "predict.accept_rejects", None),
-    ),
-    run=run_predict,
+@job(
+    Flag("--ids", "forget.ids", "ID", many=True),
+    Flag("--ids-file", "forget.ids_file", "FILE"),
+    Flag("--source", "forget.sources", "FILE", many=True),
+    Flag("--csv", "predict.csv", "FILE"),
+    example="--out scored --ids 00012 00047",
 )
-
-
 def run_forget(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    """Erase some texts' results from an output of predict, and from its exports."""
     from nli_spark.corpus.labels import some_of, tidy
     from nli_spark.scheduling.export import named_export, renew_exports
     from nli_spark.scheduling.forgetting import erase
@@ -185,9 +181,7 @@ def run_forget(settings: Settings, cache: StageCache, runner: Runner, out: Locat
 
     ids = {text_id for text_id in map(tidy, _given_ids(settings.forget)) if text_id}
     if not ids:
-        raise SettingsError(
-            f"forget needs --ids, or --ids-file with some. For example: nli-spark forget {_FORGET_EXAMPLE}"
-        )
+        raise needs("forget", "--ids, or --ids-file with some")
     open_output(out, KIND, FORMAT_VERSION)
     csv = named_export(out, settings.predict.csv)
     with writing_to(out), taking_turns(out):
@@ -214,16 +208,3 @@ def _given_ids(settings: ForgetSettings) -> list[str]:
         return [*settings.ids, *file.read_bytes().decode("utf-8-sig").splitlines()]
     except (OSError, UnicodeError) as error:
         raise InputError(f"--ids-file {file} cannot be read as UTF-8 text: {error}.") from error
-
-
-FORGET = Job(
-    summary="Erase some texts' results from an output of predict, and from its exports.",
-    example=_FORGET_EXAMPLE,
-    flags=(
-        Flag("--ids", "forget.ids", "ID", many=True),
-        Flag("--ids-file", "forget.ids_file", "FILE"),
-        Flag("--source", "forget.sources", "FILE", many=True),
-        Flag("--csv", "predict.csv", "FILE"),
-    ),
-    run=run_forget,
-)

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from nli_spark.errors import SettingsError
-from nli_spark.jobs.job import ESSAYS, LABELS, MODEL, READING, TRAINING, Flag, Job
+from nli_spark.jobs.job import ESSAYS, LABELS, MODEL, READING, TRAINING, Flag, job, needs
 from nli_spark.progress import log, progress
 from nli_spark.settings import Settings, read_config
 from nli_spark.spark.runner import Runner
@@ -18,11 +18,18 @@ if TYPE_CHECKING:
     from nli_spark.model.model import Model
 
 
+@job(
+    replace(ESSAYS, required=False),
+    *READING,
+    *LABELS,
+    replace(MODEL, required=False),
+    example="--essays essays.csv",
+    default_out="out/inspect",
+)
 def run_inspect(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    """Show what a corpus holds and what would stop training on it, or show a model's card."""
     if not (settings.essays.path or settings.model):
-        raise SettingsError(
-            f"inspect needs --essays or --model. For example: nli-spark inspect {INSPECT.example}"
-        )
+        raise needs("inspect", "--essays or --model")
     if settings.essays.path:
         from nli_spark.corpus.inspection import INSPECTION_FORMAT, inspect_corpus, inspection_text
         from nli_spark.evaluation.splits import given_protocol
@@ -42,16 +49,14 @@ def run_inspect(settings: Settings, cache: StageCache, runner: Runner, out: Loca
         print(f"Model {model.fingerprint} is in {settings.model}")
 
 
-INSPECT = Job(
-    summary="Show what a corpus holds and what would stop training on it, or show a model's card.",
-    example="--essays essays.csv",
-    flags=(replace(ESSAYS, required=False), *READING, *LABELS, replace(MODEL, required=False)),
-    run=run_inspect,
-    default_out="out/inspect",
+@job(
+    *TRAINING,
+    Flag("--like", "like", "MODEL"),
+    Flag("--adapt-to", "adapt_to", "TEXTS"),
+    example="--essays essays.csv --out model",
 )
-
-
 def run_train(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    """Train a classifier on labelled essays, and save it as one movable folder."""
     from nli_spark.model.model import adaptation_text
 
     model = _trained(settings, cache, runner, out)
@@ -85,15 +90,17 @@ def _trained(settings: Settings, cache: StageCache, runner: Runner, out: Locatio
     return Model(settings, out)
 
 
-TRAIN = Job(
-    summary="Train a classifier on labelled essays, and save it as one movable folder.",
-    example="--essays essays.csv --out model",
-    flags=(*TRAINING, Flag("--like", "like", "MODEL"), Flag("--adapt-to", "adapt_to", "TEXTS")),
-    run=run_train,
+@job(
+    MODEL,
+    Flag("--essays", "essays.path", "PATH"),
+    *READING,
+    Flag("--ids", "explain.ids", "ID", many=True),
+    Flag("--l1", "explain.l1", "L1"),
+    Flag("--against", "explain.against", "L1"),
+    example="--model model --essays new-essays.csv --out explanation",
 )
-
-
 def run_explain(settings: Settings, cache: StageCache, runner: Runner, out: Location) -> None:
+    """Show what each L1 overuses and underuses, and which words of an essay speak for which L1."""
     from nli_spark.corpus.stage import essay_stage
     from nli_spark.explain import evidence
     from nli_spark.explain.lists import contrasts, read_usage
@@ -139,18 +146,3 @@ def run_explain(settings: Settings, cache: StageCache, runner: Runner, out: Loca
         print(f"The shaded essays, {len(shaded):,} in all, are listed in {out / ESSAY_LIST}")
     for remark in filter(None, [obstacle, model.notice]):
         print(remark)
-
-
-EXPLAIN = Job(
-    summary="Show what each L1 overuses and underuses, and which words of an essay speak for which L1.",
-    example="--model model --essays new-essays.csv --out explanation",
-    flags=(
-        MODEL,
-        Flag("--essays", "essays.path", "PATH"),
-        *READING,
-        Flag("--ids", "explain.ids", "ID", many=True),
-        Flag("--l1", "explain.l1", "L1"),
-        Flag("--against", "explain.against", "L1"),
-    ),
-    run=run_explain,
-)

@@ -1,6 +1,5 @@
 """How probable a user's lines or documents are under some models, counted as KenLM's `query` counts it."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -20,7 +19,7 @@ from nli_spark.lm.shuffle import resized, tasks_share_disk
 from nli_spark.lm.tokenization import Tokenization
 from nli_spark.progress import progress
 from nli_spark.settings import ScoreLmSettings
-from nli_spark.spark.runner import Runner
+from nli_spark.spark.runner import Runner, machine_memory
 from nli_spark.storage.location import Location
 from nli_spark.storage.parts import write_parts
 from nli_spark.storage.stages import StageCache
@@ -138,4 +137,4 @@ def _whole_bytes(settings: ScoreLmSettings, workers: int | None) -> int:
         return int(settings.whole_megabytes * 2**20)
     if workers is None:
         return _WHOLE_BYTES_ON_A_CLUSTER
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // (2 * workers)
+    return machine_memory() // (2 * workers)

@@ -31,6 +31,7 @@ from nli_spark.storage.location import PACKAGE_FOLDER
 from nli_spark.storage.scratch import scratch_folder, scratch_folder_in
 
 _LOOPBACK = "127.0.0.1"
+_DEFAULT_MASTER = "local[*]"
 _LOG_CONFIGURATION = Path(__file__).with_name("log4j2.properties").as_uri()
 _PROPERTY = re.compile(r"^[ \t]*([^\s#!=:]+)[ \t=:]+(.*?)[ \t\r]*$", re.MULTILINE)
 _JAR_PROPERTIES = ("spark.jars", "spark.jars.packages", "spark.driver.extraClassPath")
@@ -174,7 +175,10 @@ def _private_folders(parents: str) -> str:
 
 
 def _configuration(settings: SparkSettings) -> SparkConf:
-    conf = SparkConf().setIfMissing("spark.master", settings.master or "local[*]")
+    conf = SparkConf().setIfMissing("spark.master", _DEFAULT_MASTER)
+    # A spark-submit that was given no master names the default one, which must not hide the job's own.
+    if settings.master and conf.get("spark.master") == _DEFAULT_MASTER:
+        conf.setMaster(settings.master)
     master = str(conf.get("spark.master"))
     defaults = _DEFAULTS | _LOCAL_DEFAULTS if _is_local(master) else _DEFAULTS
     for key, value in (defaults | settings.options).items():

@@ -5,14 +5,16 @@ from __future__ import annotations
 import os
 import pickle
 import re
+import threading
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import iadd
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from nli_spark.errors import SetupError
@@ -35,6 +37,7 @@ BYTES_A_SECOND = 2_500_000
 _TASKS_OF_A_CORE = 4
 # Part of every step holds Python's lock, so more threads would only wait.
 _THREADS = min(os.cpu_count() or 1, 4)
+_CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 _CONNECT_LIMIT = "spark.connect.grpc.maxInboundMessageSize"
 _BYTES_OF_UNIT = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 # One object for each role, so that a long-lived worker does not keep every model that it ever saw.
@@ -234,9 +237,24 @@ def _in_threads(function: Callable[[Any], Result], batches: Iterable[Any]) -> It
 
 def run_together(first: Callable[[], Result], second: Callable[[], Other]) -> tuple[Result, Other]:
     """The results of both steps. A failure of either is raised at once, with no wait for the other."""
-    from multiprocessing.pool import ThreadPool
+    futures: tuple[Future[Result], Future[Other]] = Future(), Future()
+
+    def run(step: Callable[[], Any], future: Future[Any]) -> None:
+        try:
+            future.set_result(step())
+        except BaseException as error:
+            future.set_exception(error)
 
     # Not a ThreadPoolExecutor, whose threads a failed or interrupted job would wait for at its exit.
-    with ThreadPool(2) as threads:
-        results: dict[Any, Any] = dict(threads.imap_unordered(lambda step: (step, step()), (first, second)))
-    return results[first], results[second]
+    for step, future in zip((first, second), futures, strict=True):
+        threading.Thread(target=run, args=(step, future), daemon=True).start()
+    for future in as_completed(futures):
+        future.result()
+    return futures[0].result(), futures[1].result()
+
+
+def machine_memory() -> int:
+    """In bytes. In a container, it is the container's limit."""
+    limits = [file.read_text().strip() for file in _CONTAINER_LIMITS if file.exists()]
+    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([installed, *(int(limit) for limit in limits if limit.isdigit())])

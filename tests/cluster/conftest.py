@@ -13,7 +13,7 @@ import pyarrow.fs
 import pyspark
 import pytest
 
-from nli_spark.spark.configuration import INTERPRETER
+from nli_spark.spark.launch import INTERPRETER
 from tests.processes import LOOPBACK, QUICK_JVM, free_ports, running, wait_for
 
 BUCKET, ACCESS_KEY, SECRET_KEY, REGION = "essays", "test-access", "test-secret", "us-east-1"

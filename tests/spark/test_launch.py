@@ -94,3 +94,9 @@ def test_a_spark_submit_that_has_garbled_a_path_is_refused(tmp_path):
     assert list(tmp_path.iterdir()) == []
     finished(command, cwd=tmp_path, env=bare | {"SPARK_CONF_DIR": str(CHECKOUT / "conf/spark")})
     assert json.loads((tmp_path / "Prüfung/_manifest.json").read_text())["files"]
+
+
+def test_a_master_after_the_script_of_a_bare_spark_submit_is_not_ignored(tmp_path):
+    flags = ["--essays", "sample:essays.csv", "--out", "out", "--master", "no-such-master"]
+    command = [SPARK_SUBMIT, CHECKOUT / "jobs/annotate.py", *flags]
+    assert "no-such-master" in finished(command, status=1, cwd=tmp_path, env=variables()).stdout

@@ -19,6 +19,7 @@ from nli_spark.progress import log, progress
 from nli_spark.settings import Settings
 from nli_spark.settings.systems import StackedSettings
 from nli_spark.storage.arrays import Arrays, cached_arrays
+from nli_spark.storage.batches import in_blocks
 from nli_spark.storage.location import Location
 from nli_spark.systems.interface import HeldOut, InnerScores, Rows, Scores, Split, System, grouped_splits
 from nli_spark.systems.linear import calibration_splits
@@ -133,7 +134,7 @@ class StackedSystem(System):
     def _extract(self, names: Sequence[str]) -> Iterator[Arrays]:
         """The whole corpus's counts of each of these families, or its measures."""
         orders = {name: order for name, order in self._features.orders.items() if name in names}
-        blocks = self.corpus.blocks()
+        blocks = list(in_blocks(self.corpus.annotated.to_batches()))
         counted: list[dict[str, Arrays]] = []
         for start in range(0, len(blocks), _BLOCKS_IN_A_JOB):
             counted += self.runner.map_batches(partial(_count, orders), blocks[start:][:_BLOCKS_IN_A_JOB])

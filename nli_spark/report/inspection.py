@@ -1,2 +1,0 @@
-# MOVED
-from nli_spark.corpus.inspection import inspection_text  # noqa: F401

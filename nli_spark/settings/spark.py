@@ -1,2 +1,0 @@
-# MOVED
-from nli_spark.settings import SparkSettings  # noqa: F401

@@ -1,2 +1,0 @@
-# MOVED
-from nli_spark.spark.runner import ship  # noqa: F401

@@ -68,6 +68,8 @@ class Background:
 
     def build(self, out: Location) -> tuple[list[Family], int, int]:
         """Publish a model of each usable family. Returns those, the text's tokens, and the tagged ones."""
+        import pyspark  # noqa: F401  (its import fails if the two threads below begin it at once)
+
         wanted = self.settings.cross_entropy
         layers = wanted_layers(wanted)
         with publish(out, BACKGROUND_KIND, checksums=True) as draft:

@@ -213,3 +213,8 @@ def test_untidy_labels_survive_saving_and_a_text_without_words_is_refused(tmp_pa
     assert loaded.classes_.tolist() == ["Alpha ", "Beta ", "Gamma "]
     with pytest.raises(NliSparkError, match="position 1"):
         loaded.predict([essays["text"][0], "... \u200b"])
+
+
+def test_a_table_without_texts_is_refused_in_the_terms_of_python(fitted):
+    with pytest.raises(NliSparkError, match=r"^`X` has several columns, so name one text"):
+        fitted.predict(pd.DataFrame({"first": ["some words"], "second": ["other words"]}))

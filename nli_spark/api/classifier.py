@@ -203,8 +203,8 @@ def _essays(texts: Texts, settings: Settings) -> pd.DataFrame:
     wanted = wanted_columns(settings.essays.columns).with_only_main_needed()
     try:
         places = Header(list(map(str, table)), wanted).positions if table.shape[1] != 1 else {"text": 0}
-    except UnreadableError as error:
-        raise ArgumentError(f"`X` cannot be read: {error}.") from None
+    except UnreadableError:
+        raise ArgumentError("`X` has several columns, so name one text, and no two alike.") from None
     essays = pd.DataFrame({name: table.iloc[:, at] for name, at in places.items() if name in _COLUMNS_READ})
     for position, text in essays["text"].dropna().items():
         if not isinstance(text, str):

@@ -198,7 +198,7 @@ class _OtherEssays:
                 f"{self._settings.essays.name} has the L1s {some_of(map(shown, l1s.unique()))}, and the "
                 f"model knows {some_of(model.labels)}. They share none: match their names with --rename-l1s."
             )
-        self._runner.choose(self.stage.details["text_bytes"], model.annotator.bytes_a_second)
+        self._runner.choose(self.stage.details["text_bytes"], model.scoring_annotator.bytes_a_second)
         answers = self.essays.assign(l1=l1s, fold="test", writer=writer_groups(self.essays))
         answers = answers.join(self.answers(model.scorer))
         if isinstance(model.classifier, AdaptedClassifier):
@@ -221,7 +221,7 @@ class _OtherEssays:
             warnings=self.warnings,
             checksums={"essays": _checksums(self._settings.essays, self.stage, self._runner)},
             settings=model.details["settings"] | {name: recorded[name] for name in ("essays", "evaluate")},
-            annotator=model.annotator,
+            annotator=model.scoring_annotator,
             model=model.fingerprint,
         )
 

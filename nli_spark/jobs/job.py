@@ -41,7 +41,7 @@ def job(
     """Make the function `run_NAME` the job NAME. Its docstring is the job's line in --help."""
 
     def add(run: Run) -> Run:
-        all_flags = (*flags, *(_OF_WRITERS if writes else ()), _MASTER)
+        all_flags = (*flags, *(_OUTPUT_FLAGS if writes else ()), _MASTER)
         JOBS[run.__name__.removeprefix("run_")] = Job(run, all_flags, example, default_out, writes)
         return run
 
@@ -52,7 +52,7 @@ def needs(name: str, missing: str) -> SettingsError:
     return SettingsError(f"{name} needs {missing}. For example: nli-spark {name} {JOBS[name].example}")
 
 
-_OF_WRITERS = (
+_OUTPUT_FLAGS = (
     Flag("--out", "out", "PATH", required=True),
     Flag("--work", "work", "DIR"),
     Flag("--seed", "seed", "N"),

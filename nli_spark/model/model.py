@@ -120,12 +120,17 @@ class Model:
         return classifier_class(self.system).load(self.settings, folder, self.details["classifier"])
 
     @cached_property
-    def scorer(self) -> Scorer:
-        # A classifier of raw text is spared the tagger, which then serves `explain` alone.
+    def scoring_annotator(self) -> Annotator:
+        """A classifier of raw text is spared the tagger, which then serves `explain` alone."""
+        if not self.details["reads_raw_text"]:
+            return self.annotator
         untagged = self.details["annotator"] | {"engine": None, "layers": []}
-        is_raw = self.details["reads_raw_text"]
+        return load_annotator(self.folder / ANNOTATOR_FOLDER, untagged)
+
+    @cached_property
+    def scorer(self) -> Scorer:
         return Scorer(
-            annotator=load_annotator(self.folder / ANNOTATOR_FOLDER, untagged) if is_raw else self.annotator,
+            annotator=self.scoring_annotator,
             spellings=self.details["spellings"],
             max_characters=self.settings.essays.max_characters,
             classifier=self.classifier,

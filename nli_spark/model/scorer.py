@@ -111,7 +111,7 @@ class Scorer:
             runner.map_table(step, source, target, pa.schema([*kept, *VERDICT_SCHEMA]))
 
     def answer_frame(self, texts: DataFrame, kept: StructType, prepare: Prepare = _as_given) -> DataFrame:
-        """The same as a UDF. Language models go with it, and a large one is first cut to the texts."""
+        """Score a DataFrame in a UDF. KenLM models are broadcast, a large one cut to the texts' n-grams."""
         from pyspark.sql.types import StructType
 
         from nli_spark.lm.scoring import map_frame
@@ -146,6 +146,7 @@ class Scorer:
         known = sum(map(familiarity.known_words.__contains__, words)) + familiarity.spare_words
         if words and known / len(words) < limits.min_familiarity * familiarity.usual_share:
             return "unlike the training essays"
+        # Many different words make many different pairs, so most texts are spared the count of pairs.
         could_be_a_phrase = len(words) >= 3 and len(set(words)) <= _MOST_PAIRS_OF_A_PHRASE
         # At least half of its pairs of neighbouring words have occurred before.
         if could_be_a_phrase and len(set(pairwise(words))) <= min(len(words) / 2, _MOST_PAIRS_OF_A_PHRASE):

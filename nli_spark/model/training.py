@@ -15,6 +15,7 @@ from nli_spark.annotate.corpus import Corpus, load_corpus, sample_notice
 from nli_spark.annotate.stages import annotator_to_share
 from nli_spark.corpus.words import lower_case_words
 from nli_spark.features.cross_entropy import known_values
+from nli_spark.features.sparse.weighting import MIN_WRITERS
 from nli_spark.model.metrics import figures, interval
 from nli_spark.model.model import (
     ANNOTATOR_FOLDER,
@@ -42,8 +43,6 @@ WriteCounts = Callable[[Settings, StageCache, Runner, Corpus, Location], None]
 
 _WORDS_SAMPLED = 500_000
 _MOST_KNOWN_WORDS = 50_000
-# A model must not hold a word that only one writer used.
-_MIN_WRITERS_OF_A_WORD = 2
 _MIN_UNSIGNED_ESSAYS_OF_A_WORD = 5  # where authors are unknown, a few essays may be one person's
 _SPARE_WORDS = 2
 _A_FEW_WORDS = 20
@@ -133,9 +132,10 @@ def _familiarity(corpus: Corpus, runner: Runner) -> dict[str, Any]:
         for word in words:
             writers[word].add(writer)
     is_signed = corpus.essays["author"].notna().all()
-    fewest = _MIN_WRITERS_OF_A_WORD if is_signed else _MIN_UNSIGNED_ESSAYS_OF_A_WORD
+    fewest = MIN_WRITERS if is_signed else _MIN_UNSIGNED_ESSAYS_OF_A_WORD
     shared = [word for word in writers if len(writers[word]) >= fewest]
     known = sorted(shared, key=lambda word: (-len(writers[word]), word))[:_MOST_KNOWN_WORDS]
+    # A new writer adds nothing to the list. So a use counts only if its word is known without its writer.
     usual_share = sum(uses[word] for word in known if len(writers[word]) > fewest) / uses.total()
     return {"known_words": sorted(known), "usual_share": usual_share, "spare_words": _SPARE_WORDS}
 

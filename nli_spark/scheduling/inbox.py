@@ -61,6 +61,7 @@ class Inbox:
         self.setup = fingerprint(model.fingerprint, reading, sheet_state(essays), model.settings.undetermined)
         # The previous run's record holds while its results stand and the setup is the same.
         self._has_record = attempt.is_intact and attempt.run.setup == self.setup
+        # The stamp of each file that it read, with the number of that file's erased texts.
         self._known = (attempt.previous_folder / _STAMPS_NAME).read_json() if self._has_record else {}
 
         self.files = essay_files(essays)
@@ -68,7 +69,7 @@ class Inbox:
         self.erased = Counter({source: self._known.get(stamp, 0) for source, stamp in self._stamps.items()})
         self.changed_files = [file for file in self.files if self._stamps[file.source] not in self._known]
         self.unfinished_files: list[str] = []
-        # Reading may show this too, where files were only touched.
+        # `read` decides this again, since a file with a new stamp may still have the same rows.
         self.is_unchanged = self._has_record and self._known.keys() == set(self._stamps.values())
 
     @property
@@ -99,7 +100,8 @@ class Inbox:
         changed = self.changed_files
         # A large file that still cannot be read is no reason to start Spark again.
         if fresh := [file for file in changed if _UNREADABLE + self._stamps[file.source] not in self._known]:
-            runner.choose(sum(file.entry.size for file in fresh), self._model.annotator.bytes_a_second)
+            size = sum(file.entry.size for file in fresh)
+            runner.choose(size, self._model.scoring_annotator.bytes_a_second)
         rows = _read_texts(changed, runner, self._model, self.texts)
         self.unfinished_files = _still_being_written(changed)
         rows = _of_files(rows, {file.source for file in changed}.difference(self.unfinished_files))

@@ -57,6 +57,7 @@ def compare(rows: pa.Table, index: pa.Table, model: str, run: int) -> pa.Table:
 
     The added columns are `reason` (why it is rejected), `duplicate_id`, `scored` (whether it has no reason),
     `model`, `run` (which has its result: this one for a new row) and `outcome`, as summary.json counts them.
+    So an old row may be `scored`, while the outcome "scored" is that of a new row alone.
     """
     rows = _with_reasons(rows)
     own = index.filter(pc.equal(index["model"], model))

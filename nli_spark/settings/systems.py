@@ -122,7 +122,7 @@ class TfidfSettings(Section):
 
 class EnsembleSettings(Section):
     language_models: bool = True
-    """Add frames and substitutions, or for short texts naive Bayes. Without them, two kernels remain."""
+    """Add frames and substitutions, or for short texts naive Bayes. None of them is an ARPA model."""
     kernel_essays: int = Field(default=6000, ge=1)
     """Up to this many training essays the kernel is inverted. Above it, an iterative solver takes over."""
     large_words: int = Field(default=2_000_000, ge=0)

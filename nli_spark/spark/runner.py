@@ -1,4 +1,7 @@
-"""The one way to Spark: a step is a plain function of a batch, called in this process or as Spark tasks."""
+"""The way to Spark: a step is a plain function of a batch, called in this process or as Spark tasks.
+
+A few steps have no batch form, such as the shuffles of `lm`. They take the session from `Runner.spark`.
+"""
 
 from __future__ import annotations
 
@@ -49,6 +52,7 @@ class Shards:
     """Data that stays where it was made, for a solver's passes. Spark makes a lost shard again."""
 
     kept: list[Any] | RDD[Any]
+    session: Callable[[], SparkSession]  # Asking for it names Spark's next jobs after the running step.
 
     def map(self, function: Callable[[Any], Result]) -> list[Result]:
         """`function` of each shard, in any order."""
@@ -60,7 +64,7 @@ class Shards:
         """The sum of those. On Spark it adds up in a tree, so that the driver gets only a few terms."""
         if isinstance(self.kept, list):
             return reduce(iadd, _in_threads(function, self.kept))
-        shared = self.kept.context.broadcast(function)
+        shared = self.session().sparkContext.broadcast(function)
         total = self.kept.map(lambda shard: shared.value(shard)).treeReduce(iadd)
         shared.destroy()  # Else every pass's arrays would stay on the heap until it is full.
         return total
@@ -141,7 +145,7 @@ class Runner:
         target: Location,
         schema: pa.Schema,
     ) -> None:
-        """The same from one folder of Parquet parts to another, whose rows may come in any order."""
+        """Write `function` of each batch of one folder of Parquet parts to another folder, in any order."""
         if not self.on_spark:
             write_parts(self.map_batches(function, source), target)
             return
@@ -156,24 +160,24 @@ class Runner:
     def shuffled(
         self,
         folder: Location,
-        split: Callable[[Any], Sequence[Any]],
+        cut: Callable[[Any], Sequence[Any]],
         join: Callable[[list[Any]], Any],
         count: int,
     ) -> Iterator[Shards]:
-        """`split` cuts each batch into `count` pieces. `join` makes the nth shard of all the nth pieces."""
+        """`cut` divides each batch into `count` pieces. `join` makes the nth shard of all the nth pieces."""
         if not self.on_spark:
-            pieces = [list(own) for own in zip(*self.map_batches(split, folder), strict=True)]
-            yield Shards(list(_in_threads(join, (pieces.pop(0) for _ in range(count)))))
+            pieces = [list(own) for own in zip(*self.map_batches(cut, folder), strict=True)]
+            yield Shards(list(_in_threads(join, (pieces.pop(0) for _ in range(count)))), self.session)
             return
         from pyspark import StorageLevel
 
-        shipped = ship(self.spark, "step", split)
+        shipped = ship(self.spark, "step", cut)
         batches = self._parts(folder).values().flatMap(batches_in)
         numbered = batches.flatMap(lambda batch: enumerate(shipped()(batch))).partitionBy(count, int)
         kept = numbered.values().glom().map(join).persist(StorageLevel.DISK_ONLY)
         try:
             # One task for each core, as each task's result is as large as the sum.
-            yield Shards(kept.coalesce(self.cores))
+            yield Shards(kept.coalesce(self.cores), self.session)
         finally:
             kept.unpersist()
 

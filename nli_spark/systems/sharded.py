@@ -133,7 +133,8 @@ def _fit(
     duals, scores, intercepts = solve_ridges(kernel_times, wanted, weights, penalty, report)
     # Leaving essays out moves the mean label away from theirs, by which a combiner could tell them.
     # The balanced mean is 1 / the labels present. A label that the plan lacks gets inf, and so scores -inf.
-    means = np.where(sizes[0] > 0, (sizes > 0) / (sizes > 0).sum(axis=1, keepdims=True), np.inf)
+    is_present = sizes > 0  # [splits, labels]
+    means = np.where(is_present[0], is_present / is_present.sum(axis=1, keepdims=True), np.inf)
     test, *inner = (own[split.test] - mean for split, own, mean in zip(splits, scores, means, strict=True))
     share = (intercepts[0] - means[0]) / len(matrices)  # each member's, of the intercepts
     members = [] if len(test) else [matrix.member(number, duals[0], share) for matrix in matrices]
@@ -150,8 +151,8 @@ def _sharded(
         own[plan.split.train] = corpus.groups[plan.split.train]
     in_shard = max(ENTRIES_IN_SHARD, _LEAST_ENTRIES_OF_A_ROW * essays)
     count = runner.cores * int(np.ceil(_entries(corpus, recipe) / in_shard / runner.cores))
-    split = corpus.with_numbers(partial(_pieces, recipe, essays, count))
-    with runner.shuffled(corpus.table, split, partial(_joined, writers, min_writers), count) as shards:
+    cut = corpus.with_numbers(partial(_pieces, recipe, essays, count))
+    with runner.shuffled(corpus.table, cut, partial(_joined, writers, min_writers), count) as shards:
         lengths = np.sqrt(shards.sum(_Shard.squared_lengths))[:, :, None]
         scales = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
         yield _Matrix(shards, scales, recipe)

@@ -1,9 +1,11 @@
+import pandas as pd
 import pytest
 
 from nli_spark.annotate.annotator import load_annotator
 from nli_spark.annotate.spacy_pipeline import find_pipeline
 from nli_spark.errors import SetupError
 from nli_spark.storage.location import Location
+from tests.invented import invented_essays, saved
 
 pytestmark = [
     pytest.mark.integration,
@@ -45,3 +47,13 @@ def test_a_model_names_its_pipeline_and_insists_on_the_version(annotator, annota
     description["engine"]["version"] = "2.0.0"
     with pytest.raises(SetupError, match=r"download --direct en_core_web_sm-2\.0\.0"):
         load_annotator(folder, description)
+
+
+def test_a_model_of_raw_text_scores_where_its_pipeline_is_missing(run, tmp_path, monkeypatch):
+    model, new = tmp_path / "model", invented_essays(2, seed=1)
+    run("train", "--essays", saved(invented_essays(), tmp_path), "--annotator", "spacy", "--out", model)
+    monkeypatch.setattr("nli_spark.annotate.spacy_pipeline.find_pipeline", lambda name: None)
+    scoring = ["--model", model, "--essays", saved(new, tmp_path, "new.csv")]
+    run("predict", *scoring, "--out", tmp_path / "scored")
+    run("evaluate", *scoring, "--out", tmp_path / "tested")
+    assert len(pd.read_parquet(tmp_path / "scored/predictions")) == len(new)

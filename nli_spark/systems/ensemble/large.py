@@ -1,4 +1,4 @@
-"""The members of a corpus whose features stay in shards: its inner splits, which it has, and their fits."""
+"""The members of a corpus whose features stay in shards: inner splits, choice of members, and fits."""
 
 from collections.abc import Sequence
 from dataclasses import replace

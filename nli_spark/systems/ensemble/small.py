@@ -110,7 +110,8 @@ def fit_members(
     """For each plan, its members' fits, for the L1s that it trains on. A task has one recipe in all plans."""
     folds = [_fold(settings, corpus, plan) for plan in plans]
     essays = max((len(fold.split.train) for fold in folds if fold.ridge is exact_ridge), default=0)
-    needed = _BYTES_OF_A_PAIR_OF_ESSAYS * essays**2 * max((len(fold.recipes) for fold in folds), default=0)
+    at_once = min(runner.cores, max((len(fold.recipes) for fold in folds), default=0))
+    needed = _BYTES_OF_A_PAIR_OF_ESSAYS * essays**2 * at_once
     require_memory(needed, f"Inverting the kernels of {essays:,} essays", "Lower ensemble.kernel_essays.")
     texts = corpus.annotated["text"].to_pylist()
     fits: list[dict[Recipe, Fit]] = [{} for _ in plans]

@@ -121,7 +121,8 @@ class EnsembleSystem(System):
         words = small.mean_words(corpus, train)
         is_short = words < small.SHORT_TEXT_WORDS and not self.is_large
         if is_short:
-            # Short texts are pieces of longer ones, even where no author column says so.
+            # Short texts are pieces of longer ones, even where no author column says so. So they count as
+            # the essays that their words would fill, or as their writers if those are fewer.
             weights *= min(words / _WORDS_OF_AN_ESSAY, len(np.unique(corpus.groups[train])) / len(train))
         combiner, scores = fit_combiner(
             np.array([fit.inner[places[rows]] for fit in fits.values()], np.float64),

@@ -161,7 +161,14 @@ def test_groups_are_writers():
         NliClassifier("tfidf").fit(ESSAYS["text"], ESSAYS["l1"], groups=ESSAYS["l1"])
 
 
-@pytest.mark.parametrize(("name", "settings"), [("Author", None), ("who", {"essays.columns.author": "who"})])
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("Author", None),
+        ("who", {"essays.columns.author": "who"}),
+        ("author", {"essays.columns.author": "who", "essays.columns.text": "essay"}),
+    ],
+)
 def test_the_column_of_writers_is_found_as_the_jobs_find_it(name, settings):
     essays = pd.DataFrame({"Text": ESSAYS["text"], name: ESSAYS["l1"]})
     with pytest.raises(NliSparkError, match=r"too few essays for Alpha \(1\)"):
@@ -187,7 +194,7 @@ def test_it_is_the_same_once_saved_or_pickled(fitted, tmp_path):
     ("texts", "labels", "message"),
     [
         (ESSAYS["text"][0], ESSAYS["l1"], "list of strings or a pandas object, and is a str"),
-        (ESSAYS.rename(columns={"text": "body"}), ESSAYS["l1"], "no column 'text' among"),
+        (ESSAYS.rename(columns={"text": "body"}), ESSAYS["l1"], "several columns, so name one text"),
         (
             [text.split() for text in ESSAYS["text"]],
             ESSAYS["l1"],
@@ -213,8 +220,3 @@ def test_untidy_labels_survive_saving_and_a_text_without_words_is_refused(tmp_pa
     assert loaded.classes_.tolist() == ["Alpha ", "Beta ", "Gamma "]
     with pytest.raises(NliSparkError, match="position 1"):
         loaded.predict([essays["text"][0], "... \u200b"])
-
-
-def test_a_table_without_texts_is_refused_in_the_terms_of_python(fitted):
-    with pytest.raises(NliSparkError, match=r"^`X` has several columns, so name one text"):
-        fitted.predict(pd.DataFrame({"first": ["some words"], "second": ["other words"]}))

@@ -20,7 +20,7 @@ from nli_spark.api.arguments import (
     with_essays,
     wrong_kind,
 )
-from nli_spark.corpus.columns import Header, wanted_columns
+from nli_spark.corpus.columns import Header, Wanted, wanted_columns
 from nli_spark.corpus.labels import label_key, some_of
 from nli_spark.corpus.schema import TEXT_SCHEMA, UnreadableError
 from nli_spark.explain.counts import write_counts
@@ -200,12 +200,14 @@ def _essays(texts: Texts, settings: Settings) -> pd.DataFrame:
         raise wrong_kind("X", "a list of strings or a pandas object", texts)
     is_table = getattr(texts, "ndim", 1) == 2
     table = pd.DataFrame(texts if is_table else pd.Series(list(texts), dtype=object)).reset_index(drop=True)
-    wanted = wanted_columns(settings.essays.columns).with_only_main_needed()
+    mapped = wanted_columns(settings.essays.columns).names
+    # A configuration names the columns of its corpus's files, and `X` may have ours instead.
+    wanted = Wanted("text", {name: (*mapped[name], name) for name in _COLUMNS_READ if name in mapped})
     try:
         places = Header(list(map(str, table)), wanted).positions if table.shape[1] != 1 else {"text": 0}
     except UnreadableError:
         raise ArgumentError("`X` has several columns, so name one text, and no two alike.") from None
-    essays = pd.DataFrame({name: table.iloc[:, at] for name, at in places.items() if name in _COLUMNS_READ})
+    essays = pd.DataFrame({name: table.iloc[:, at] for name, at in places.items()})
     for position, text in essays["text"].dropna().items():
         if not isinstance(text, str):
             raise wrong_kind(f"X[{position}]", "a string", text)

@@ -26,8 +26,8 @@ pytestmark = pytest.mark.integration
 def essays_and_new_texts():
     if path := os.environ.get("NLI_SPARK_CLUSTER_ESSAYS"):
         essays = pd.read_parquet(path)
-        # Halves of training texts: the models are compared with each other, not with the truth.
-        return essays, [text[: len(text) // 2] for text in essays["text"].sample(1000, random_state=0)]
+        # The models are compared with each other, on pieces of training texts too short to be sure of.
+        return essays, [text[: len(text) // 10] for text in essays["text"].sample(1000, random_state=0)]
     new = invented_essays(20, seed=1, favoured_share=0.05)
     return invented_essays(400, favoured_share=0.1), new["text"].tolist()
 
@@ -80,7 +80,7 @@ def test_losing_a_worker_during_the_passes_gives_the_model_of_one_process(
     )
     run("train", "--essays", tmp_path / "essays.parquet", *large, "--out", tmp_path / "local")
     remote, local = (NliClassifier.load(tmp_path / name).predict_proba(texts) for name in ("remote", "local"))
-    np.testing.assert_allclose(remote, local, atol=0.005)
+    np.testing.assert_allclose(remote, local, atol=1e-4)
     assert local.max(axis=1).std() > 0.05
 
     [event_log] = events.glob("app-*")

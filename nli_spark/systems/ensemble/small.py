@@ -155,8 +155,10 @@ def _fit_fold(
     if recipe.learn_features:
         features = recipe.learn_features(recipe.ngrams, [texts[row] for row in train], writers)
     counts = fixed or _count(features, texts)
-    tfidf = Tfidf.of_writers(counts.take(train), writers, recipe.damping)
-    rows, test_rows = tfidf.transform(counts.take(train)), tfidf.transform(counts.take(test))
+    training = counts.take(train)
+    tfidf = Tfidf.of_writers(training, writers, recipe.damping)
+    rows, test_rows = tfidf.transform(training), tfidf.transform(counts.take(test))
+    del training  # The kernel needs the room.
 
     def fit(learner: Learner) -> Fit:
         linear, inner = learner(rows, fold.examples)
